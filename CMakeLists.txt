@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.29)
+project(tenon VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_link_options(LINKER:--as-needed)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Room.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(runtime)
+
+enable_testing()
+add_subdirectory(tests)

@@ -1,0 +1,44 @@
+# The toolchain, libraries and linters. scripts/setup creates it in .env/.
+name: tenon
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - gxx=14.4
+  - cmake=4
+  - ninja=1
+  - ccache=4
+  - mold=2
+  - pkg-config
+  # Libraries
+  - libarrow=25.0
+  - libarrow-compute=25.0
+  - libparquet=25.0
+  - libgrpc=1.82
+  - libprotobuf=7.35
+  - libboost-headers=1.91
+  - cli11=2
+  - fast_float
+  - gtest=1
+  - gmock=1
+  - libcurl=8
+  - libpq=18
+  - libsqlite=3
+  - libxml2-devel=2.15
+  - mariadb-connector-c=3.4
+  - re2=2025.11
+  - simdjson=4.6
+  - spdlog=1
+  - xxhash=0.8
+  - yaml-cpp=0.8
+  # Tests, benchmarks and linters
+  - python=3.13
+  - pytest
+  - duckdb-cli=1.5
+  - buf=1.66
+  - clang-format=22.1
+  - clang-tools=22.1
+  - mypy
+  - ruff
+  - shellcheck

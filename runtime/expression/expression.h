@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "runtime/batch/batch.h"
+
+namespace tenon {
+
+namespace expression {
+struct Syntax;
+class Term;
+}  // namespace expression
+
+/// A SQL expression bound to a schema. Immutable and cheap to copy; threads may share it.
+class Expression {
+ public:
+  /// Parses `sql` and checks its names and types. An error shows the place in the text.
+  static Result<Expression> Bind(std::string_view sql, const arrow::Schema& schema);
+
+  /// As Bind, and requires a boolean.
+  static Result<Expression> BindCondition(std::string_view sql, const arrow::Schema& schema);
+
+  const TypePtr& type() const;
+
+  /// Flags the columns that it reads.
+  void MarkColumns(ColumnSet& columns) const;
+
+  Result<Column> Evaluate(const Batch& batch) const;
+
+  /// Gives the rows for which a condition is true, in order.
+  Result<std::vector<uint32_t>> Select(const Batch& batch) const;
+
+ private:
+  explicit Expression(std::shared_ptr<const expression::Term> root) : root_(std::move(root)) {}
+
+  std::shared_ptr<const expression::Term> root_;
+};
+
+}  // namespace tenon

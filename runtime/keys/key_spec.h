@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/batch/batch.h"
+
+namespace tenon {
+
+/// The form that the columns of one key position are brought to, so that equal values have equal
+/// bytes on every side.
+enum class KeyForm {
+  kInteger,  // Integers, booleans, dates, times and timestamps, in the unit of `scale`.
+  kDouble,
+  kNumber,   // Numbers of mixed kinds, by exact value.
+  kInstant,  // Dates and timestamps of mixed units that 64 bits may not hold.
+  kBytes,    // Text, binary, integers as text, and fixed-width values of one type.
+};
+
+struct KeyColumn {
+  int column = 0;
+  KeyForm form = KeyForm::kInteger;
+  int64_t scale = 1;  // For kInteger and kInstant: what a value is multiplied by.
+  bool nulls_equal = false;
+};
+
+/// How one input's key is encoded. Keys compare only between specs that were bound together.
+using KeySpec = std::vector<KeyColumn>;
+
+/// One input's key columns, and what messages call that input, such as "left".
+struct KeySide {
+  std::string label;
+  SchemaPtr schema;
+  std::vector<int> columns;
+};
+
+struct BoundKeys {
+  std::vector<KeySpec> sides;
+  std::vector<std::string> warnings;
+};
+
+/// Decides how the sides' keys compare. Fails, with the cast to add, where they cannot.
+Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal);
+
+/// The type of a column that is filled from matching keys of either type.
+TypePtr CommonKeyType(const TypePtr& a, const TypePtr& b);
+
+/// Flags the key's columns in `columns`.
+void MarkKeys(const KeySpec& spec, ColumnSet& columns);
+
+/// Gives a row's key for a message, such as "id = 7, code = 'A'".
+std::string DescribeKey(const KeySpec& spec, const arrow::Schema& schema, const Batch& batch,
+                        int64_t row);
+
+}  // namespace tenon

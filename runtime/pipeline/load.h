@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/base/status.h"
+#include "tenon/v1/jobs.pb.h"
+
+namespace tenon {
+
+/// Gives the pipeline that a request stands for: parsed if it is text, with its origin, its
+/// connections overridden, and every ${NAME} filled in. ${secret:NAME} is left for Access.
+/// The result has no params and must not be resolved again. Errors are Invalid, with their line.
+Result<v1::Pipeline> ResolvePipeline(const v1::SubmitRequest& request);
+
+}  // namespace tenon

@@ -1,0 +1,129 @@
+#include "runtime/plan/catalogue.h"
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "runtime/base/names.h"
+#include "tenon/v1/discovery.pb.h"
+#include "tenon/v1/pipeline.pb.h"
+
+namespace tenon {
+namespace {
+
+using Spec = v1::Transform;
+using Staged = std::span<const std::string>;
+
+/// Databases commit first: that is the step that can still be refused.
+enum class Commit { kDatabase, kFile };
+
+struct Type {
+  std::function<Result<OperatorPtr>(const Spec&, Binding&)> bind;
+  std::function<Result<v1::Discovery>(const Spec&, bool, Context&)> discover;
+  std::function<Status(const Spec&, bool, Staged, Context&)> settle;
+  Commit commit;
+};
+
+template <class Options, class R, class... Args>
+std::function<R(const Spec&, Args...)> OnOptions(const Options& (Spec::*options)() const,
+                                                 R (*call)(const Options&, Args...)) {
+  if (call == nullptr) return nullptr;
+  return [=](const Spec& spec, Args... args) { return call((spec.*options)(), args...); };
+}
+
+template <class Options>
+Type Entry(
+    const Options& (Spec::*options)() const, Result<OperatorPtr> (*bind)(const Options&, Binding&),
+    std::type_identity_t<Result<v1::Discovery> (*)(const Options&, bool, Context&)> discover =
+        nullptr,
+    std::type_identity_t<Status (*)(const Options&, bool, Staged, Context&)> settle = nullptr,
+    Commit commit = Commit::kDatabase) {
+  return {OnOptions(options, bind), OnOptions(options, discover), OnOptions(options, settle),
+          commit};
+}
+
+const std::map<Spec::TypeCase, Type>& Types() {
+  static const std::map<Spec::TypeCase, Type> types = {
+      // {Spec::kWriteFile, Entry(&Spec::write_file, BindWriteFile, nullptr, SettleWriteFile,
+      // Commit::kFile)},
+  };
+  return types;
+}
+
+const Type& TypeOf(const Spec& spec) { return Types().at(spec.type_case()); }
+
+}  // namespace
+
+std::string TypeName(const Spec& transform) {
+  const auto* field = Spec::descriptor()->FindFieldByNumber(transform.type_case());
+  return field != nullptr ? std::string(field->name()) : "";
+}
+
+std::string Label(const v1::Pipeline& pipeline, const Spec& transform) {
+  const v1::Origin& origin = pipeline.origin();
+  std::string place;
+  if (const auto line = origin.lines().find(transform.name()); line != origin.lines().end()) {
+    place = (origin.file().empty() ? "line " : origin.file() + ":") + std::to_string(line->second) +
+            ": ";
+  }
+  const std::string type = TypeName(transform);
+  return place + (type.empty() ? "transform" : type) + " " + Quote(transform.name());
+}
+
+Status CheckPipeline(const v1::Pipeline& pipeline) {
+  if (pipeline.version() > 1) {
+    return Status::Invalid("the pipeline has version ", pipeline.version(),
+                           ", and this tenon reads version 1; upgrade tenon");
+  }
+  if (pipeline.transforms().empty()) {
+    return Status::Invalid("the pipeline has no transforms; list them under 'transforms'");
+  }
+  std::set<std::string> names;
+  for (const Spec& spec : pipeline.transforms()) {
+    auto refuse = [&](const char* why) {
+      return Status::Invalid(Label(pipeline, spec), ": ", why);
+    };
+    if (spec.name().empty()) return refuse("it has no name; add 'name'");
+    if (spec.name().ends_with(".rejected"))
+      return refuse("a name cannot end in .rejected; rename it");
+    if (!names.insert(spec.name()).second)
+      return refuse("another transform has this name; rename one");
+    if (spec.type_case() == Spec::TYPE_NOT_SET)
+      return refuse("it has no type; add one, such as 'join'");
+    if (!Types().contains(spec.type_case())) return refuse("this type is not built yet");
+  }
+  return Status::OK();
+}
+
+bool NeedsDiscovery(const Spec& transform) { return TypeOf(transform).discover != nullptr; }
+
+Result<v1::Discovery> Discover(const Spec& transform, bool survey, Context& context) {
+  return TypeOf(transform).discover(transform, survey, context);
+}
+
+Result<OperatorPtr> Bind(const Spec& transform, Binding& binding) {
+  return TypeOf(transform).bind(transform, binding);
+}
+
+Status Settle(const v1::Pipeline& pipeline, bool publish,
+              const std::map<std::string, std::vector<std::string>>& staged, Context& context) {
+  Status outcome;
+  std::vector<std::string> published;
+  for (Commit commit : {Commit::kDatabase, Commit::kFile}) {
+    for (const Spec& spec : pipeline.transforms()) {
+      const Type& type = TypeOf(spec);
+      if (!type.settle || type.commit != commit) continue;
+      const auto own = staged.find(spec.name());
+      const Staged items = own == staged.end() ? Staged() : Staged(own->second);
+      outcome &= Prefix(Label(pipeline, spec), type.settle(spec, publish, items, context));
+      if (publish && !outcome.ok()) {
+        if (published.empty()) return outcome;
+        return Status::IOError(outcome.message(), "; already committed: ", QuoteAll(published));
+      }
+      if (!items.empty()) published.push_back(spec.name());
+    }
+  }
+  return outcome;
+}
+
+}  // namespace tenon

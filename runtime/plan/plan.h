@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/transform/operator.h"
+
+namespace tenon {
+
+namespace v1 {
+class JobPlan;
+}
+
+/// One output of a node.
+struct Outlet {
+  int node = 0;
+  int port = kMainPort;
+
+  auto operator<=>(const Outlet&) const = default;
+};
+
+/// A transform in a bound plan.
+struct Node {
+  struct Port {
+    /// The outputs whose union it is, in order.
+    std::vector<Outlet> sources;
+    SchemaPtr schema;
+    ColumnSet needed;
+    bool ordered = true;
+  };
+
+  std::string name;
+
+  /// Such as "join".
+  std::string type;
+
+  /// How messages start, such as "sales.yaml:7: join 'enriched'".
+  std::string label;
+
+  OperatorPtr op;
+  std::vector<Port> inputs;
+  Demand demand;
+
+  /// Whether its rows come in a promised order, and whether anything downstream can tell.
+  bool ordered = true;
+  bool order_wanted = false;
+};
+
+/// A pipeline with every name and type checked and unneeded columns pruned. Immutable.
+struct Plan {
+  /// Each after its inputs. The same JobPlan gives the same numbering everywhere.
+  std::vector<Node> nodes;
+
+  /// Those of binding; each starts with its node's label.
+  std::vector<std::string> warnings;
+
+  /// Requires a discovery for each transform that NeedsDiscovery.
+  static Result<std::shared_ptr<const Plan>> Bind(const v1::JobPlan& job);
+};
+
+}  // namespace tenon

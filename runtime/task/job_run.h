@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "runtime/exchange/peers.h"
+#include "runtime/plan/plan.h"
+#include "tenon/v1/cluster.pb.h"
+
+namespace tenon {
+
+class ExchangeStore;
+
+/// A cache on this worker, with the rows that it was built from, for peers to fetch.
+struct ShippedCache {
+  std::vector<Batch> rows;
+  std::shared_ptr<const Cache> index;
+  std::map<std::string, std::string> warnings;
+  Reservation memory;
+};
+
+/// Everything that a worker holds for one run of one job. Thread-safe.
+class JobRun {
+ public:
+  /// `first` is the run's first assignment on this worker. `peers` is null in a lone process.
+  JobRun(Resources& resources, Peers* peers, std::string worker_id, const v1::Assignment& first);
+  ~JobRun();
+
+  /// Notes the plan and placements of an assignment. Call it for each, the first too, in order of
+  /// arrival, whether or not the task goes on to run.
+  void Learn(const v1::Assignment& assignment);
+
+  /// Fetches and indexes a cache, on all of the worker's threads. Blocks. Call it once for each
+  /// cache, and again only after a failure. `holder` is a peer that has it, or null.
+  Status BuildCache(const v1::CacheRef& cache, const v1::Peer* holder);
+  bool HasCache(const v1::CacheRef& cache) const;
+
+  /// Answers a peer. The stream may outlive a Release, but not this object.
+  Result<std::unique_ptr<FrameStream>> Serve(const v1::FetchRequest& request);
+
+  /// Drops the stages and caches named. With `everything`, also stops BuildCache.
+  void Release(const v1::Release& release);
+
+  v1::JobUsage Usage() const;
+
+ private:
+  friend class Task;
+
+  Result<std::shared_ptr<const Plan>> BoundPlan();
+  std::shared_ptr<const v1::JobPlan> job_plan() const;
+  std::shared_ptr<const ShippedCache> FindCache(const v1::CacheRef& cache) const;
+  std::shared_ptr<const v1::Placement> FindPlacement(uint32_t stage) const;
+  bool IsLocal(const v1::ExchangeRead& rows) const;
+  Result<std::unique_ptr<Reader>> OpenExchange(const v1::ExchangeRead& rows, int port,
+                                               const std::atomic<bool>& cancelled);
+  Result<std::vector<Batch>> FetchCacheRows(const v1::CacheRef& cache, const v1::Peer* holder);
+
+  JobContext context_;
+  Peers* const peers_;
+  const std::string worker_id_;
+  const std::unique_ptr<ExchangeStore> store_;
+  std::atomic<bool> released_ = false;
+  std::atomic<int64_t> bytes_sent_ = 0;
+  std::atomic<int64_t> bytes_received_ = 0;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const v1::JobPlan> job_plan_;
+  std::shared_ptr<const Plan> plan_;
+  std::map<uint32_t, std::shared_ptr<const v1::Placement>> placements_;
+  std::map<std::pair<uint32_t, uint32_t>, std::shared_ptr<const ShippedCache>> caches_;
+};
+
+}  // namespace tenon

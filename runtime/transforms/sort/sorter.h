@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/transform/context.h"
+#include "runtime/transform/transform.h"
+
+namespace tenon {
+
+struct SortColumn {
+  int column = 0;
+  bool descending = false;
+};
+
+/// Gives a transform that emits its input in order when it ends: stable, NULLs last, NaN above
+/// every number. It sorts any number of rows within its share of memory, by merging spilled runs.
+std::unique_ptr<Transform> MakeSorter(std::vector<SortColumn> by, Context& context);
+
+}  // namespace tenon

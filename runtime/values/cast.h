@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "runtime/batch/batch.h"
+
+namespace tenon {
+
+enum class OnBadValue { kFail, kNull };
+
+/// Whether Cast knows the way between two types.
+bool CanCast(const arrow::DataType& from, const arrow::DataType& to);
+
+/// Converts as PostgreSQL's cast does. An error shows the value.
+Result<Column> Cast(const Column& column, const TypePtr& to, OnBadValue on_bad = OnBadValue::kFail);
+
+/// Gives a one-row column of a type, from the value's text form.
+Result<Column> ParseValue(std::string_view text, const TypePtr& type);
+
+}  // namespace tenon

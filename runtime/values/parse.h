@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace tenon {
+
+/// Parsers of one value, as strict as a declared type asks: they accept `007` and `+5`, but no
+/// blanks. They ignore the host's locale and time zone, and give nothing for text that does not
+/// fit.
+
+std::optional<bool> ParseBoolean(std::string_view text);
+std::optional<int64_t> ParseInteger(std::string_view text);
+std::optional<double> ParseDouble(std::string_view text);
+
+/// Gives the unscaled value, rounded half away from zero.
+std::optional<__int128_t> ParseDecimal(std::string_view text, int precision, int scale);
+
+/// Gives days since 1970. `format` is strptime's; empty means ISO 8601.
+std::optional<int32_t> ParseDate(std::string_view text, std::string_view format = {});
+
+struct ParsedTimestamp {
+  /// Since 1970, in UTC if `zoned`.
+  int64_t micros;
+  bool zoned;
+
+  /// False if the text had digits past the microsecond that were not zeros.
+  bool exact;
+};
+
+/// A date alone is its midnight.
+std::optional<ParsedTimestamp> ParseTimestamp(std::string_view text, std::string_view format = {});
+
+}  // namespace tenon

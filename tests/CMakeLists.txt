@@ -1,0 +1,11 @@
+find_package(GTest CONFIG REQUIRED)
+
+tenon_room(tenon_test_support FOLDERS support USES tenon_runtime GTest::gmock)
+
+# tenon_test(NAME target...): a GoogleTest program of every .cc in unit/NAME.
+function(tenon_test name)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${name}/*.cc)
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE tenon_test_support GTest::gmock_main ${ARGN})
+  add_test(NAME ${name} COMMAND ${name}_test)
+endfunction()
