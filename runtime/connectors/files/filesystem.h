@@ -1,0 +1,87 @@
+#pragma once
+
+#include <arrow/io/type_fwd.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/access.h"
+
+namespace tenon {
+
+struct FileInfo {
+  /// Links are followed. kSpecial is a pipe, a device or a socket.
+  enum class Kind { kMissing, kFile, kFolder, kSpecial };
+
+  /// Absolute, or a URL; with no slash at its end.
+  std::string path;
+  Kind kind = Kind::kMissing;
+  int64_t size = 0;
+  int64_t modified_nanos = 0;
+};
+
+/// A file being written. One that is destroyed before Close may be left behind in part.
+class FileSink {
+ public:
+  virtual ~FileSink() = default;
+  virtual Status Append(std::string_view bytes) = 0;
+  virtual Status Close() = 0;
+};
+
+enum class Compression { kNone, kGzip, kZstd };
+
+/// The compression that a name's ending (.gz, .gzip, .zst, .zstd, in any case) stands for.
+Compression CompressionOfName(std::string_view path);
+
+/// The lower-case extension, with no dot, before any such ending: "csv" for "a.CSV.gz".
+std::string FormatExtension(std::string_view path);
+
+/// What follows a path's last slash.
+std::string_view BaseName(std::string_view path);
+
+/// Whether reaching a path waits on the network (see Traits::waits).
+bool IsRemote(std::string_view path);
+
+/// All that connectors do with files, local or s3://. Paths are as a pipeline gives them; each is
+/// put through `access`. Errors of these calls name the path. Cheap to make, and thread-safe.
+class FileSystem {
+ public:
+  /// `access` must outlive this object, but not the files that it opens.
+  explicit FileSystem(const Access& access) : access_(access) {}
+
+  /// A path that does not exist is kMissing, not an error.
+  Result<FileInfo> Stat(std::string_view path) const;
+
+  /// Gives a folder's own entries, hidden ones too, in name order; none if it does not exist.
+  Result<std::vector<FileInfo>> List(std::string_view folder) const;
+
+  /// Opens a file's bytes as they are stored. Threads may share the result's ReadAt.
+  Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(std::string_view path) const;
+
+  /// Tells from a file's first bytes. It is an error if its name promises what they do not show.
+  Result<Compression> DetectCompression(std::string_view path) const;
+
+  /// Opens a file's content from its start, decompressed if need be. Several members or frames
+  /// read as one. Reading fails, naming the path, if the file is cut short or corrupt.
+  Result<std::shared_ptr<arrow::io::InputStream>> OpenStream(std::string_view path) const;
+
+  /// Creates or empties a file, and makes the folders above it.
+  Result<std::unique_ptr<FileSink>> Create(std::string_view path) const;
+
+  /// Replaces `to` in one step, keeping its permissions. Both are files of one folder.
+  Status Rename(std::string_view from, std::string_view to) const;
+
+  /// Removes a file, or a folder that is empty. One that does not exist is no error.
+  Status Remove(std::string_view path) const;
+
+  /// Gives where a path's links lead, whether or not anything is there.
+  Result<std::string> Resolve(std::string_view path) const;
+
+ private:
+  const Access& access_;
+};
+
+}  // namespace tenon
