@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "runtime/control/control_plane.h"
+#include "runtime/control/job_api.h"
+
+namespace tenon {
+
+struct CoordinatorOptions {
+  /// Where jobs are kept across restarts; made if absent. If empty, they are kept in memory only.
+  std::string state_dir;
+
+  /// A remote worker that is silent for this long is expelled.
+  std::chrono::milliseconds lease{10'000};
+
+  /// How often workers report. It is shortened if it is more than a quarter of the lease.
+  std::chrono::milliseconds heartbeat{250};
+};
+
+/// Takes jobs from clients and deals their tasks to workers. Thread-safe.
+///
+/// It must outlive its memberships, its Watch calls and any server that serves it.
+class Coordinator : public JobApi, public ControlPlane {
+ public:
+  /// Takes up the unfinished jobs of the state folder. Fails if another coordinator has the folder.
+  static Result<std::unique_ptr<Coordinator>> Open(const CoordinatorOptions& options);
+
+  /// Attend is for a worker in this process, which has no lease: its Welcome has a `lease_ms` of 0.
+  /// This is for any other.
+  virtual std::unique_ptr<Membership> AttendRemote(Listener listener) = 0;
+
+  /// Closes every membership and refuses further calls with IOError, which also ends each Watch.
+  /// Unfinished jobs stay in the state folder as they are. The destructor does this too.
+  virtual void Stop() = 0;
+};
+
+}  // namespace tenon
