@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "runtime/base/status.h"
+
+namespace tenon {
+
+/// How a process secures its listeners and channels.
+struct NetOptions {
+  /// Allows a listener off loopback, where anyone who can reach it may run jobs and read rows.
+  bool insecure = false;
+};
+
+/// HOST:PORT, with an IPv6 host in brackets.
+struct Address {
+  std::string host;
+  uint16_t port = 0;
+
+  /// Fails with Invalid.
+  static Result<Address> Parse(std::string_view text);
+
+  std::string ToString() const;
+  bool IsLoopback() const;
+
+  /// Whether it stands for every interface, and so cannot be dialled from elsewhere.
+  bool IsWildcard() const;
+};
+
+/// Parses an address to listen on. Fails with Invalid if it is one that `options` do not allow.
+Result<Address> ListenAddress(std::string_view text, const NetOptions& options);
+
+}  // namespace tenon

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "net/address.h"
+
+namespace grpc {
+class Channel;
+class Server;
+class Service;
+class Status;
+}  // namespace grpc
+
+namespace tenon {
+
+/// A gRPC server, with the standard health and reflection services beside its own.
+class RpcServer {
+ public:
+  /// The services must outlive it. Invalid means a bad or forbidden address, IOError a taken one.
+  static Result<std::unique_ptr<RpcServer>> Start(std::string_view listen,
+                                                  const NetOptions& options,
+                                                  const std::vector<grpc::Service*>& services);
+
+  /// Cancels the calls in progress and waits for their handlers to return.
+  ~RpcServer();
+
+  /// Where it listens, with the port that it got if it asked for 0.
+  const Address& address() const { return address_; }
+
+ private:
+  RpcServer(std::unique_ptr<grpc::Server> server, Address address);
+
+  std::unique_ptr<grpc::Server> server_;
+  Address address_;
+};
+
+/// Gives a channel that connects on first use, reconnects within a second, takes messages of any
+/// size and ignores HTTP proxies. Fails with Invalid unless `address` is HOST:PORT.
+Result<std::shared_ptr<grpc::Channel>> Dial(std::string_view address, const NetOptions& options);
+
+/// Invalid, KeyError, Cancelled and NotImplemented cross the wire as they are. Every other error,
+/// a server out of reach among them, arrives as an IOError.
+grpc::Status ToRpcStatus(const Status& status);
+Status FromRpcStatus(const grpc::Status& status);
+
+}  // namespace tenon
