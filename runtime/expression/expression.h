@@ -17,6 +17,8 @@ class Term;
 /// A SQL expression bound to a schema. Immutable and cheap to copy; threads may share it.
 class Expression {
  public:
+  explicit Expression(std::shared_ptr<const expression::Term> root) : root_(std::move(root)) {}
+
   /// Parses `sql` and checks its names and types. An error shows the place in the text.
   static Result<Expression> Bind(std::string_view sql, const arrow::Schema& schema);
 
@@ -34,8 +36,6 @@ class Expression {
   Result<std::vector<uint32_t>> Select(const Batch& batch) const;
 
  private:
-  explicit Expression(std::shared_ptr<const expression::Term> root) : root_(std::move(root)) {}
-
   std::shared_ptr<const expression::Term> root_;
 };
 

@@ -27,9 +27,15 @@ struct ParsedTimestamp {
 
   /// False if the text had digits past the microsecond that were not zeros.
   bool exact;
+
+  /// What rounding to `micros` took off, from -500 to 499.
+  int nanos = 0;
 };
 
 /// A date alone is its midnight.
 std::optional<ParsedTimestamp> ParseTimestamp(std::string_view text, std::string_view format = {});
+
+/// Whether a format has a % directive, and none that the parsers above do not know.
+bool IsDateFormat(std::string_view format);
 
 }  // namespace tenon

@@ -1,0 +1,119 @@
+#include "runtime/values/format.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <string_view>
+
+#include "runtime/values/calendar.h"
+#include "runtime/values/decimal.h"
+
+namespace tenon {
+namespace {
+
+char* Put(std::string_view text, char* out) { return std::ranges::copy(text, out).out; }
+
+/// Writes exactly `width` digits.
+char* PutDigits(uint64_t value, int width, char* out) {
+  for (int i = width - 1; i >= 0; --i, value /= 10) out[i] = static_cast<char>('0' + value % 10);
+  return out + width;
+}
+
+char* PutDate(int64_t days, char* out) {
+  const CivilDate date = CivilDateOf(days);
+  if (date.year < 0) *out++ = '-';
+  const int64_t year = std::abs(date.year);
+  out = year <= 9999 ? PutDigits(year, 4, out) : FormatInteger(year, out);
+  *out++ = '-';
+  out = PutDigits(date.month, 2, out);
+  *out++ = '-';
+  return PutDigits(date.day, 2, out);
+}
+
+/// The layout is PostgreSQL's: an exponent only for the very large and the very small.
+template <class Float>
+char* PutShortest(Float value, char* out) {
+  if (std::isnan(value)) return Put("NaN", out);
+  if (std::isinf(value)) return Put(value < 0 ? "-Infinity" : "Infinity", out);
+  const Float size = std::abs(value);
+  constexpr Float kLarge = sizeof(Float) == sizeof(double) ? 1e15 : 1e7;
+  const bool fixed = size == 0 || (size >= static_cast<Float>(1e-4) && size < kLarge);
+  return std::to_chars(out, out + kMaxFormatted, value,
+                       fixed ? std::chars_format::fixed : std::chars_format::scientific)
+      .ptr;
+}
+
+}  // namespace
+
+char* FormatInteger(int64_t value, char* out) { return std::to_chars(out, out + 20, value).ptr; }
+
+char* FormatDouble(double value, char* out) {
+  // No two decimals of up to 15 digits read as one double, so one that reads back is the shortest.
+  const double size = std::abs(value);
+  if (size >= 1e-4 && size < 1e9) {
+    const double scaled = size * 1e6 + 0.5;
+    const auto millionths = static_cast<int64_t>(scaled);
+    if (static_cast<double>(millionths) / 1e6 == size) {
+      if (value < 0) *out++ = '-';
+      out = FormatInteger(millionths / 1'000'000, out);
+      auto fraction = static_cast<uint32_t>(millionths % 1'000'000);
+      if (fraction != 0) *out++ = '.';
+      for (; fraction != 0; fraction = fraction % 100'000 * 10) {
+        *out++ = static_cast<char>('0' + fraction / 100'000);
+      }
+      return out;
+    }
+  }
+  return PutShortest(value, out);
+}
+
+char* FormatFloat(float value, char* out) { return PutShortest(value, out); }
+
+char* FormatDecimal(Int128 unscaled, int scale, char* out) {
+  if (unscaled < 0) *out++ = '-';
+  const auto bits = static_cast<__uint128_t>(unscaled);
+  const __uint128_t size = unscaled < 0 ? 0 - bits : bits;
+  char buffer[40];
+  char* end = buffer;
+  if (size <= UINT64_MAX) {
+    end = std::to_chars(buffer, std::end(buffer), static_cast<uint64_t>(size)).ptr;
+  } else {
+    end = std::to_chars(buffer, buffer + 20, static_cast<uint64_t>(size / kPowersOfTen[19])).ptr;
+    end = PutDigits(static_cast<uint64_t>(size % kPowersOfTen[19]), 19, end);
+  }
+  const std::string_view digits(buffer, end);
+  if (scale > kMaxDecimalDigits || scale < -20) {
+    return FormatInteger(-int64_t{scale}, Put("e", Put(digits, out)));
+  }
+  if (scale <= 0) return std::fill_n(Put(digits, out), size == 0 ? 0 : -scale, '0');
+  const int64_t whole = std::ssize(digits) - scale;
+  if (whole <= 0) return Put(digits, std::fill_n(Put("0.", out), -whole, '0'));
+  return Put(digits.substr(whole), Put(".", Put(digits.substr(0, whole), out)));
+}
+
+char* FormatDate(int32_t days, char* out) { return PutDate(days, out); }
+
+char* FormatTime(int64_t value, int64_t per_second, char* out) {
+  const int64_t seconds = value / per_second;
+  const int64_t fraction = value % per_second;
+  out = PutDigits(seconds / 3600, 2, out);
+  *out++ = ':';
+  out = PutDigits(seconds / 60 % 60, 2, out);
+  *out++ = ':';
+  out = PutDigits(seconds % 60, 2, out);
+  if (fraction == 0) return out;
+  *out++ = '.';
+  const int64_t nanos = fraction * (1'000'000'000 / per_second);
+  return nanos % 1000 == 0 ? PutDigits(nanos / 1000, 6, out) : PutDigits(nanos, 9, out);
+}
+
+char* FormatTimestamp(int64_t value, int64_t per_second, bool zoned, char* out) {
+  const int64_t per_day = per_second * kSecondsPerDay;
+  out = PutDate(FloorDivide(value, per_day), out);
+  *out++ = ' ';
+  out = FormatTime(FloorRemainder(value, per_day), per_second, out);
+  if (zoned) *out++ = 'Z';
+  return out;
+}
+
+}  // namespace tenon

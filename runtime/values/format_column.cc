@@ -1,0 +1,274 @@
+#include <arrow/array/array_binary.h>
+#include <arrow/array/array_decimal.h>
+#include <arrow/array/array_nested.h>
+#include <arrow/array/util.h>
+#include <arrow/extension_type.h>
+#include <arrow/scalar.h>
+
+#include <charconv>
+
+#include "runtime/base/names.h"
+#include "runtime/values/calendar.h"
+#include "runtime/values/cast.h"
+#include "runtime/values/columns.h"
+#include "runtime/values/decimal.h"
+#include "runtime/values/format.h"
+#include "runtime/values/text.h"
+#include "runtime/values/types.h"
+
+namespace tenon {
+namespace {
+
+using Type = arrow::Type;
+using Texts = Values<std::string_view>;
+
+template <class Append>
+Result<Column> EachRow(const arrow::Array& column, Append append) {
+  return MakeTextColumn(arrow::utf8(), Validity(column), append);
+}
+
+template <class T, class Format>
+Result<Column> EachValue(const arrow::Array& column, Format format) {
+  const Values<T> values(column);
+  return EachRow(column, [&](int64_t row, std::string& out) {
+    char buffer[kMaxFormatted];
+    out.append(buffer, format(values[row], buffer) - buffer);
+  });
+}
+
+void AppendHex(std::string_view bytes, std::string& out) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  for (const unsigned char byte : bytes) {
+    out += kDigits[byte >> 4];
+    out += kDigits[byte & 15];
+  }
+}
+
+template <class Array>
+Result<Column> FormatBinary(const arrow::Array& column) {
+  return EachRow(column, [&](int64_t row, std::string& out) {
+    out += "\\x";
+    AppendHex(static_cast<const Array&>(column).GetView(row), out);
+  });
+}
+
+Result<Column> FormatUuids(const arrow::Array& storage) {
+  return EachRow(storage, [&](int64_t row, std::string& out) {
+    std::string_view bytes = static_cast<const arrow::FixedSizeBinaryArray&>(storage).GetView(row);
+    for (const size_t group : {4, 2, 2, 2, 6}) {
+      AppendHex(bytes.substr(0, group), out);
+      bytes.remove_prefix(group);
+      if (!bytes.empty()) out += '-';
+    }
+  });
+}
+
+void AppendJsonString(std::string_view text, std::string& out) {
+  constexpr std::string_view kEscaped = "\"\\\n\r\t";
+  constexpr std::string_view kEscapes = "\"\\nrt";
+  out += '"';
+  for (const char c : text) {
+    if (const size_t at = kEscaped.find(c); at != std::string_view::npos) {
+      out += '\\';
+      out += kEscapes[at];
+    } else if (static_cast<unsigned char>(c) < ' ') {
+      out += "\\u00";
+      AppendHex({&c, 1}, out);
+    } else {
+      out += c;
+    }
+  }
+  out += '"';
+}
+
+/// Gives each value as JSON, NULL included.
+Result<Column> JsonValues(const Column& column) {
+  ARROW_ASSIGN_OR_RAISE(const Column formatted, FormatColumn(column));
+  const Texts texts(*formatted);
+  const Kind kind = KindOf(*column->type());
+  const bool bare = kind == Kind::kBoolean || arrow::is_nested(column->type_id());
+  return MakeTextColumn(arrow::utf8(), Validity(column->length()),
+                        [&](int64_t row, std::string& out) {
+                          if (formatted->IsNull(row)) {
+                            out += "null";
+                          } else if (bare || (IsNumber(kind) && IsAsciiDigit(texts[row].back()))) {
+                            out += texts[row];
+                          } else {
+                            AppendJsonString(texts[row], out);
+                          }
+                        });
+}
+
+/// `append_item(index, out)` writes one of the values that the lists refer to.
+template <class Lists, class AppendItem>
+Result<Column> JoinItems(const Lists& lists, std::string_view brackets, AppendItem append_item) {
+  return EachRow(lists, [&](int64_t row, std::string& out) {
+    out += brackets.front();
+    for (int64_t i = 0; i < lists.value_length(row); ++i) {
+      if (i > 0) out += ',';
+      append_item(lists.value_offset(row) + i, out);
+    }
+    out += brackets.back();
+  });
+}
+
+/// The run of child values that a column's rows use; a slice shares its parent's child.
+template <class Lists>
+std::pair<int64_t, int64_t> UsedItems(const Lists& lists) {
+  int64_t begin = lists.values()->length();
+  int64_t end = 0;
+  for (int64_t row = 0; row < lists.length(); ++row) {
+    begin = std::min<int64_t>(begin, lists.value_offset(row));
+    end = std::max<int64_t>(end, lists.value_offset(row) + lists.value_length(row));
+  }
+  return {begin, std::max<int64_t>(end - begin, 0)};
+}
+
+template <class Lists>
+Result<Column> FormatLists(const arrow::Array& column) {
+  const auto& lists = static_cast<const Lists&>(column);
+  const auto [first, count] = UsedItems(lists);
+  ARROW_ASSIGN_OR_RAISE(const Column items, JsonValues(lists.values()->Slice(first, count)));
+  const Texts texts(*items);
+  return JoinItems(lists, "[]",
+                   [&](int64_t item, std::string& out) { out += texts[item - first]; });
+}
+
+Result<Column> FormatMaps(const arrow::MapArray& maps) {
+  const auto [first, count] = UsedItems(maps);
+  const auto& entries = static_cast<const arrow::StructArray&>(*maps.values());
+  ARROW_ASSIGN_OR_RAISE(const Column keys, FormatColumn(entries.field(0)->Slice(first, count)));
+  ARROW_ASSIGN_OR_RAISE(const Column items, JsonValues(entries.field(1)->Slice(first, count)));
+  return JoinItems(maps, "{}", [&](int64_t item, std::string& out) {
+    AppendJsonString(Texts(*keys)[item - first], out);
+    out += ':';
+    out += Texts(*items)[item - first];
+  });
+}
+
+Result<Column> FormatStructs(const arrow::StructArray& structs) {
+  std::vector<Column> fields;
+  for (const Column& field : structs.fields()) {
+    ARROW_ASSIGN_OR_RAISE(fields.emplace_back(), JsonValues(field));
+  }
+  return EachRow(structs, [&](int64_t row, std::string& out) {
+    out += '{';
+    for (size_t i = 0; i < fields.size(); ++i) {
+      if (i > 0) out += ',';
+      AppendJsonString(structs.type()->field(i)->name(), out);
+      out += ':';
+      out += Texts(*fields[i])[row];
+    }
+    out += '}';
+  });
+}
+
+/// For the types that have no form of tenon's own.
+Result<Column> FormatAsArrowDoes(const arrow::Array& column) {
+  std::vector<std::string> texts(column.length());
+  Validity validity(column.length());
+  for (int64_t row = 0; row < column.length(); ++row) {
+    ARROW_ASSIGN_OR_RAISE(const auto scalar, column.GetScalar(row));
+    texts[row] = scalar->ToString();
+    if (!scalar->is_valid) validity.SetNull(row);
+  }
+  return MakeTextColumn(arrow::utf8(), std::move(validity),
+                        [&](int64_t row, std::string& out) { out += texts[row]; });
+}
+
+Result<Column> FormatAs(const Column& column, const TypePtr& wider) {
+  ARROW_ASSIGN_OR_RAISE(const Column widened, Cast(column, wider));
+  return FormatColumn(widened);
+}
+
+Result<Column> FormatTimes(const arrow::Array& column) {
+  const int64_t per_second = TicksPerDay(*column.type()) / kSecondsPerDay;
+  if (column.type_id() == Type::TIMESTAMP) {
+    const bool zoned = IsZoned(*column.type());
+    return EachValue<int64_t>(column, [&](int64_t value, char* out) {
+      return FormatTimestamp(value, per_second, zoned, out);
+    });
+  }
+  const auto format = [&](int64_t value, char* out) { return FormatTime(value, per_second, out); };
+  return column.type_id() == Type::TIME32 ? EachValue<int32_t>(column, format)
+                                          : EachValue<int64_t>(column, format);
+}
+
+Result<Column> FormatPlain(const Column& column) {
+  switch (column->type_id()) {
+    case Type::NA:
+      return arrow::MakeArrayOfNull(arrow::utf8(), column->length());
+    case Type::STRING:
+      return column;
+    case Type::BOOL:
+      return EachRow(*column, [values = Values<bool>(*column)](int64_t row, std::string& out) {
+        out += values[row] ? "true" : "false";
+      });
+    case Type::INT64:
+      return EachValue<int64_t>(*column, FormatInteger);
+    case Type::UINT64:
+      return EachValue<uint64_t>(*column,
+                                 [](uint64_t v, char* out) { return FormatDecimal(v, 0, out); });
+    case Type::HALF_FLOAT:
+      return FormatAs(column, arrow::float32());
+    case Type::FLOAT:
+      return EachValue<float>(*column, FormatFloat);
+    case Type::DOUBLE:
+      return EachValue<double>(*column, FormatDouble);
+    case Type::DECIMAL128:
+      return EachValue<Int128>(*column,
+                               [scale = DigitsOf(*column->type()).scale](Int128 value, char* out) {
+                                 return FormatDecimal(value, scale, out);
+                               });
+    case Type::DATE32:
+      return EachValue<int32_t>(*column, FormatDate);
+    case Type::DATE64:
+      return FormatAs(column, arrow::date32());
+    case Type::TIMESTAMP:
+    case Type::TIME32:
+    case Type::TIME64:
+      return FormatTimes(*column);
+    case Type::BINARY:
+      return FormatBinary<arrow::BinaryArray>(*column);
+    case Type::FIXED_SIZE_BINARY:
+      return FormatBinary<arrow::FixedSizeBinaryArray>(*column);
+    case Type::LIST:
+      return FormatLists<arrow::ListArray>(*column);
+    case Type::LARGE_LIST:
+      return FormatLists<arrow::LargeListArray>(*column);
+    case Type::LIST_VIEW:
+      return FormatLists<arrow::ListViewArray>(*column);
+    case Type::LARGE_LIST_VIEW:
+      return FormatLists<arrow::LargeListViewArray>(*column);
+    case Type::FIXED_SIZE_LIST:
+      return FormatLists<arrow::FixedSizeListArray>(*column);
+    case Type::MAP:
+      return FormatMaps(static_cast<const arrow::MapArray&>(*column));
+    case Type::STRUCT:
+      return FormatStructs(static_cast<const arrow::StructArray&>(*column));
+    default:
+      return arrow::is_integer(column->type_id()) ? FormatAs(column, arrow::int64())
+                                                  : FormatAsArrowDoes(*column);
+  }
+}
+
+}  // namespace
+
+Result<Column> FormatColumn(const Column& column) {
+  ARROW_ASSIGN_OR_RAISE(const Column plain, Plain(column));
+  const bool uuids =
+      column->type_id() == Type::EXTENSION &&
+      static_cast<const arrow::ExtensionType&>(*column->type()).extension_name() == "arrow.uuid";
+  return uuids ? FormatUuids(*plain) : FormatPlain(plain);
+}
+
+std::string DescribeValue(const arrow::Array& column, int64_t row) {
+  const Result<Column> formatted = FormatColumn(column.Slice(row, 1));
+  if (!formatted.ok()) return "a value of type " + TypeName(*column.type());
+  if ((*formatted)->IsNull(0)) return "NULL";
+  const std::string_view text = Texts(**formatted)[0];
+  const bool quoted = KindOf(*column.type()) == Kind::kText || text.size() > kMaxFormatted;
+  return quoted ? Quote(text) : std::string(text);
+}
+
+}  // namespace tenon

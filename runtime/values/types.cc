@@ -1,0 +1,162 @@
+#include "runtime/values/types.h"
+
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "runtime/base/names.h"
+#include "runtime/values/calendar.h"
+#include "runtime/values/decimal.h"
+#include "runtime/values/parse.h"
+#include "runtime/values/text.h"
+
+namespace tenon {
+namespace {
+
+using Type = arrow::Type;
+using NamedTypes = std::vector<std::pair<std::string, TypePtr>>;
+
+const NamedTypes& OwnNames() {
+  static const NamedTypes types = {
+      {"boolean", arrow::boolean()},
+      {"int32", arrow::int32()},
+      {"int64", arrow::int64()},
+      {"double", arrow::float64()},
+      {"string", arrow::utf8()},
+      {"binary", arrow::binary()},
+      {"date", arrow::date32()},
+      {"timestamp", arrow::timestamp(arrow::TimeUnit::MICRO)},
+      {"timestamptz", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")},
+  };
+  return types;
+}
+
+constexpr std::pair<std::string_view, std::string_view> kSqlNames[] = {
+    {"bool", "boolean"},
+    {"int", "int32"},
+    {"integer", "int32"},
+    {"bigint", "int64"},
+    {"float", "double"},
+    {"float8", "double"},
+    {"double precision", "double"},
+    {"text", "string"},
+    {"varchar", "string"},
+    {"bytea", "binary"},
+    {"timestamp without time zone", "timestamp"},
+    {"timestamp with time zone", "timestamptz"},
+};
+
+/// `sizes` is what follows the word: "(p,s)" or "(p)".
+Result<TypePtr> ParseDecimalType(std::string_view name, std::string_view sizes) {
+  if (sizes.starts_with('(') && sizes.ends_with(')')) {
+    sizes = sizes.substr(1, sizes.size() - 2);
+    const size_t comma = sizes.find(',');
+    const int64_t precision = ParseInteger(TrimBlanks(sizes.substr(0, comma))).value_or(0);
+    const int64_t scale = comma == std::string_view::npos
+                              ? 0
+                              : ParseInteger(TrimBlanks(sizes.substr(comma + 1))).value_or(-1);
+    if (precision >= 1 && precision <= kMaxDecimalDigits && scale >= 0 && scale <= precision) {
+      return arrow::decimal128(precision, scale);
+    }
+  }
+  return Status::Invalid("the type ", Quote(name),
+                         " needs a precision from 1 to 38 and a scale no larger, as in "
+                         "decimal(12,2); inside YAML's { } or [ ], put it in quotes");
+}
+
+}  // namespace
+
+Result<TypePtr> ParseType(std::string_view name) {
+  std::string word = LowerAscii(TrimBlanks(name));
+  for (const std::string_view prefix : {"decimal", "numeric"}) {
+    if (!word.starts_with(prefix)) continue;
+    return ParseDecimalType(name, TrimBlanks(std::string_view(word).substr(prefix.size())));
+  }
+  for (const auto& [sql, own] : kSqlNames) {
+    if (word == sql) word = own;
+  }
+  std::vector<std::string> known;
+  for (const auto& [own, type] : OwnNames()) {
+    if (word == own) return type;
+    known.push_back(own);
+  }
+  known.emplace_back("decimal(p,s)");
+  return Status::Invalid("unknown type ", Quote(name), "; ", Suggest(name, known));
+}
+
+std::string TypeName(const arrow::DataType& type) {
+  if (arrow::is_decimal(type.id())) {
+    const auto& decimal = static_cast<const arrow::DecimalType&>(type);
+    return "decimal(" + std::to_string(decimal.precision()) + "," +
+           std::to_string(decimal.scale()) + ")";
+  }
+  for (const auto& [name, named] : OwnNames()) {
+    if (named->Equals(type)) return name;
+  }
+  return type.ToString();
+}
+
+TypePtr CarriedType(const TypePtr& type) {
+  switch (type->id()) {
+    case Type::DICTIONARY:
+      return CarriedType(static_cast<const arrow::DictionaryType&>(*type).value_type());
+    case Type::LARGE_STRING:
+    case Type::STRING_VIEW:
+      return arrow::utf8();
+    case Type::LARGE_BINARY:
+    case Type::BINARY_VIEW:
+      return arrow::binary();
+    case Type::DECIMAL32:
+    case Type::DECIMAL64:
+      return arrow::decimal128(DigitsOf(*type).precision, DigitsOf(*type).scale);
+    default:
+      return type;
+  }
+}
+
+Digits DigitsOf(const arrow::DataType& type) {
+  if (arrow::is_decimal(type.id())) {
+    const auto& decimal = static_cast<const arrow::DecimalType&>(type);
+    return {decimal.precision(), decimal.scale()};
+  }
+  if (type.id() == Type::UINT64) return {20, 0};
+  return {type.byte_width() == 8 ? 19 : 10, 0};
+}
+
+int64_t TicksPerDay(const arrow::DataType& type) {
+  if (type.id() == Type::DATE32) return 1;
+  if (type.id() == Type::DATE64) return kSecondsPerDay * 1000;
+  const arrow::TimeUnit::type unit = type.id() == Type::TIMESTAMP
+                                         ? static_cast<const arrow::TimestampType&>(type).unit()
+                                         : static_cast<const arrow::TimeType&>(type).unit();
+  return kSecondsPerDay * static_cast<int64_t>(kPowersOfTen[3 * unit]);
+}
+
+bool IsZoned(const arrow::DataType& type) {
+  return type.id() == Type::TIMESTAMP &&
+         !static_cast<const arrow::TimestampType&>(type).timezone().empty();
+}
+
+Kind KindOf(const arrow::DataType& type) {
+  const Type::type id = type.id();
+  if (id == Type::NA) return Kind::kNull;
+  if (id == Type::BOOL) return Kind::kBoolean;
+  if (arrow::is_integer(id)) return Kind::kInteger;
+  if (arrow::is_decimal(id)) return Kind::kDecimal;
+  if (arrow::is_floating(id)) return Kind::kFloat;
+  if (arrow::is_string(id) || id == Type::STRING_VIEW) return Kind::kText;
+  if (arrow::is_binary(id) || id == Type::BINARY_VIEW || id == Type::FIXED_SIZE_BINARY) {
+    return Kind::kBinary;
+  }
+  if (id == Type::DATE32 || id == Type::DATE64) return Kind::kDate;
+  if (id == Type::TIMESTAMP) return Kind::kTimestamp;
+  if (id == Type::DICTIONARY) {
+    return KindOf(*static_cast<const arrow::DictionaryType&>(type).value_type());
+  }
+  return Kind::kOther;
+}
+
+}  // namespace tenon
