@@ -13,6 +13,7 @@ include(cmake/Room.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(runtime)
+add_subdirectory(net)
 
 enable_testing()
 add_subdirectory(tests)

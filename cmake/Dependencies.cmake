@@ -17,3 +17,8 @@ add_library(CAF::core UNKNOWN IMPORTED)
 set_target_properties(CAF::core PROPERTIES
   IMPORTED_LOCATION ${CAF_CORE_LIBRARY}
   INTERFACE_INCLUDE_DIRECTORIES ${CAF_INCLUDE_DIR})
+
+# Asio and Beast are only headers, which come without a CMake package.
+find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
+add_library(Boost::headers INTERFACE IMPORTED)
+set_target_properties(Boost::headers PROPERTIES INTERFACE_INCLUDE_DIRECTORIES ${BOOST_INCLUDE_DIR})
