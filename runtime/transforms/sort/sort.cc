@@ -1,0 +1,176 @@
+#include "runtime/transforms/sort/sort.h"
+
+#include <arrow/array/array_primitive.h>
+#include <arrow/buffer.h>
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <map>
+
+#include "runtime/base/names.h"
+#include "runtime/keys/keys.h"
+#include "runtime/transforms/sort/sort_keys.h"
+#include "runtime/values/types.h"
+#include "tenon/v1/steps.pb.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kSamplePort = 1;
+
+/// Samples the distinct keys with the lowest hashes, whatever the order or batching of the rows.
+class Sampler final : public Transform {
+ public:
+  Sampler(const KeySpec& key, const ColumnSet& key_columns)
+      : key_(key), key_columns_(key_columns) {}
+
+  Status Push(Batch batch, Output& out) override {
+    ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(key_, batch));
+    std::vector<uint32_t> taken;
+    for (int64_t row = 0; row < batch.rows; ++row) {
+      const uint64_t hash = keys[row].Hash();
+      if (hash > highest_ || !rows_.try_emplace(hash, sample_.rows + taken.size()).second) continue;
+      taken.push_back(row);
+      if (rows_.size() > kSampleRows) {
+        rows_.erase(std::prev(rows_.end()));
+        highest_ = rows_.rbegin()->first;
+      }
+    }
+    if (!taken.empty()) ARROW_RETURN_NOT_OK(Add(batch, taken));
+    return out.Emit(std::move(batch));
+  }
+
+  Status Finish(Output& out) override { return out.Emit(kSamplePort, std::move(sample_)); }
+
+ private:
+  static constexpr size_t kSampleRows = 256;
+
+  /// Adds the taken rows to the sample, and drops those that they displaced.
+  Status Add(const Batch& batch, std::span<const uint32_t> taken) {
+    ARROW_ASSIGN_OR_RAISE(Batch all, Take(batch.Keep(key_columns_), taken));
+    if (sample_.rows > 0) {
+      ARROW_ASSIGN_OR_RAISE(all, Concatenate({sample_, all}));
+    }
+    std::vector<uint32_t> kept;
+    for (auto& [hash, row] : rows_) kept.push_back(std::exchange(row, kept.size()));
+    return Take(all, kept).Value(&sample_);
+  }
+
+  const KeySpec& key_;
+  const ColumnSet& key_columns_;
+  std::map<uint64_t, uint32_t> rows_;  // By hash: the place in `sample_`.
+  uint64_t highest_ = UINT64_MAX;
+  Batch sample_;
+};
+
+/// All the tasks' samples, in order.
+struct Samples final : Cache {
+  Samples(const std::vector<SortColumn>& by, std::vector<Batch> batches)
+      : rows(std::move(batches)), sorted(SortRows(by, rows)) {
+    for (const Batch& batch : rows.batches()) keys.emplace_back(by, batch);
+  }
+
+  int64_t index_bytes() const override { return sorted.size() * sizeof(RowId); }
+
+  RowStore rows;
+  std::vector<RowId> sorted;
+  std::vector<SortKeys> keys;
+};
+
+/// Appends each row's range. Rows that tie get the same one.
+class Router final : public Transform {
+ public:
+  Router(const std::vector<SortColumn>& by, const Step& step)
+      : by_(by), samples_(std::static_pointer_cast<const Samples>(step.caches[0])) {
+    const std::vector<RowId>& sorted = samples_->sorted;
+    for (int bucket = 1; bucket < step.buckets && !sorted.empty(); ++bucket) {
+      const RowId id = sorted[sorted.size() * bucket / step.buckets];
+      const SortKeys& keys = samples_->keys[BatchOf(id)];
+      starts_.push_back({keys.At(0, 0, RowOf(id)).word, &keys, RowOf(id)});
+    }
+  }
+
+  Status Push(Batch batch, Output& out) override {
+    const SortKeys keys(by_, batch);
+    std::vector<int32_t> buckets(batch.rows);
+    for (int64_t row = 0; row < batch.rows; ++row) {
+      const uint64_t word = keys.At(0, 0, row).word;
+      const auto reached = [&](const Start& start) {
+        if (start.word != word) return start.word < word;
+        return start.keys->Compare(start.row, keys, row) <= 0;
+      };
+      buckets[row] = std::ranges::partition_point(starts_, reached) - starts_.begin();
+    }
+    batch.columns.push_back(std::make_shared<arrow::Int32Array>(
+        batch.rows, arrow::Buffer::FromVector(std::move(buckets))));
+    return out.Emit(std::move(batch));
+  }
+
+ private:
+  /// The first key of a range.
+  struct Start {
+    uint64_t word;
+    const SortKeys* keys;
+    size_t row;
+  };
+
+  const std::vector<SortColumn>& by_;
+  const std::shared_ptr<const Samples> samples_;
+  std::vector<Start> starts_;
+};
+
+class Sort final : public Operator {
+ public:
+  Sort(const SchemaPtr& schema, std::vector<SortColumn> by, KeySpec key)
+      : Operator({.shape = Shape::kByRange, .output = schema, .uses_order = true}),
+        by_(std::move(by)),
+        key_(std::move(key)),
+        key_columns_(schema->num_fields()) {
+    MarkKeys(key_, key_columns_);
+  }
+
+  std::vector<ColumnSet> Prune(const Demand& demand) override {
+    ColumnSet needed = demand.columns;
+    MarkKeys(key_, needed);
+    return {needed};
+  }
+
+  Result<std::shared_ptr<const Cache>> Index(int /*port*/, std::vector<Batch> rows, int /*threads*/,
+                                             Context& /*context*/) const override {
+    return std::make_shared<Samples>(by_, std::move(rows));
+  }
+
+  Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
+    if (step.phase == Phase::kSample) return std::make_unique<Sampler>(key_, key_columns_);
+    if (step.phase == Phase::kRoute) return std::make_unique<Router>(by_, step);
+    return MakeSorter(by_, context);
+  }
+
+ private:
+  const std::vector<SortColumn> by_;
+  const KeySpec key_;
+  ColumnSet key_columns_;
+};
+
+}  // namespace
+
+Result<OperatorPtr> BindSort(const v1::Sort& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
+  if (options.by().empty()) return Status::Invalid("'by' is missing; list the columns to sort by");
+  std::vector<SortColumn> by;
+  KeySide side{"input", input.schema};
+  for (const v1::SortKey& key : options.by()) {
+    ARROW_ASSIGN_OR_RAISE(const int column, FindColumn(*input.schema, key.name()));
+    const arrow::DataType& type = *input.schema->field(column)->type();
+    if (!IsSortable(type)) {
+      return Status::Invalid("column ", Quote(key.name()), " is ", TypeName(type),
+                             ", which has no order; cast it to string, or sort by another column");
+    }
+    by.push_back({column, key.descending()});
+    side.columns.push_back(column);
+  }
+  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys({side}, /*nulls_equal=*/true));
+  return std::make_unique<Sort>(input.schema, std::move(by), std::move(keys.sides[0]));
+}
+
+}  // namespace tenon
