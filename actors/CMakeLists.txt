@@ -1,0 +1,1 @@
+tenon_room(tenon_actors FOLDERS . USES tenon_runtime CAF::core)

@@ -1,0 +1,1 @@
+tenon_room(tenon_worker FOLDERS . USES tenon_actors tenon_net tenon_plan)

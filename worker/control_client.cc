@@ -1,0 +1,104 @@
+#include "worker/control_client.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "net/log.h"
+#include "net/rpc.h"
+#include "tenon/v1/cluster.grpc.pb.h"
+
+namespace tenon {
+namespace {
+
+using Stream = grpc::ClientReaderWriter<v1::WorkerMessage, v1::Order>;
+
+class ControlClient final : public ControlPlane {
+ public:
+  ControlClient(Address address, NetOptions options)
+      : address_(std::move(address)), options_(options) {}
+
+  std::unique_ptr<Membership> Attend(Listener listener) override;
+
+ private:
+  friend class Call;
+
+  const Address address_;
+  const NetOptions options_;
+
+  /// Whether the present outage is in the log.
+  std::atomic<bool> complained_ = false;
+};
+
+/// One Attend call, with a thread for each direction.
+class Call final : public ControlPlane::Membership {
+ public:
+  Call(ControlClient& client, ControlPlane::Listener listener)
+      : client_(client), listener_(std::move(listener)), reader_([this] { Run(); }) {}
+
+  ~Call() override { context_.TryCancel(); }
+
+  void Send(v1::WorkerMessage message) override {
+    const std::scoped_lock lock(mutex_);
+    outbox_.push_back(std::move(message));
+    filled_.notify_one();
+  }
+
+ private:
+  void Run() {
+    const std::string address = client_.address_.ToString();
+    const Status status = Converse(address);
+    if (!status.IsCancelled() && !client_.complained_.exchange(true)) {
+      LogWarning("waiting for the coordinator at ", address, status.ok() ? "" : ": ",
+                 status.message());
+    }
+    listener_.closed();
+  }
+
+  Status Converse(const std::string& address) {
+    ARROW_ASSIGN_OR_RAISE(const auto channel, Dial(address, client_.options_));
+    const std::unique_ptr<Stream> stream = v1::Control::NewStub(channel)->Attend(&context_);
+    {
+      const std::jthread writer([&](const std::stop_token& stop) { Write(*stream, stop); });
+      for (v1::Order order; stream->Read(&order);) {
+        client_.complained_ = false;
+        listener_.order(std::exchange(order, {}));
+      }
+    }
+    return FromRpcStatus(stream->Finish());
+  }
+
+  void Write(Stream& stream, const std::stop_token& stop) {
+    while (true) {
+      std::unique_lock lock(mutex_);
+      if (!filled_.wait(lock, stop, [this] { return !outbox_.empty(); })) return;
+      const v1::WorkerMessage message = std::move(outbox_.front());
+      outbox_.pop_front();
+      lock.unlock();
+      if (!stream.Write(message)) return;
+    }
+  }
+
+  ControlClient& client_;
+  const ControlPlane::Listener listener_;
+  grpc::ClientContext context_;
+  std::mutex mutex_;
+  std::condition_variable_any filled_;
+  std::deque<v1::WorkerMessage> outbox_;
+  std::jthread reader_;
+};
+
+std::unique_ptr<ControlPlane::Membership> ControlClient::Attend(Listener listener) {
+  return std::make_unique<Call>(*this, std::move(listener));
+}
+
+}  // namespace
+
+std::unique_ptr<ControlPlane> MakeControlClient(Address address, NetOptions options) {
+  return std::make_unique<ControlClient>(std::move(address), options);
+}
+
+}  // namespace tenon

@@ -1,0 +1,104 @@
+#include "worker/worker.h"
+
+#include <grpcpp/impl/service_type.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <utility>
+
+#include "net/http.h"
+#include "net/log.h"
+#include "net/rpc.h"
+#include "worker/control_client.h"
+#include "worker/exchange_rpc.h"
+#include "worker/member.h"
+
+namespace tenon {
+namespace {
+
+/// A run's answer to a peer, which keeps the run alive.
+class ServedFrames final : public FrameStream {
+ public:
+  ServedFrames(std::shared_ptr<JobRun> run, std::unique_ptr<FrameStream> frames)
+      : run_(std::move(run)), frames_(std::move(frames)) {}
+
+  Result<std::optional<Frame>> Next() override { return frames_->Next(); }
+
+ private:
+  const std::shared_ptr<JobRun> run_;
+  const std::unique_ptr<FrameStream> frames_;
+};
+
+Result<Address> AdvertisedAddress(const std::string& advertise, const Address& listening) {
+  Address address = listening;
+  if (!advertise.empty()) {
+    ARROW_ASSIGN_OR_RAISE(address, Address::Parse(advertise));
+    if (address.IsWildcard()) {
+      return Status::Invalid("other workers cannot dial ", advertise,
+                             "; give --advertise this machine's name or address");
+    }
+    if (address.port == 0) address.port = listening.port;
+  } else if (address.IsWildcard()) {
+    std::array<char, HOST_NAME_MAX + 1> name{};
+    gethostname(name.data(), HOST_NAME_MAX);
+    address.host = name.data();
+  }
+  return address;
+}
+
+/// A member with the clients and servers that it needs in a cluster.
+class ClusterWorker final : public Worker {
+ public:
+  ClusterWorker(Address coordinator, const NetOptions& net, Limits limits)
+      : coordinator_(MakeControlClient(std::move(coordinator), net)),
+        peers_(MakeExchangeClient(net, [this] { return member_.LeaseTerm(); })),
+        member_(*coordinator_, peers_.get(), std::move(limits)),
+        exchange_(MakeExchangeService([this](const v1::FetchRequest& request) { return Serve(request); },
+                                      [this] { return member_.LeaseTerm(); })) {}
+
+  Status Listen(const WorkerOptions& options) {
+    ARROW_ASSIGN_OR_RAISE(rpc_, RpcServer::Start(options.listen, options.net, {exchange_.get()}));
+    ARROW_ASSIGN_OR_RAISE(const Address advertised,
+                          AdvertisedAddress(options.advertise, rpc_->address()));
+    if (!options.http.empty()) {
+      ARROW_ASSIGN_OR_RAISE(http_,
+                            HttpServer::Start(options.http, options.net,
+                                              HealthRoutes([this] { return member_.Ready(); })));
+      LogInfo("serving HTTP on ", http_->address().ToString());
+    }
+    LogInfo("listening on ", rpc_->address().ToString());
+    member_.Join(advertised.ToString());
+    return Status::OK();
+  }
+
+  void Drain() override { member_.Drain(); }
+  void Stop() override { member_.Stop(); }
+  Status Wait() override { return member_.Wait(); }
+
+ private:
+  Result<std::unique_ptr<FrameStream>> Serve(const v1::FetchRequest& request) const {
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<JobRun> run, member_.Find(request));
+    ARROW_ASSIGN_OR_RAISE(std::unique_ptr<FrameStream> frames, run->Serve(request));
+    return std::make_unique<ServedFrames>(std::move(run), std::move(frames));
+  }
+
+  const std::unique_ptr<ControlPlane> coordinator_;
+  const std::unique_ptr<Peers> peers_;
+  Member member_;
+  const std::unique_ptr<grpc::Service> exchange_;
+  std::unique_ptr<RpcServer> rpc_;
+  std::unique_ptr<HttpServer> http_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Worker>> Worker::Start(const WorkerOptions& options, Limits limits) {
+  ARROW_ASSIGN_OR_RAISE(Address coordinator, Address::Parse(options.coordinator));
+  auto worker =
+      std::make_unique<ClusterWorker>(std::move(coordinator), options.net, std::move(limits));
+  ARROW_RETURN_NOT_OK(worker->Listen(options));
+  return worker;
+}
+
+}  // namespace tenon
