@@ -14,6 +14,8 @@ include(cmake/Room.cmake)
 add_subdirectory(proto)
 add_subdirectory(runtime)
 add_subdirectory(net)
+add_subdirectory(actors)
+add_subdirectory(worker)
 
 enable_testing()
 add_subdirectory(tests)

@@ -45,7 +45,8 @@ class ChoreActor final : public caf::event_based_actor {
 /// Starts tasks as slots come free, lends them I/O actors, and reports those that die.
 class Supervisor final : public caf::event_based_actor {
  public:
-  Supervisor(caf::actor_config& config, int slots) : event_based_actor(config), free_slots_(slots) {}
+  Supervisor(caf::actor_config& config, int slots)
+      : event_based_actor(config), free_slots_(slots) {}
 
  private:
   struct Running {

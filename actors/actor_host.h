@@ -11,6 +11,9 @@ namespace tenon {
 /// How far an I/O actor may read ahead of its task. It overshoots by at most one Read.
 constexpr int64_t kCreditBytes = 4 << 20;
 
+/// What the smallest batch costs in credit, so that tiny ones cannot flood a mailbox.
+constexpr int64_t kMinBatchCredit = 16 << 10;
+
 /// A process's actors, behind calls that never block. Thread-safe.
 class ActorHost {
  public:

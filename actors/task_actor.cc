@@ -12,9 +12,6 @@
 namespace tenon {
 namespace {
 
-/// What the smallest batch costs in credit, so that tiny ones cannot flood a mailbox.
-constexpr int64_t kMinBatchCost = 16 << 10;
-
 class IoActor final : public caf::event_based_actor, private Output {
  public:
   using event_based_actor::event_based_actor;
@@ -38,7 +35,7 @@ class IoActor final : public caf::event_based_actor, private Output {
   }
 
   Status Emit(int port, Batch batch) override {
-    const int64_t cost = std::max(batch.Bytes(), kMinBatchCost);
+    const int64_t cost = std::max(batch.Bytes(), kMinBatchCredit);
     spent_ += cost;
     send(Task(), message::Rows{port, std::move(batch), cost});
     return Status::OK();
@@ -136,7 +133,9 @@ class TaskActor final : public caf::event_based_actor {
 
 }  // namespace
 
-caf::actor SpawnIoActor(caf::actor_system& system) { return system.spawn<IoActor, caf::detached>(); }
+caf::actor SpawnIoActor(caf::actor_system& system) {
+  return system.spawn<IoActor, caf::detached>();
+}
 
 caf::actor SpawnTaskActor(caf::actor_system& system, std::shared_ptr<Work> work,
                           caf::actor supervisor, caf::actor io) {

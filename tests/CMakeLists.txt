@@ -9,3 +9,6 @@ function(tenon_test name)
   target_link_libraries(${name}_test PRIVATE tenon_test_support GTest::gmock_main ${ARGN})
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
+
+tenon_test(actors tenon_actors)
+tenon_test(worker tenon_worker)

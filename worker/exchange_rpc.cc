@@ -125,8 +125,8 @@ class ExchangeService final : public grpc::Service {
                           grpc::ServerWriter<grpc::ByteBuffer>* writer) {
       return ToRpcStatus(self->Fetch(*request, *writer));
     };
-    AddMethod(new grpc::internal::RpcServiceMethod(kFetchMethod, kFetchType,
-                                                   new Handler(fetch, this)));
+    AddMethod(
+        new grpc::internal::RpcServiceMethod(kFetchMethod, kFetchType, new Handler(fetch, this)));
   }
 
  private:

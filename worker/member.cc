@@ -160,7 +160,8 @@ void Member::Hear(const std::shared_ptr<Session>& session, Lease& lease, v1::Ord
                              : Status::IOError("the coordinator refused this worker: ", error);
     changed_.notify_all();
   }
-  actors_.InOrder([session, order = std::move(order)]() mutable { session->Obey(std::move(order)); });
+  actors_.InOrder(
+      [session, order = std::move(order)]() mutable { session->Obey(std::move(order)); });
 }
 
 void Member::Change(const std::function<void()>& change) {

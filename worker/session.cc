@@ -96,9 +96,10 @@ void Session::Assign(v1::Assignment assignment) {
   // Binding a plan must not hold heartbeats up.
   lock.unlock();
   job->Learn(assignment);
-  auto attempt = std::make_shared<Attempt>(
-      job, std::move(assignment), worker_id_, lease_,
-      [self = shared_from_this(), run](v1::TaskResult result) { self->Report(*run, std::move(result)); });
+  auto attempt = std::make_shared<Attempt>(job, std::move(assignment), worker_id_, lease_,
+                                           [self = shared_from_this(), run](v1::TaskResult result) {
+                                             self->Report(*run, std::move(result));
+                                           });
   lock.lock();
 
   if (!membership_) return;

@@ -54,8 +54,9 @@ class ClusterWorker final : public Worker {
       : coordinator_(MakeControlClient(std::move(coordinator), net)),
         peers_(MakeExchangeClient(net, [this] { return member_.LeaseTerm(); })),
         member_(*coordinator_, peers_.get(), std::move(limits)),
-        exchange_(MakeExchangeService([this](const v1::FetchRequest& request) { return Serve(request); },
-                                      [this] { return member_.LeaseTerm(); })) {}
+        exchange_(
+            MakeExchangeService([this](const v1::FetchRequest& request) { return Serve(request); },
+                                [this] { return member_.LeaseTerm(); })) {}
 
   Status Listen(const WorkerOptions& options) {
     ARROW_ASSIGN_OR_RAISE(rpc_, RpcServer::Start(options.listen, options.net, {exchange_.get()}));
