@@ -6,3 +6,5 @@ tenon_room(tenon_runtime
 tenon_room(tenon_plan
   FOLDERS plan task transforms
   USES tenon_runtime)
+
+tenon_room(tenon_pipeline FOLDERS pipeline USES tenon_runtime yaml-cpp::yaml-cpp)

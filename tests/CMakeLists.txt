@@ -12,3 +12,4 @@ endfunction()
 
 tenon_test(actors tenon_actors)
 tenon_test(worker tenon_worker)
+tenon_test(pipeline tenon_pipeline)

@@ -12,4 +12,7 @@ namespace tenon {
 /// The result has no params and must not be resolved again. Errors are Invalid, with their line.
 Result<v1::Pipeline> ResolvePipeline(const v1::SubmitRequest& request);
 
+/// Gives a request that resolves to `resolved`, whatever its texts hold.
+v1::SubmitRequest RequestFor(v1::Pipeline resolved);
+
 }  // namespace tenon

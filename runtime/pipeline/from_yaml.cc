@@ -1,0 +1,295 @@
+#include "runtime/pipeline/from_yaml.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "runtime/base/names.h"
+
+namespace tenon {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using Kind = YamlNode::Kind;
+
+constexpr std::array<std::string_view, 4> kNotBuilt = {
+    "tenon.v1.Pipeline.checkpoint", "tenon.v1.Transform.read_changes",
+    "tenon.v1.Transform.change_join", "tenon.v1.Transform.write_kafka"};
+
+/// Reads a whole number in any of YAML 1.2's forms: 12, +12, 0xC, 0o14 or 1.2e1.
+std::optional<uint64_t> ParseCount(std::string_view text) {
+  const int base = text.starts_with("0x") ? 16 : text.starts_with("0o") ? 8 : 10;
+  text.remove_prefix(base != 10 ? 2 : text.starts_with('+') ? 1 : 0);
+  const char* const begin = text.data();
+  const char* const end = begin + text.size();
+  auto whole = [&](std::from_chars_result read) {
+    return read.ec == std::errc() && read.ptr == end;
+  };
+  uint64_t count = 0;
+  if (whole(std::from_chars(begin, end, count, base))) return count;
+  constexpr double kMostExact = 0x1p53;
+  double real = 0;
+  if (base != 10 || !whole(std::from_chars(begin, end, real))) return std::nullopt;
+  if (real >= 0 && real < kMostExact && std::trunc(real) == real)
+    return static_cast<uint64_t>(real);
+  return std::nullopt;
+}
+
+/// An enum's values as YAML spells them, without the first, which is PREFIX_UNSPECIFIED.
+std::vector<std::string> Choices(const google::protobuf::EnumDescriptor& type) {
+  const size_t prefix = type.value(0)->name().rfind('_') + 1;
+  std::vector<std::string> choices;
+  for (int i = 1; i < type.value_count(); ++i) {
+    std::string& choice = choices.emplace_back(type.value(i)->name().substr(prefix));
+    for (char& c : choice) c = static_cast<char>(std::tolower(c));
+  }
+  return choices;
+}
+
+Status SetScalar(Message& message, const FieldDescriptor& field, std::string text) {
+  const auto& reflection = *message.GetReflection();
+  auto refuse = [&](const std::string& wanted) {
+    return Status::Invalid(Quote(field.name()), " cannot be ", Quote(text), "; ", wanted);
+  };
+  switch (field.cpp_type()) {
+    case FieldDescriptor::CPPTYPE_STRING:
+      if (field.is_repeated()) {
+        reflection.AddString(&message, &field, std::move(text));
+      } else {
+        reflection.SetString(&message, &field, std::move(text));
+      }
+      return Status::OK();
+    case FieldDescriptor::CPPTYPE_BOOL: {
+      const bool yes = text == "true" || text == "True" || text == "TRUE";
+      const bool no = text == "false" || text == "False" || text == "FALSE";
+      if (!yes && !no) return refuse("write true or false");
+      reflection.SetBool(&message, &field, yes);
+      return Status::OK();
+    }
+    case FieldDescriptor::CPPTYPE_UINT32:
+    case FieldDescriptor::CPPTYPE_UINT64: {
+      const bool wide = field.cpp_type() == FieldDescriptor::CPPTYPE_UINT64;
+      const uint64_t most = wide ? INT64_MAX : INT32_MAX;  // The engine's counts are signed.
+      const std::optional<uint64_t> count = ParseCount(text);
+      if (!count || *count > most) {
+        return refuse("write a whole number from 0 to " + std::to_string(most));
+      }
+      if (wide) {
+        reflection.SetUInt64(&message, &field, *count);
+      } else {
+        reflection.SetUInt32(&message, &field, static_cast<uint32_t>(*count));
+      }
+      return Status::OK();
+    }
+    case FieldDescriptor::CPPTYPE_ENUM: {
+      const std::vector<std::string> choices = Choices(*field.enum_type());
+      const auto found = std::ranges::find(choices, text);
+      if (found == choices.end()) return refuse(Suggest(text, choices));
+      const int index = static_cast<int>(found - choices.begin()) + 1;
+      reflection.SetEnum(&message, &field, field.enum_type()->value(index));
+      return Status::OK();
+    }
+    default:
+      return Status::Invalid(Quote(field.name()), " cannot be set in a pipeline file");
+  }
+}
+
+/// Says what is wrong with a key of `map` that is no field of `type`.
+std::string ExplainUnknown(const Descriptor& type, const YamlNode& map, const std::string& key) {
+  if (std::ranges::count(kNotBuilt, std::string(type.full_name()) + "." + key) != 0) {
+    return Quote(key) + " belongs to change streams, which are not built yet";
+  }
+  const std::string unknown = "unknown key " + Quote(key) + "; ";
+  std::vector<std::string> known;
+  for (int i = 0; i < type.field_count(); ++i) {
+    const FieldDescriptor& field = *type.field(i);
+    if (field.message_type() == v1::Origin::descriptor()) continue;
+    known.emplace_back(field.name());
+    if (field.real_containing_oneof() != nullptr && map.Find(field.name()) != nullptr &&
+        field.message_type()->FindFieldByName(key) != nullptr) {
+      return unknown + "it belongs inside " + Quote(field.name()) + ", so indent it further";
+    }
+  }
+  return unknown + Suggest(key, known);
+}
+
+/// Fills messages from YAML by reflection.
+class Reader {
+ public:
+  Reader(const v1::SubmitRequest& request, Parameters& parameters)
+      : request_(request), parameters_(parameters) {}
+
+  Result<v1::Pipeline> Read(const YamlNode& root) {
+    if (root.kind != Kind::kMap) {
+      return Error(root.line, "a pipeline is a mapping, with its steps listed under 'transforms'");
+    }
+    *pipeline_.mutable_origin() = request_.origin();
+    if (const YamlNode* params = root.Find("params")) ARROW_RETURN_NOT_OK(Declare(*params));
+    ARROW_RETURN_NOT_OK(parameters_.Give(request_.params()));
+    // A later version may have keys that this one lacks, so its number is the better complaint.
+    if (const YamlNode* version = root.Find("version")) {
+      ARROW_RETURN_NOT_OK(
+          ReadField(*version, pipeline_, *v1::Pipeline::descriptor()->FindFieldByName("version")));
+      if (pipeline_.version() > 1) {
+        return Error(version->line, "the pipeline has version ", pipeline_.version(),
+                     ", and this tenon reads version 1; upgrade tenon");
+      }
+    }
+    ARROW_RETURN_NOT_OK(ReadMessage(root, pipeline_));
+    return std::move(pipeline_);
+  }
+
+ private:
+  template <class... Parts>
+  Status Error(int line, const Parts&... parts) const {
+    return Status::Invalid(PlaceOf(request_.origin().file(), line), subject_, parts...);
+  }
+
+  Status Declare(const YamlNode& params) {
+    if (params.kind != Kind::kMap && params.kind != Kind::kNull) {
+      return Error(params.line, "'params' takes NAME: DEFAULT pairs, with null for a required one");
+    }
+    for (const auto& [name, line, value] : params.entries) {
+      const YamlNode* fallback = value->entries.size() == 1 ? value->Find("default") : nullptr;
+      if (fallback == nullptr) fallback = value.get();
+      if (!fallback->entries.empty() || fallback->kind == Kind::kList) {
+        return Error(line, "the parameter ", Quote(name), " takes one value, or null if required");
+      }
+      v1::Parameter parameter;
+      if (fallback->kind == Kind::kScalar) parameter.set_default_(fallback->text);
+      ARROW_RETURN_NOT_OK(
+          parameters_.Declare(name, parameter, PlaceOf(request_.origin().file(), line)));
+    }
+    return Status::OK();
+  }
+
+  Result<std::string> Fill(const std::string& text, int line, const FieldDescriptor& field) {
+    Result<std::string> filled = parameters_.Fill(text, SecretsOf(field));
+    if (filled.ok()) return filled;
+    return Error(line, "in ", Quote(field.name()), ": ", filled.status().message());
+  }
+
+  Status ReadMessage(const YamlNode& node, Message& message) {
+    const Descriptor& type = *message.GetDescriptor();
+    if (node.kind == Kind::kScalar) return ReadField(node, message, *type.field(0));
+    for (const auto& [key, line, value] : node.entries) {
+      const FieldDescriptor* field = type.FindFieldByName(key);
+      if (field == nullptr) return Error(line, ExplainUnknown(type, node, key));
+      if (field->message_type() == v1::Origin::descriptor()) {
+        return Error(line, "'origin' is set by tenon, not by a pipeline file; remove it");
+      }
+      if (&message == &pipeline_ && key == "params") continue;
+      if (const auto* choice = field->real_containing_oneof()) {
+        if (const auto* other = message.GetReflection()->GetOneofFieldDescriptor(message, choice)) {
+          return Error(line, "it is both ", Quote(other->name()), " and ", Quote(key),
+                       "; make two transforms, each with its own '- name'");
+        }
+        message.GetReflection()->MutableMessage(&message, field);
+      }
+      ARROW_RETURN_NOT_OK(ReadField(*value, message, *field));
+    }
+    return Status::OK();
+  }
+
+  Status ReadField(const YamlNode& node, Message& message, const FieldDescriptor& field) {
+    if (node.kind == Kind::kNull && !MeansItsSpelling(node, field)) return Status::OK();
+    if (field.is_map()) return ReadMap(node, message, field);
+    if (node.kind != Kind::kList || !field.is_repeated()) return ReadValue(node, message, field);
+    for (const YamlPtr& item : node.items) {
+      if (item->kind == Kind::kNull && !MeansItsSpelling(*item, field)) {
+        return Error(item->line, "an item of ", Quote(field.name()),
+                     " is null or empty; remove it, or put it in quotes");
+      }
+      ARROW_RETURN_NOT_OK(ReadValue(*item, message, field));
+    }
+    return Status::OK();
+  }
+
+  /// Whoever writes `null_values: [NA, NULL]` means the word.
+  static bool MeansItsSpelling(const YamlNode& null, const FieldDescriptor& field) {
+    return field.name() == "null_values" && !null.text.empty();
+  }
+
+  Status ReadMap(const YamlNode& node, Message& message, const FieldDescriptor& field) {
+    const Descriptor& type = *field.message_type();
+    if (node.kind != Kind::kMap) {
+      return Error(node.line, Quote(field.name()), " takes NAME: VALUE pairs");
+    }
+    std::set<std::string> names;
+    for (const auto& [key, line, value] : node.entries) {
+      if (value->kind != Kind::kScalar) {
+        return Error(line, Quote(key), " in ", Quote(field.name()), " takes one text");
+      }
+      ARROW_ASSIGN_OR_RAISE(std::string name, Fill(key, line, field));
+      ARROW_ASSIGN_OR_RAISE(std::string text, Fill(value->text, value->line, field));
+      if (!names.insert(name).second) {
+        return Error(line, "the key ", Quote(name), " is repeated; keep one");
+      }
+      Message& entry = *message.GetReflection()->AddMessage(&message, &field);
+      ARROW_RETURN_NOT_OK(SetScalar(entry, *type.map_key(), std::move(name)));
+      ARROW_RETURN_NOT_OK(SetScalar(entry, *type.map_value(), std::move(text)));
+    }
+    return Status::OK();
+  }
+
+  /// Sets a field, or adds one item to it.
+  Status ReadValue(const YamlNode& node, Message& message, const FieldDescriptor& field) {
+    if (node.kind == Kind::kList) {
+      return Error(node.line, Quote(field.name()),
+                   field.is_repeated()               ? " takes a list, not a list of lists"
+                   : field.message_type() != nullptr ? " takes KEY: VALUE pairs, not a list"
+                                                     : " takes one value, not a list");
+    }
+    if (field.message_type() == v1::Transform::descriptor()) return ReadTransform(node);
+    if (field.message_type() != nullptr) {
+      const auto& reflection = *message.GetReflection();
+      return ReadMessage(node, field.is_repeated() ? *reflection.AddMessage(&message, &field)
+                                                   : *reflection.MutableMessage(&message, &field));
+    }
+    if (node.kind == Kind::kMap) {
+      return Error(node.line, Quote(field.name()),
+                   " takes a value, not KEY: VALUE pairs; put text with ': ' or { } in quotes");
+    }
+    ARROW_ASSIGN_OR_RAISE(std::string text, Fill(node.text, node.line, field));
+    const Status status = SetScalar(message, field, std::move(text));
+    return status.ok() ? status : Error(node.line, status.message());
+  }
+
+  Status ReadTransform(const YamlNode& node) {
+    std::string type = "transform";
+    for (const YamlNode::Entry& entry : node.entries) {
+      const FieldDescriptor* field = v1::Transform::descriptor()->FindFieldByName(entry.key);
+      if (field != nullptr && field->real_containing_oneof() != nullptr) type = entry.key;
+    }
+    const YamlNode* name = node.Find("name");
+    subject_ = type + (name != nullptr ? " " + Quote(name->text) : "") + ": ";
+    v1::Transform& transform = *pipeline_.add_transforms();
+    ARROW_RETURN_NOT_OK(ReadMessage(node, transform));
+    (*pipeline_.mutable_origin()->mutable_lines())[transform.name()] = node.line;
+    subject_.clear();
+    return Status::OK();
+  }
+
+  const v1::SubmitRequest& request_;
+  Parameters& parameters_;
+  v1::Pipeline pipeline_;
+
+  /// Names the transform that is being read, if any.
+  std::string subject_;
+};
+
+}  // namespace
+
+Result<v1::Pipeline> PipelineFromYaml(const YamlNode& root, const v1::SubmitRequest& request,
+                                      Parameters& parameters) {
+  return Reader(request, parameters).Read(root);
+}
+
+}  // namespace tenon
