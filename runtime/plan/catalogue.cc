@@ -5,6 +5,12 @@
 #include <set>
 
 #include "runtime/base/names.h"
+#include "runtime/transforms/aggregate/aggregate.h"
+#include "runtime/transforms/aggregate/deduplicate.h"
+#include "runtime/transforms/join/cross_join.h"
+#include "runtime/transforms/join/diff.h"
+#include "runtime/transforms/join/multiway_join.h"
+#include "runtime/transforms/sort/sort.h"
 #include "tenon/v1/discovery.pb.h"
 #include "tenon/v1/pipeline.pb.h"
 
@@ -46,6 +52,12 @@ const std::map<Spec::TypeCase, Type>& Types() {
   static const std::map<Spec::TypeCase, Type> types = {
       // {Spec::kWriteFile, Entry(&Spec::write_file, BindWriteFile, nullptr, SettleWriteFile,
       // Commit::kFile)},
+      {Spec::kSort, Entry(&Spec::sort, BindSort)},
+      {Spec::kAggregate, Entry(&Spec::aggregate, BindAggregate)},
+      {Spec::kDeduplicate, Entry(&Spec::deduplicate, BindDeduplicate)},
+      {Spec::kDiff, Entry(&Spec::diff, BindDiff)},
+      {Spec::kMultiwayJoin, Entry(&Spec::multiway_join, BindMultiwayJoin)},
+      {Spec::kCrossJoin, Entry(&Spec::cross_join, BindCrossJoin)},
   };
   return types;
 }

@@ -1,0 +1,436 @@
+#include "runtime/transforms/aggregate/accumulator.h"
+
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
+#include <arrow/util/bit_run_reader.h>
+#include <arrow/util/decimal.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "runtime/values/columns.h"
+#include "runtime/values/decimal.h"
+#include "runtime/values/types.h"
+
+namespace tenon {
+namespace {
+
+using arrow::Type;
+
+constexpr int kAverageScale = 16;
+
+/// Calls `visit(begin, end)` for each stretch of rows that are not NULL.
+template <class Visit>
+void ForEachStretch(const arrow::Array& values, const Visit& visit) {
+  arrow::internal::VisitSetBitRunsVoid(
+      values.null_count() > 0 ? values.null_bitmap_data() : nullptr, values.offset(),
+      values.length(), [&](int64_t begin, int64_t length) { visit(begin, begin + length); });
+}
+
+/// Gives the validity of a column that is NULL where `present(cell)` is false.
+template <class Cell, class Present>
+Validity ValidWhere(std::span<const Cell> cells, Present present) {
+  Validity validity(std::ssize(cells));
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (!std::invoke(present, cells[i])) validity.SetNull(i);
+  }
+  return validity;
+}
+
+/// An accumulator that keeps one Cell for each group.
+template <class Cell>
+class Cells : public Accumulator {
+ public:
+  explicit Cells(Aggregator function) : function_(std::move(function)) {}
+
+  void Resize(size_t groups) override { cells_.resize(groups); }
+  int64_t bytes() const override { return cells_.capacity() * sizeof(Cell); }
+
+ protected:
+  std::span<const Cell> Some(size_t first, size_t count) const { return {&cells_[first], count}; }
+
+  const Aggregator function_;
+  std::vector<Cell> cells_;
+};
+
+/// Cells that travel between tasks as their bytes, and merge by adding up.
+template <class Cell>
+class Totals : public Cells<Cell> {
+ public:
+  using Cells<Cell>::Cells;
+
+  void Merge(const arrow::Array& states, Groups groups) override {
+    const Values<Cell> cells(states);
+    for (int64_t row = 0; row < groups.rows; ++row) this->cells_[groups[row]] += cells[row];
+  }
+
+  Result<Column> State(size_t first, size_t count) const override {
+    return MakeColumn<Cell>(this->function_.state, Validity(count),
+                            [&](int64_t i) { return this->cells_[first + i]; });
+  }
+};
+
+class Count final : public Totals<int64_t> {
+ public:
+  using Totals::Totals;
+
+  void Add(const arrow::Array* values, Groups groups) override {
+    int64_t* counts = cells_.data();
+    const auto add = [=](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) ++counts[groups.ids[row]];
+    };
+    if (groups.ids == nullptr) {
+      counts[0] += groups.rows - (values != nullptr ? values->null_count() : 0);
+    } else if (values == nullptr) {
+      add(0, groups.rows);
+    } else {
+      ForEachStretch(*values, add);
+    }
+  }
+};
+
+/// A sum of integers or unscaled decimals. It counts how often 128 bits wrapped, so the order of
+/// adding never decides whether it overflows.
+struct ExactTotal {
+  Int128 sum = 0;
+  int64_t wraps = 0;
+  int64_t count = 0;
+
+  template <class T>
+  static ExactTotal Of(const Values<T>& values, int64_t begin, int64_t end) {
+    ExactTotal total;
+    for (int64_t row = begin; row < end; ++row) total.Add(values[row]);
+    return total;
+  }
+
+  template <class T>
+  void Add(T value) {
+    if constexpr (sizeof(T) < sizeof(sum)) {
+      sum += value;
+    } else if (__builtin_add_overflow(sum, value, &sum)) {
+      wraps += value > 0 ? 1 : -1;
+    }
+    ++count;
+  }
+
+  void operator+=(const ExactTotal& other) {
+    Add(other.sum);
+    wraps += other.wraps;
+    count += other.count - 1;
+  }
+};
+
+struct DoubleTotal {
+  double sum = 0;
+  int64_t count = 0;
+  int64_t not_finite = 0;  // Values, which tell an infinite sum from an overflow.
+
+  template <class T>
+  static DoubleTotal Of(const Values<T>& values, int64_t begin, int64_t end) {
+    std::array<double, 4> lanes = {};  // Independent, so that the additions overlap.
+    int64_t row = begin;
+    for (; row + 4 <= end; row += 4) {
+      lanes = {lanes[0] + values[row], lanes[1] + values[row + 1], lanes[2] + values[row + 2],
+               lanes[3] + values[row + 3]};
+    }
+    DoubleTotal total{(lanes[0] + lanes[1]) + (lanes[2] + lanes[3]), row - begin};
+    if (!std::isfinite(total.sum)) {
+      total = {};
+      row = begin;
+    }
+    for (; row < end; ++row) total.Add(values[row]);
+    return total;
+  }
+
+  void Add(double value) {
+    sum += value;
+    ++count;
+    not_finite += !std::isfinite(value);
+  }
+
+  void operator+=(const DoubleTotal& other) {
+    sum += other.sum;
+    count += other.count;
+    not_finite += other.not_finite;
+  }
+};
+
+Status Overflow(const Aggregator& function) {
+  return Status::Invalid("the sum overflows ", TypeName(*function.result),
+                         function.result->id() == Type::INT64
+                             ? "; cast its argument to decimal(38,0)"
+                         : function.result->id() == Type::DOUBLE ? "; scale its argument down"
+                                                                 : "; cast its argument to double");
+}
+
+arrow::BasicDecimal256 Widen(Int128 value) {
+  return arrow::BasicDecimal256(
+      arrow::BasicDecimal128(static_cast<int64_t>(value >> 64), static_cast<uint64_t>(value)));
+}
+
+/// The sum divided by `divisor`, at the result's scale, rounded half away from zero.
+Result<Int128> DecimalQuotient(const ExactTotal& total, int64_t divisor,
+                               const Aggregator& function) {
+  arrow::BasicDecimal256 value = total.wraps;
+  value <<= 128;
+  value += Widen(total.sum);
+  value =
+      value.IncreaseScaleBy(DigitsOf(*function.result).scale - DigitsOf(*function.argument).scale);
+  if (divisor > 1) {
+    value += value.IsNegative() ? -(divisor / 2) : divisor / 2;
+    value /= divisor;
+  }
+  if (!value.FitsInPrecision(kMaxDecimalDigits)) return Overflow(function);
+  const std::array<uint64_t, 4> words = value.little_endian_array();
+  return static_cast<Int128>(static_cast<__uint128_t>(words[1]) << 64 | words[0]);
+}
+
+template <class Out>
+Result<Out> Quotient(const ExactTotal& total, int64_t divisor, const Aggregator& function) {
+  if constexpr (std::is_same_v<Out, Int128>) {
+    return DecimalQuotient(total, divisor, function);
+  } else if constexpr (std::is_same_v<Out, double>) {
+    constexpr Int128 kExactInDouble = Int128{1} << 53;
+    if (-kExactInDouble < total.sum && total.sum < kExactInDouble) {
+      return static_cast<double>(total.sum) / divisor;
+    }
+    return static_cast<double>(static_cast<long double>(total.sum) / divisor);
+  } else {
+    if (total.sum < INT64_MIN || total.sum > INT64_MAX) return Overflow(function);
+    return static_cast<int64_t>(total.sum);
+  }
+}
+
+template <class Out>
+Result<Out> Quotient(const DoubleTotal& total, int64_t divisor, const Aggregator& function) {
+  if (!std::isfinite(total.sum) && total.not_finite == 0) return Overflow(function);
+  return total.sum / divisor;
+}
+
+/// Finishes sums, or averages, as values of type Out.
+template <class Total, class Out>
+Result<Column> FinishTotals(std::span<const Total> totals, bool average,
+                            const Aggregator& function) {
+  std::vector<Out> values(totals.size());
+  for (size_t i = 0; i < totals.size(); ++i) {
+    if (totals[i].count == 0) continue;
+    ARROW_ASSIGN_OR_RAISE(values[i],
+                          Quotient<Out>(totals[i], average ? totals[i].count : 1, function));
+  }
+  return MakeColumn<Out>(function.result, ValidWhere(totals, &Total::count),
+                         [&](int64_t i) { return values[i]; });
+}
+
+template <class T>
+using TotalOf = std::conditional_t<std::is_floating_point_v<T>, DoubleTotal, ExactTotal>;
+
+template <class T>
+class Sum final : public Totals<TotalOf<T>> {
+ public:
+  using Total = TotalOf<T>;
+
+  Sum(const Aggregator& function, bool average) : Totals<Total>(function), average_(average) {}
+
+  void Add(const arrow::Array* column, Groups groups) override {
+    const Values<T> values(*column);
+    Total* totals = this->cells_.data();
+    ForEachStretch(*column, [&](int64_t begin, int64_t end) {
+      if (groups.ids == nullptr) {
+        totals[0] += Total::Of(values, begin, end);
+        return;
+      }
+      for (int64_t row = begin; row < end; ++row) totals[groups.ids[row]].Add(values[row]);
+    });
+  }
+
+  Result<Column> Value(size_t first, size_t count) const override {
+    auto* finish = FinishTotals<Total, double>;
+    if constexpr (!std::is_floating_point_v<T>) {
+      const Type::type result = this->function_.result->id();
+      if (result == Type::INT64) finish = FinishTotals<Total, int64_t>;
+      if (result == Type::DECIMAL128) finish = FinishTotals<Total, Int128>;
+    }
+    return finish(this->Some(first, count), average_, this->function_);
+  }
+
+ private:
+  const bool average_;
+};
+
+template <class T>
+struct Best {
+  T value{};
+  bool found = false;
+};
+
+/// min or max. Its state is its result.
+template <class T>
+class Extreme final : public Cells<Best<T>> {
+ public:
+  Extreme(const Aggregator& function, bool highest) : Cells<Best<T>>(function), highest_(highest) {}
+
+  void Add(const arrow::Array* column, Groups groups) override {
+    const Values<std::conditional_t<kText, std::string_view, T>> values(*column);
+    ForEachStretch(*column, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        Best<T>& best = this->cells_[groups[row]];
+        const auto value = values[row];
+        if (best.found && !(highest_ ? Less(best.value, value) : Less(value, best.value))) continue;
+        if constexpr (kText) text_bytes_ -= best.value.size();
+        best = {T(value), true};
+        if constexpr (kText) text_bytes_ += best.value.size();
+      }
+    });
+  }
+
+  void Merge(const arrow::Array& states, Groups groups) override {
+    if (states.null_count() < states.length()) Add(&states, groups);
+  }
+
+  Result<Column> State(size_t first, size_t count) const override {
+    const TypePtr& type = this->function_.result;
+    if (type->id() == Type::NA) return Nulls(type, count);
+    const std::span<const Best<T>> cells = this->Some(first, count);
+    Validity validity = ValidWhere(cells, &Best<T>::found);
+    if constexpr (kText) {
+      return MakeTextColumn(type, std::move(validity),
+                            [&](int64_t i, std::string& text) { text += cells[i].value; });
+    } else {
+      return MakeColumn<T>(type, std::move(validity), [&](int64_t i) { return cells[i].value; });
+    }
+  }
+
+  size_t Fitting(size_t first, size_t count) const override {
+    if constexpr (kText) {
+      int64_t bytes = 0;
+      for (size_t i = 0; i < count; ++i) {
+        bytes += this->cells_[first + i].value.size();
+        if (bytes > kBatchBytes) return std::max<size_t>(i, 1);
+      }
+    }
+    return count;
+  }
+
+  int64_t bytes() const override { return Cells<Best<T>>::bytes() + text_bytes_; }
+
+ private:
+  static constexpr bool kText = std::is_same_v<T, std::string>;
+
+  /// NaN is above every number. -0.0 is below 0.0, so that the order of rows cannot show.
+  static bool Less(const auto& a, const auto& b) {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (a == b) return std::signbit(a) && !std::signbit(b);
+      return a < b || (std::isnan(b) && !std::isnan(a));
+    } else {
+      return a < b;
+    }
+  }
+
+  const bool highest_;
+  int64_t text_bytes_ = 0;
+};
+
+using Starter = std::unique_ptr<Accumulator> (*)(const Aggregator&);
+
+template <class Kind, auto... kArguments>
+std::unique_ptr<Accumulator> Start(const Aggregator& function) {
+  return std::make_unique<Kind>(function, kArguments...);
+}
+
+/// Picks Kind<T> for the C++ type that holds a fixed-width column's values; null if none does.
+template <template <class> class Kind>
+Starter StarterFor(const arrow::DataType& type, bool flag) {
+  const auto pick = [flag]<class T>(T) -> Starter {
+    return flag ? Start<Kind<T>, true> : Start<Kind<T>, false>;
+  };
+  switch (type.id()) {
+    case Type::INT8:
+      return pick(int8_t{});
+    case Type::INT16:
+      return pick(int16_t{});
+    case Type::INT32:
+    case Type::DATE32:
+    case Type::TIME32:
+      return pick(int32_t{});
+    case Type::NA:
+    case Type::INT64:
+    case Type::DATE64:
+    case Type::TIME64:
+    case Type::TIMESTAMP:
+    case Type::DURATION:
+      return pick(int64_t{});
+    case Type::UINT8:
+      return pick(uint8_t{});
+    case Type::UINT16:
+      return pick(uint16_t{});
+    case Type::UINT32:
+      return pick(uint32_t{});
+    case Type::UINT64:
+      return pick(uint64_t{});
+    case Type::FLOAT:
+      return pick(float{});
+    case Type::DOUBLE:
+      return pick(double{});
+    case Type::DECIMAL128:
+      return pick(Int128{});
+    default:
+      return nullptr;
+  }
+}
+
+Aggregator BindSum(const TypePtr& argument, bool average) {
+  const Type::type id = argument->id();
+  Aggregator function{argument, arrow::fixed_size_binary(sizeof(ExactTotal))};
+  if (arrow::is_floating(id)) {
+    function.state = arrow::fixed_size_binary(sizeof(DoubleTotal));
+    function.result = arrow::float64();
+  } else if (id == Type::DECIMAL128) {
+    const Digits decimal = DigitsOf(*argument);
+    const int room = kMaxDecimalDigits - decimal.precision + decimal.scale;
+    const int scale = std::max(decimal.scale, std::min(kAverageScale, room));
+    function.result = arrow::decimal128(kMaxDecimalDigits, average ? scale : decimal.scale);
+  } else if (arrow::is_integer(id) || id == Type::NA) {
+    function.result = average              ? arrow::float64()
+                      : id == Type::UINT64 ? arrow::decimal128(kMaxDecimalDigits, 0)
+                                           : arrow::int64();
+  }
+  if (function.result) function.start = StarterFor<Sum>(*argument, average);
+  return function;
+}
+
+template <class T>
+Starter ExtremeOf(bool highest) {
+  return highest ? Start<Extreme<T>, true> : Start<Extreme<T>, false>;
+}
+
+Aggregator BindExtreme(const TypePtr& argument, bool highest) {
+  const Starter start = arrow::is_binary_like(argument->id()) ? ExtremeOf<std::string>(highest)
+                        : argument->id() == Type::BOOL ? ExtremeOf<bool>(highest)
+                                                       : StarterFor<Extreme>(*argument, highest);
+  return {argument, argument, argument, start};
+}
+
+}  // namespace
+
+Result<Aggregator> Aggregator::Bind(AggregateFunction function, const TypePtr& argument) {
+  using enum AggregateFunction;
+  if (function == kCount) {
+    return Aggregator{argument, arrow::int64(), arrow::int64(), tenon::Start<Count>};
+  }
+  const bool adds = function == kSum || function == kAvg;
+  Aggregator bound =
+      adds ? BindSum(argument, function == kAvg) : BindExtreme(argument, function == kMax);
+  if (bound.start == nullptr) {
+    return Status::Invalid("this function cannot take ", TypeName(*argument),
+                           "; cast its argument to ",
+                           adds ? "int64, double or a decimal" : "string");
+  }
+  return bound;
+}
+
+}  // namespace tenon

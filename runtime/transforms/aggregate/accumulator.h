@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "runtime/expression/aggregates.h"
+
+namespace tenon {
+
+/// The group of each row of a batch.
+struct Groups {
+  int64_t rows = 0;
+
+  /// Null if every row is in group 0.
+  const uint32_t* ids = nullptr;
+
+  uint32_t operator[](int64_t row) const { return ids != nullptr ? ids[row] : 0; }
+};
+
+/// The running state of one aggregate call, for every group.
+class Accumulator {
+ public:
+  virtual ~Accumulator() = default;
+
+  /// Adds empty groups, up to `groups` in all.
+  virtual void Resize(size_t groups) = 0;
+
+  /// Takes the call's argument, which is null for count(*) and otherwise not all NULL.
+  virtual void Add(const arrow::Array* values, Groups groups) = 0;
+
+  /// Takes what State gave in another task.
+  virtual void Merge(const arrow::Array& states, Groups groups) = 0;
+
+  /// Gives the states of `count` groups, from group `first` on.
+  virtual Result<Column> State(size_t first, size_t count) const = 0;
+
+  /// Gives their results. Fails if one overflows.
+  virtual Result<Column> Value(size_t first, size_t count) const { return State(first, count); }
+
+  /// How many of those groups fit in about kBatchBytes; at least one.
+  virtual size_t Fitting(size_t /*first*/, size_t count) const { return count; }
+
+  virtual int64_t bytes() const = 0;
+};
+
+/// count, sum, avg, min or max, bound to its argument's type.
+struct Aggregator {
+  /// `argument` is null for count(*).
+  static Result<Aggregator> Bind(AggregateFunction function, const TypePtr& argument);
+
+  std::unique_ptr<Accumulator> Start() const { return start(*this); }
+
+  TypePtr argument;
+  TypePtr state;
+  TypePtr result;
+  std::unique_ptr<Accumulator> (*start)(const Aggregator&) = nullptr;
+};
+
+}  // namespace tenon

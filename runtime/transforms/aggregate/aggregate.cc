@@ -1,0 +1,322 @@
+#include "runtime/transforms/aggregate/aggregate.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "runtime/base/names.h"
+#include "runtime/batch/gather.h"
+#include "runtime/keys/group_table.h"
+#include "runtime/transforms/aggregate/accumulator.h"
+#include "tenon/v1/steps.pb.h"
+
+namespace tenon {
+namespace {
+
+struct Call {
+  AggregateCall sql;
+  Aggregator aggregator;
+  bool wanted = true;
+};
+
+struct Computed {
+  std::string name;
+  Expression expression;
+  bool wanted = true;
+};
+
+/// What an aggregate works out. A batch of groups has the `by` columns, then one for each call.
+struct Grouping {
+  std::vector<int> by;
+  SchemaPtr groups;  // Only the `by` columns.
+  KeySpec key;       // Over `groups`.
+  std::vector<Call> calls;
+  std::vector<Computed> columns;
+};
+
+/// The groups that one task has seen.
+class GroupStates {
+ public:
+  using Extract = Result<Column> (Accumulator::*)(size_t, size_t) const;
+
+  explicit GroupStates(const Grouping& grouping) : grouping_(grouping) {
+    for (const Call& call : grouping.calls) {
+      accumulators_.push_back(call.wanted ? call.aggregator.Start() : nullptr);
+    }
+    Resize();
+  }
+
+  size_t size() const { return grouping_.by.empty() ? 1 : table_.size(); }
+
+  /// Null for a call that nothing needs.
+  Accumulator* accumulator(size_t call) { return accumulators_[call].get(); }
+
+  int64_t bytes() const {
+    int64_t bytes = table_.bytes() + keys_.bytes();
+    for (const auto& accumulator : accumulators_) bytes += accumulator ? accumulator->bytes() : 0;
+    return bytes;
+  }
+
+  /// Finds or adds the group of each row of the `by` columns. Valid until the next call.
+  Result<Groups> Assign(const Batch& by) {
+    if (by.columns.empty()) return Groups{by.rows};
+    ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(grouping_.key, by));
+    const uint32_t known = table_.size();
+    table_.Insert(keys, ids_);
+    std::vector<uint32_t> first_rows;
+    for (uint32_t row = 0; known + first_rows.size() < table_.size(); ++row) {
+      if (ids_[row] == known + first_rows.size()) first_rows.push_back(row);
+    }
+    if (!first_rows.empty()) {
+      ARROW_ASSIGN_OR_RAISE(Batch added, Take(by, first_rows));
+      ARROW_RETURN_NOT_OK(keys_.Add(std::move(added)));
+      Resize();
+    }
+    return Groups{by.rows, ids_.data()};
+  }
+
+  /// Hands batches of groups to `take`, with what `extract` gives for each call. Called once.
+  Status Drain(Extract extract, const std::function<Status(Batch)>& take) {
+    ARROW_ASSIGN_OR_RAISE(std::vector<Batch> batches, keys_.Take());
+    if (grouping_.by.empty()) batches.push_back({1, {}});
+    table_ = {};
+    size_t first = 0;
+    for (Batch& rest : batches) {
+      while (rest.rows > 0) {
+        size_t count = rest.rows;
+        for (const auto& accumulator : accumulators_) {
+          if (accumulator) count = accumulator->Fitting(first, count);
+        }
+        Batch piece = rest.Slice(0, count);
+        ARROW_RETURN_NOT_OK(AppendCalls(extract, first, piece));
+        ARROW_RETURN_NOT_OK(take(std::move(piece)));
+        rest = rest.Slice(count, rest.rows - count);
+        first += count;
+      }
+      rest = {};
+    }
+    return Status::OK();
+  }
+
+ private:
+  void Resize() {
+    for (const auto& accumulator : accumulators_) {
+      if (accumulator) accumulator->Resize(size());
+    }
+  }
+
+  Status AppendCalls(Extract extract, size_t first, Batch& groups) const {
+    for (size_t call = 0; call < accumulators_.size(); ++call) {
+      Column& column = groups.columns.emplace_back();
+      if (!accumulators_[call]) continue;
+      const auto get = std::bind_front(extract, accumulators_[call].get());
+      const Status status = get(first, groups.rows).Value(&column);
+      if (status.ok()) continue;
+      int64_t row = 0;
+      while (row + 1 < groups.rows && get(first + row, 1).ok()) ++row;
+      const std::string key = DescribeKey(grouping_.key, *grouping_.groups, groups, row);
+      return Prefix(grouping_.calls[call].sql.text + (key.empty() ? "" : " where " + key), status);
+    }
+    return Status::OK();
+  }
+
+  const Grouping& grouping_;
+  GroupTable table_;
+  Coalescer keys_;
+  std::vector<uint32_t> ids_;
+  std::vector<std::unique_ptr<Accumulator>> accumulators_;
+};
+
+/// Reduces rows where they are, and emits the groups' states.
+class Partial final : public Transform {
+ public:
+  Partial(const Grouping& grouping, Context& context)
+      : grouping_(grouping), memory_(context.memory()) {}
+
+  Status Push(Batch batch, Output& out) override {
+    if (!states_) states_ = std::make_unique<GroupStates>(grouping_);
+    Batch by{batch.rows, {}};
+    for (const int column : grouping_.by) by.columns.push_back(batch.columns[column]);
+    ARROW_ASSIGN_OR_RAISE(const Groups groups, states_->Assign(by));
+    for (size_t i = 0; i < grouping_.calls.size(); ++i) {
+      Accumulator* accumulator = states_->accumulator(i);
+      if (accumulator == nullptr) continue;
+      Column values;
+      if (const std::optional<Expression>& argument = grouping_.calls[i].sql.argument) {
+        ARROW_ASSIGN_OR_RAISE(values, argument->Evaluate(batch));
+        if (values->null_count() == batch.rows) continue;
+      }
+      accumulator->Add(values.get(), groups);
+    }
+    rows_ += batch.rows;
+    const bool reduces = states_->size() < kTrialGroups || states_->size() < rows_ / 8 * 7;
+    // Twice the size, since the tables grow by doubling.
+    return reduces && memory_.TryResize(2 * states_->bytes()) ? Status::OK() : Finish(out);
+  }
+
+  Status Finish(Output& out) override {
+    if (!states_) return Status::OK();
+    ARROW_RETURN_NOT_OK(states_->Drain(&Accumulator::State,
+                                       [&](Batch groups) { return out.Emit(std::move(groups)); }));
+    states_.reset();
+    rows_ = 0;
+    memory_.Resize(0);
+    return Status::OK();
+  }
+
+ private:
+  /// A table of this many groups outgrows the CPU's cache, so it must be seen to earn its keep.
+  static constexpr size_t kTrialGroups = 1 << 17;
+
+  const Grouping& grouping_;
+  Reservation memory_;
+  std::unique_ptr<GroupStates> states_;
+  size_t rows_ = 0;
+};
+
+/// Merges the states of each group, and emits the results.
+class Whole final : public Transform {
+ public:
+  explicit Whole(const Grouping& grouping) : grouping_(grouping), states_(grouping) {}
+
+  Status Push(Batch batch, Output& /*out*/) override {
+    const auto states = batch.columns.begin() + grouping_.by.size();
+    ARROW_ASSIGN_OR_RAISE(const Groups groups,
+                          states_.Assign({batch.rows, {batch.columns.begin(), states}}));
+    for (size_t i = 0; i < grouping_.calls.size(); ++i) {
+      if (Accumulator* accumulator = states_.accumulator(i)) accumulator->Merge(*states[i], groups);
+    }
+    return Status::OK();
+  }
+
+  Status Finish(Output& out) override {
+    return states_.Drain(&Accumulator::Value, [&](const Batch& groups) {
+      Batch results = groups;
+      results.columns.resize(grouping_.by.size());
+      for (const Computed& computed : grouping_.columns) {
+        Column& column = results.columns.emplace_back();
+        if (!computed.wanted) continue;
+        ARROW_RETURN_NOT_OK(Prefix("column " + Quote(computed.name),
+                                   computed.expression.Evaluate(groups).Value(&column)));
+      }
+      return out.Emit(std::move(results));
+    });
+  }
+
+ private:
+  const Grouping& grouping_;
+  GroupStates states_;
+};
+
+class Aggregate final : public Operator {
+ public:
+  Aggregate(Traits traits, Grouping grouping, int input_columns)
+      : Operator(std::move(traits)),
+        grouping_(std::move(grouping)),
+        input_columns_(input_columns) {}
+
+  std::vector<ColumnSet> Prune(const Demand& demand) override {
+    const size_t width = grouping_.by.size();
+    ColumnSet used(width + grouping_.calls.size());
+    for (size_t i = 0; i < grouping_.columns.size(); ++i) {
+      Computed& computed = grouping_.columns[i];
+      computed.wanted = demand.columns[width + i];
+      if (computed.wanted) computed.expression.MarkColumns(used);
+    }
+    ColumnSet needed(input_columns_);
+    for (const int column : grouping_.by) needed[column] = true;
+    for (size_t i = 0; i < grouping_.calls.size(); ++i) {
+      Call& call = grouping_.calls[i];
+      call.wanted = used[width + i];
+      if (call.wanted && call.sql.argument) call.sql.argument->MarkColumns(needed);
+    }
+    return {needed};
+  }
+
+  Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
+    if (step.phase == Phase::kPartial) return std::make_unique<Partial>(grouping_, context);
+    return std::make_unique<Whole>(grouping_);
+  }
+
+ private:
+  Grouping grouping_;
+  const int input_columns_;
+};
+
+/// Finds a call among the grouping's, adding it if it is new.
+Result<AggregateResult> PlanCall(Grouping& grouping, const AggregateCall& sql) {
+  if (sql.distinct) {
+    return Status::Invalid(
+        "DISTINCT is not supported in an aggregate; put a deduplicate step on the 'by' columns and "
+        "this one before it");
+  }
+  std::vector<Call>& calls = grouping.calls;
+  const size_t place =
+      std::ranges::find_if(calls, [&](const Call& call) { return call.sql.text == sql.text; }) -
+      calls.begin();
+  if (place == calls.size()) {
+    const TypePtr argument = sql.argument ? sql.argument->type() : nullptr;
+    ARROW_ASSIGN_OR_RAISE(Aggregator aggregator, Aggregator::Bind(sql.function, argument));
+    calls.push_back({sql, std::move(aggregator)});
+  }
+  return AggregateResult{static_cast<int>(grouping.by.size() + place),
+                         calls[place].aggregator.result};
+}
+
+Result<Grouping> BindBy(const v1::Aggregate& options, const arrow::Schema& input) {
+  Grouping grouping;
+  ARROW_ASSIGN_OR_RAISE(grouping.by, FindColumns(input, options.by()));
+  arrow::FieldVector fields;
+  for (const int column : grouping.by) fields.push_back(input.field(column));
+  grouping.groups = arrow::schema(std::move(fields));
+  KeySide side{"'by'", grouping.groups, std::vector<int>(grouping.by.size())};
+  std::iota(side.columns.begin(), side.columns.end(), 0);
+  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys({side}, /*nulls_equal=*/true));
+  grouping.key = std::move(keys.sides[0]);
+  return grouping;
+}
+
+}  // namespace
+
+Result<OperatorPtr> BindAggregate(const v1::Aggregate& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
+  if (options.by().empty() && options.columns().empty()) {
+    return Status::Invalid("it has neither 'by' nor 'columns'; add a column such as ",
+                           "{name: n, expr: count(*)}");
+  }
+  ARROW_ASSIGN_OR_RAISE(Grouping grouping, BindBy(options, *input.schema));
+  arrow::FieldVector fields = grouping.groups->fields();
+  for (const v1::NamedExpression& column : options.columns()) {
+    if (column.name().empty() || column.expr().empty()) {
+      return Status::Invalid("each of 'columns' needs a name and an expr, as in ",
+                             "{name: total, expr: sum(amount)}");
+    }
+    Result<Expression> expression = BindOverGroups(column.expr(), *input.schema, *grouping.groups,
+                                                   std::bind_front(PlanCall, std::ref(grouping)));
+    ARROW_RETURN_NOT_OK(Prefix("column " + Quote(column.name()), expression.status()));
+    fields.push_back(arrow::field(column.name(), expression->type()));
+    grouping.columns.push_back({column.name(), *std::move(expression)});
+  }
+  std::set<std::string> names;
+  for (const auto& field : fields) {
+    if (names.insert(field->name()).second) continue;
+    return Status::Invalid("the result would have two columns called ", Quote(field->name()),
+                           "; rename or remove one");
+  }
+  Traits traits{.shape = Shape::kOneTask,
+                .output = arrow::schema(std::move(fields)),
+                .keeps_order = grouping.by.empty(),  // One row is in order.
+                .has_partial = true};
+  if (!grouping.by.empty()) {
+    traits.shape = Shape::kByKey;
+    traits.ports = {{.key = grouping.key, .can_stream = true}};
+    traits.grows = true;
+  }
+  return std::make_unique<Aggregate>(std::move(traits), std::move(grouping),
+                                     input.schema->num_fields());
+}
+
+}  // namespace tenon

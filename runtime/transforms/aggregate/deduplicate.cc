@@ -1,0 +1,144 @@
+#include "runtime/transforms/aggregate/deduplicate.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "runtime/base/names.h"
+#include "runtime/keys/group_table.h"
+#include "runtime/transforms/hold/held_rows.h"
+#include "tenon/v1/steps.pb.h"
+
+namespace tenon {
+namespace {
+
+/// Emits the rows for which `keep(row)` holds, and rejects the others. Asks in row order.
+template <class Keep>
+Status Divide(const Batch& batch, const Demand& demand, Keep keep, Output& out) {
+  std::vector<uint32_t> rows[2];
+  for (int64_t row = 0; row < batch.rows; ++row) {
+    rows[keep(row) ? kMainPort : kRejectedPort].push_back(row);
+  }
+  for (const int port : {kMainPort, kRejectedPort}) {
+    if (rows[port].empty() || (port == kRejectedPort && !demand.rejected_used)) continue;
+    Batch part = batch.Keep(port == kMainPort ? demand.columns : demand.rejected_columns);
+    if (std::ssize(rows[port]) < batch.rows) {
+      ARROW_ASSIGN_OR_RAISE(part, Take(part, rows[port]));
+    }
+    ARROW_RETURN_NOT_OK(out.Emit(port, std::move(part)));
+  }
+  return Status::OK();
+}
+
+class KeepFirst final : public Transform {
+ public:
+  KeepFirst(const KeySpec& key, const Demand& demand) : key_(key), demand_(demand) {}
+
+  Status Push(Batch batch, Output& out) override {
+    ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(key_, batch));
+    uint32_t unseen = table_.size();
+    table_.Insert(keys, groups_);
+    const auto is_first = [&](int64_t row) {
+      const bool first = groups_[row] == unseen;
+      unseen += first;
+      return first;
+    };
+    return Divide(batch, demand_, is_first, out);
+  }
+
+ private:
+  const KeySpec& key_;
+  const Demand& demand_;
+  GroupTable table_;
+  std::vector<uint32_t> groups_;
+};
+
+/// Holds the rows until the end, which alone tells which ones are last.
+class KeepLast final : public Transform {
+ public:
+  KeepLast(const KeySpec& key, const Demand& demand, Context& context)
+      : key_(key), demand_(demand), held_(context) {}
+
+  Status Push(Batch batch, Output& /*out*/) override {
+    ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(key_, batch));
+    table_.Insert(keys, groups_);
+    last_.resize(table_.size());
+    for (int64_t row = 0; row < batch.rows; ++row) last_[groups_[row]] = held_.rows() + row;
+    return held_.Add(std::move(batch));
+  }
+
+  Status Finish(Output& out) override {
+    table_ = {};
+    std::ranges::sort(last_);
+    size_t next = 0;
+    int64_t position = 0;
+    // The very last row is always kept, so `next` stays in range.
+    const auto is_last = [&](int64_t /*row*/) {
+      const bool last = last_[next] == position++;
+      next += last;
+      return last;
+    };
+    return held_.Replay([&](const Batch& batch) { return Divide(batch, demand_, is_last, out); });
+  }
+
+ private:
+  const KeySpec& key_;
+  const Demand& demand_;
+  HeldRows held_;
+  GroupTable table_;
+  std::vector<uint32_t> groups_;
+  std::vector<int64_t> last_;  // By group: the position of its last row so far.
+};
+
+class Deduplicate final : public Operator {
+ public:
+  Deduplicate(Traits traits, bool keep_last) : Operator(std::move(traits)), keep_last_(keep_last) {}
+
+  std::vector<ColumnSet> Prune(const Demand& demand) override {
+    demand_ = demand;
+    ColumnSet needed = demand.columns;
+    for (size_t i = 0; demand.rejected_used && i < needed.size(); ++i) {
+      if (demand.rejected_columns[i]) needed[i] = true;
+    }
+    MarkKeys(key(), needed);
+    return {needed};
+  }
+
+  Result<std::unique_ptr<Transform>> Start(const Step& /*step*/, Context& context) const override {
+    if (keep_last_) return std::make_unique<KeepLast>(key(), demand_, context);
+    return std::make_unique<KeepFirst>(key(), demand_);
+  }
+
+ private:
+  const KeySpec& key() const { return traits().ports[0].key; }
+
+  const bool keep_last_;
+  Demand demand_;
+};
+
+}  // namespace
+
+Result<OperatorPtr> BindDeduplicate(const v1::Deduplicate& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
+  ARROW_ASSIGN_OR_RAISE(std::vector<int> columns, FindColumns(*input.schema, options.keys()));
+  if (columns.empty()) {
+    columns.resize(input.schema->num_fields());
+    std::iota(columns.begin(), columns.end(), 0);
+  }
+  ARROW_ASSIGN_OR_RAISE(BoundKeys keys,
+                        BindKeys({{"input", input.schema, columns}}, /*nulls_equal=*/true));
+  const bool rows_can_differ =
+      std::ssize(std::set(columns.begin(), columns.end())) < input.schema->num_fields();
+  Traits traits{.shape = Shape::kByKey,
+                .output = input.schema,
+                .rejected = input.schema,
+                .uses_order = rows_can_differ,
+                .ports = {{.key = std::move(keys.sides[0]), .can_stream = true}},
+                .grows = true};
+  return std::make_unique<Deduplicate>(std::move(traits),
+                                       options.keep() == v1::Deduplicate::KEEP_LAST);
+}
+
+}  // namespace tenon

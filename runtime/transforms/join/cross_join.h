@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/transform/binding.h"
+
+namespace tenon {
+
+namespace v1 {
+class CrossJoin;
+}
+
+Result<OperatorPtr> BindCrossJoin(const v1::CrossJoin& options, Binding& binding);
+
+}  // namespace tenon

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/transform/binding.h"
+
+namespace tenon {
+
+namespace v1 {
+class Diff;
+}
+
+Result<OperatorPtr> BindDiff(const v1::Diff& options, Binding& binding);
+
+}  // namespace tenon
