@@ -19,6 +19,8 @@ constexpr RowId MakeRowId(size_t batch, size_t row) {
 constexpr size_t BatchOf(RowId id) { return (id >> 16) - 1; }
 constexpr size_t RowOf(RowId id) { return id & 0xFFFF; }
 
+class ColumnSource;
+
 /// Batches with the same columns, from which rows are gathered in any order. Copies nothing
 /// until then. Immutable once built, so threads may share it.
 class RowStore {
@@ -47,11 +49,9 @@ class RowStore {
   size_t Fitting(std::span<const RowId> ids) const;
 
  private:
-  struct Source;
-
   std::vector<Batch> batches_;
   std::vector<int64_t> starts_;
-  std::vector<Source> sources_;
+  std::vector<ColumnSource> sources_;
   int64_t widest_row_ = 0;
 };
 

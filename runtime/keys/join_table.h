@@ -54,7 +54,11 @@ class JoinTable {
   void FindHashed(const Keys& keys, RowId* found) const;
   void FindDense(const Keys& keys, RowId* found) const;
   void CheckLongKeys(const Keys& keys, RowId* found) const;
-  Slot* Locate(const Keys& keys, int64_t row, size_t place) const;
+
+  /// Whether a search for a key ends at a slot: it is empty, or has that key.
+  bool Settles(const Slot& slot, const Keys& keys, int64_t row) const;
+  Slot* Locate(const Keys& keys, int64_t row) const;
+
   std::string_view LongBytes(RowId id) const { return keys_[BatchOf(id)].LongBytes(RowOf(id)); }
   size_t Home(uint64_t hash) const { return static_cast<__uint128_t>(hash) * places_ >> 64; }
 

@@ -10,17 +10,17 @@ namespace tenon {
 /// The form that the columns of one key position are brought to, so that equal values have equal
 /// bytes on every side.
 enum class KeyForm {
-  kInteger,  // Integers, booleans, dates, times and timestamps, in the unit of `scale`.
+  kInteger,  // Integers, booleans, dates, times and timestamps, all in one unit.
   kDouble,
   kNumber,   // Numbers of mixed kinds, by exact value.
-  kInstant,  // Dates and timestamps of mixed units that 64 bits may not hold.
+  kInstant,  // Dates, times or timestamps of mixed units.
   kBytes,    // Text, binary, integers as text, and fixed-width values of one type.
 };
 
 struct KeyColumn {
   int column = 0;
   KeyForm form = KeyForm::kInteger;
-  int64_t scale = 1;  // For kInteger and kInstant: what a value is multiplied by.
+  int64_t scale = 1;  // For kInstant: what a value is multiplied by.
   bool nulls_equal = false;
 };
 

@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 
 namespace tenon {
 
@@ -28,18 +29,19 @@ class MemoryBudget {
   using Reclaimer = std::function<int64_t(int64_t bytes)>;
 
   /// Lets memory that can move to disk or be dropped make way. Holds until the handle goes.
-  /// A reclaimer runs on any thread that reserves, so never reserve under a lock that it takes.
+  /// It runs on any threads that reserve, so never reserve under a lock that it takes.
   [[nodiscard]] std::shared_ptr<void> AddReclaimer(Reclaimer reclaimer);
 
  private:
   friend class Reservation;
 
-  bool TryTake(int64_t bytes);
+  /// Has reclaimers free memory until `bytes` more fit. Says whether they do.
+  bool MakeRoom(int64_t bytes);
 
   const int64_t limit_;
   const int64_t task_share_;
   std::atomic<int64_t> used_ = 0;
-  std::mutex mutex_;
+  std::shared_mutex mutex_;
   std::list<Reclaimer> reclaimers_;
 };
 

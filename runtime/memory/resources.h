@@ -17,6 +17,9 @@ struct Limits {
   std::string secrets_dir;
 };
 
+/// Sets up the allocator and the limit on open files. Call it once, before any work.
+void TuneProcess(const Limits& limits);
+
 /// What all the tasks of a process share.
 struct Resources {
   explicit Resources(Limits given);

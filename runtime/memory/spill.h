@@ -62,6 +62,16 @@ class SpilledRows {
   size_t batches() const { return extents_.size(); }
   Result<Batch> Read(size_t batch) const { return file_->Read(extents_[batch]); }
 
+  /// Calls `Status use(Batch)` on each batch in turn, up to the first error.
+  template <class Use>
+  Status ForEach(Use use) const {
+    for (size_t i = 0; i < batches(); ++i) {
+      ARROW_ASSIGN_OR_RAISE(Batch batch, Read(i));
+      ARROW_RETURN_NOT_OK(use(std::move(batch)));
+    }
+    return Status::OK();
+  }
+
   int64_t rows() const { return rows_; }
 
   /// The rows' size in memory.

@@ -25,6 +25,10 @@ struct Node {
   struct Port {
     /// The outputs whose union it is, in order.
     std::vector<Outlet> sources;
+
+    /// For each source: where it has each of the port's columns. Empty if it has them as they are.
+    std::vector<std::vector<int>> layouts;
+
     SchemaPtr schema;
     ColumnSet needed;
     bool ordered = true;

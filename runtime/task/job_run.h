@@ -12,10 +12,12 @@
 
 namespace tenon {
 
+class ExchangeReader;
 class ExchangeStore;
 
 /// A cache on this worker, with the rows that it was built from, for peers to fetch.
 struct ShippedCache {
+  std::shared_ptr<const Plan> plan;
   std::vector<Batch> rows;
   std::shared_ptr<const Cache> index;
   std::map<std::string, std::string> warnings;
@@ -47,6 +49,7 @@ class JobRun {
   v1::JobUsage Usage() const;
 
  private:
+  friend class Chain;
   friend class Task;
 
   Result<std::shared_ptr<const Plan>> BoundPlan();
@@ -54,9 +57,11 @@ class JobRun {
   std::shared_ptr<const ShippedCache> FindCache(const v1::CacheRef& cache) const;
   std::shared_ptr<const v1::Placement> FindPlacement(uint32_t stage) const;
   bool IsLocal(const v1::ExchangeRead& rows) const;
-  Result<std::unique_ptr<Reader>> OpenExchange(const v1::ExchangeRead& rows, int port,
+  v1::FetchRequest RequestTo(const std::string& worker_id) const;
+  std::unique_ptr<ExchangeReader> OpenExchange(const v1::ExchangeRead& rows,
                                                const std::atomic<bool>& cancelled);
-  Result<std::vector<Batch>> FetchCacheRows(const v1::CacheRef& cache, const v1::Peer* holder);
+  Result<std::vector<Batch>> FetchCacheRows(const v1::CacheRef& cache, const v1::Peer* holder,
+                                            const ColumnSet& needed, Reservation& memory);
 
   JobContext context_;
   Peers* const peers_;
@@ -72,5 +77,8 @@ class JobRun {
   std::map<uint32_t, std::shared_ptr<const v1::Placement>> placements_;
   std::map<std::pair<uint32_t, uint32_t>, std::shared_ptr<const ShippedCache>> caches_;
 };
+
+/// The columns that a node needs of the rows stored for one of its ports; empty for all.
+ColumnSet NeededColumns(const Node& node, size_t port);
 
 }  // namespace tenon

@@ -129,6 +129,9 @@ struct Step {
   bool carries_ordinal = false;
 
   int buckets = 0;
+
+  /// Whether other tasks stream other rows past the same held rows.
+  bool spread = false;
 };
 
 /// A transform of a pipeline, bound to its inputs' schemas. Immutable after Prune, and shared by

@@ -1,0 +1,207 @@
+#include "runtime/keys/key_spec.h"
+
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/base/names.h"
+#include "runtime/values/format.h"
+#include "runtime/values/types.h"
+
+namespace tenon {
+namespace {
+
+using arrow::DataType;
+using arrow::Type;
+
+/// Types of one family can hold equal values.
+enum class Family { kNone, kNumber, kText, kInstant, kTime, kDuration, kOther };
+
+Family FamilyOf(const DataType& type) {
+  const Type::type id = type.id();
+  if (id == Type::NA) return Family::kNone;
+  if (arrow::is_numeric(id) || arrow::is_decimal(id)) return Family::kNumber;
+  if (arrow::is_binary_like(id)) return Family::kText;
+  if (arrow::is_date(id) || id == Type::TIMESTAMP) return Family::kInstant;
+  if (arrow::is_time(id)) return Family::kTime;
+  return id == Type::DURATION ? Family::kDuration : Family::kOther;
+}
+
+int Scale(const DataType& type) {
+  return arrow::is_decimal(type.id()) ? static_cast<const arrow::DecimalType&>(type).scale() : 0;
+}
+
+/// The digits that an integer or a decimal may have before the point.
+int WholeDigits(const DataType& type) {
+  if (arrow::is_decimal(type.id())) {
+    return static_cast<const arrow::DecimalType&>(type).precision() - Scale(type);
+  }
+  return type.id() == Type::UINT64 ? 20 : type.bit_width() == 64 ? 19 : 10;
+}
+
+bool IsFloat(const DataType& type) { return arrow::is_floating(type.id()); }
+bool IsText(const DataType& type) { return FamilyOf(type) == Family::kText; }
+
+bool IsWhole(const DataType& type) {
+  return FamilyOf(type) == Family::kNumber && !IsFloat(type) && Scale(type) == 0;
+}
+
+/// Whether an int64 holds every unscaled value.
+bool FitsWord(const DataType& type) {
+  if (type.id() == Type::DECIMAL128) return WholeDigits(type) + Scale(type) <= 18;
+  return arrow::is_integer(type.id()) && type.id() != Type::UINT64;
+}
+
+/// The nanoseconds in one step of a date, time, timestamp or duration.
+int64_t Tick(const DataType& type) {
+  constexpr std::array<int64_t, 4> kByUnit = {1'000'000'000, 1'000'000, 1'000, 1};
+  switch (type.id()) {
+    case Type::DATE32:
+      return 86'400 * kByUnit[arrow::TimeUnit::SECOND];
+    case Type::DATE64:
+      return kByUnit[arrow::TimeUnit::MILLI];
+    case Type::TIMESTAMP:
+      return kByUnit[static_cast<const arrow::TimestampType&>(type).unit()];
+    case Type::DURATION:
+      return kByUnit[static_cast<const arrow::DurationType&>(type).unit()];
+    default:
+      return kByUnit[static_cast<const arrow::TimeType&>(type).unit()];
+  }
+}
+
+/// One side's column at one position of the key.
+struct Member {
+  const KeySide* side;
+  const arrow::Field* field;
+
+  const DataType& type() const { return *field->type(); }
+
+  std::string Describe() const {
+    return side->label + " key " + Quote(field->name()) + " is " + TypeName(type());
+  }
+};
+
+Status CheckPair(const Member& a, const Member& b, std::vector<std::string>& warnings) {
+  const Family family = FamilyOf(a.type());
+  const std::string pair = a.Describe() + " and " + b.Describe();
+  auto either = [&](auto one, auto other) {
+    return (one(a.type()) && other(b.type())) || (one(b.type()) && other(a.type()));
+  };
+  if (either(IsWhole, IsText)) {
+    warnings.push_back(pair + ", so they compare as text and 7 does not match '007'; cast one " +
+                       "to choose otherwise");
+    return Status::OK();
+  }
+  if (either(IsFloat, [](const DataType& type) { return Scale(type) > 0; })) {
+    warnings.push_back(pair + "; they compare by exact value, and a double cannot hold a " +
+                       "fraction such as 0.1 exactly; cast the double to the decimal type");
+  }
+  if (family == FamilyOf(b.type()) && (family != Family::kOther || a.type().Equals(b.type()))) {
+    return Status::OK();
+  }
+  const bool cast_first = IsText(a.type());
+  return Status::Invalid(pair, ", which cannot be compared; cast one in a compute step, such as ",
+                         "cast(", (cast_first ? a : b).field->name(), " as ",
+                         TypeName((cast_first ? b : a).type()), ")");
+}
+
+/// `members` have values, and can be compared.
+KeyForm ChooseForm(const std::vector<Member>& members) {
+  if (members.empty()) return KeyForm::kInteger;
+  const DataType& first = members.front().type();
+  auto all = [&](auto test) {
+    return std::ranges::all_of(members, [&](const Member& m) { return test(m.type()); });
+  };
+  if (!all([](const DataType& type) { return !IsText(type); })) return KeyForm::kBytes;
+  if (FamilyOf(first) == Family::kOther) {
+    return first.id() == Type::BOOL ? KeyForm::kInteger : KeyForm::kBytes;
+  }
+  if (FamilyOf(first) != Family::kNumber) {
+    const bool one_unit = all([&](const DataType& type) { return Tick(type) == Tick(first); });
+    return one_unit ? KeyForm::kInteger : KeyForm::kInstant;
+  }
+  if (all(IsFloat)) return KeyForm::kDouble;
+  if (all([&](const DataType& type) { return FitsWord(type) && Scale(type) == Scale(first); }) ||
+      all([](const DataType& type) { return arrow::is_unsigned_integer(type.id()); })) {
+    return KeyForm::kInteger;
+  }
+  return KeyForm::kNumber;
+}
+
+}  // namespace
+
+Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal) {
+  const size_t width = sides.front().columns.size();
+  for (const KeySide& side : sides) {
+    if (side.columns.size() == width) continue;
+    return Status::Invalid("the ", sides.front().label, " key has ", width, " columns but the ",
+                           side.label, " key has ", side.columns.size(),
+                           "; list as many on each side");
+  }
+  BoundKeys bound{std::vector<KeySpec>(sides.size()), {}};
+  for (size_t position = 0; position < width; ++position) {
+    std::vector<Member> members;
+    for (const KeySide& side : sides) {
+      const Member member{&side, side.schema->field(side.columns[position]).get()};
+      if (FamilyOf(member.type()) == Family::kNone) continue;
+      for (const Member& earlier : members) {
+        ARROW_RETURN_NOT_OK(CheckPair(earlier, member, bound.warnings));
+      }
+      members.push_back(member);
+    }
+    const KeyForm form = ChooseForm(members);
+    for (size_t i = 0; i < sides.size(); ++i) {
+      bound.sides[i].push_back({sides[i].columns[position], form, 1, nulls_equal});
+    }
+    if (form != KeyForm::kInstant) continue;
+    int64_t finest = INT64_MAX;
+    for (const Member& member : members) finest = std::min(finest, Tick(member.type()));
+    for (const Member& member : members) {
+      bound.sides[member.side - sides.data()].back().scale = Tick(member.type()) / finest;
+    }
+  }
+  return bound;
+}
+
+TypePtr CommonKeyType(const TypePtr& a, const TypePtr& b) {
+  if (a->Equals(*b) || b->id() == Type::NA) return a;
+  if (a->id() == Type::NA) return b;
+  if (a->id() == Type::BINARY || b->id() == Type::BINARY) return arrow::binary();
+  if (IsText(*a) || IsText(*b)) return arrow::utf8();
+  if (FamilyOf(*a) == Family::kNumber) {
+    if (IsFloat(*a) || IsFloat(*b)) return arrow::float64();
+    const int whole = std::max(WholeDigits(*a), WholeDigits(*b));
+    if (arrow::is_integer(a->id()) && arrow::is_integer(b->id()) && whole < 20) {
+      return arrow::int64();
+    }
+    const int scale = std::max(Scale(*a), Scale(*b));
+    return arrow::decimal128(std::min(whole + scale, 38), scale);
+  }
+  if (a->id() != Type::TIMESTAMP || b->id() != Type::TIMESTAMP) {
+    if (b->id() == Type::TIMESTAMP) return b;
+    return a->id() == Type::TIMESTAMP || Tick(*a) <= Tick(*b) ? a : b;
+  }
+  const auto& x = static_cast<const arrow::TimestampType&>(*a);
+  const auto& y = static_cast<const arrow::TimestampType&>(*b);
+  const bool zoned = !x.timezone().empty() || !y.timezone().empty();
+  return arrow::timestamp(std::max(x.unit(), y.unit()), zoned ? "UTC" : "");
+}
+
+void MarkKeys(const KeySpec& spec, ColumnSet& columns) {
+  for (const KeyColumn& key : spec) columns[key.column] = true;
+}
+
+std::string DescribeKey(const KeySpec& spec, const arrow::Schema& schema, const Batch& batch,
+                        int64_t row) {
+  std::string text;
+  for (const KeyColumn& key : spec) {
+    if (!text.empty()) text += ", ";
+    text += schema.field(key.column)->name() + " = ";
+    text += DescribeValue(*batch.columns[key.column], row);
+  }
+  return text;
+}
+
+}  // namespace tenon

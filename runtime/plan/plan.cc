@@ -1,0 +1,208 @@
+#include "runtime/plan/plan.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "runtime/base/names.h"
+#include "runtime/plan/catalogue.h"
+#include "runtime/plan/union.h"
+#include "tenon/v1/tasks.pb.h"
+
+namespace tenon {
+namespace {
+
+constexpr std::string_view kRejectedSuffix = ".rejected";
+
+/// Binding recurses along the chain of inputs, so its length must suit a thread's stack.
+constexpr size_t kMaxChain = 500;
+
+const SchemaPtr& SchemaOf(const Node& node, int port) {
+  return port == kMainPort ? node.op->traits().output : node.op->traits().rejected;
+}
+
+/// Whether the order of a port's rows decides more than the order of the node's own.
+bool OrderShows(const Node& node, size_t port) {
+  const Traits& traits = node.op->traits();
+  const bool passes_through = port == 0 && traits.keeps_order && traits.ports.size() > 1;
+  return traits.uses_order && !passes_through;
+}
+
+/// Binds each transform when another first names it, so that every node follows its inputs.
+class Binder {
+ public:
+  explicit Binder(const v1::JobPlan& job) : job_(job) {
+    for (const v1::Transform& spec : job.pipeline().transforms()) specs_[spec.name()] = &spec;
+  }
+
+  Result<Plan> BindAll() && {
+    for (const v1::Transform& spec : job_.pipeline().transforms()) {
+      ARROW_RETURN_NOT_OK(BindNode(spec));
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  class NodeBinding final : public Binding {
+   public:
+    NodeBinding(Binder& binder, Node& node) : binder_(binder), node_(node) {}
+
+    const std::string& name() const override { return node_.name; }
+
+    const v1::Discovery& discovery() const override {
+      const auto& discoveries = binder_.job_.discoveries();
+      const auto own = discoveries.find(node_.name);
+      return own == discoveries.end() ? v1::Discovery::default_instance() : own->second;
+    }
+
+    void Warn(std::string warning) override {
+      binder_.plan_.warnings.push_back(node_.label + ": " + warning);
+    }
+
+   private:
+    Result<Input> AddPort(const std::string& option, std::vector<std::string> names) override {
+      ARROW_ASSIGN_OR_RAISE(Node::Port port, binder_.BindPort(option, names));
+      const Node::Port& added = node_.inputs.emplace_back(std::move(port));
+      return Input{added.schema, added.ordered};
+    }
+
+    Binder& binder_;
+    Node& node_;
+  };
+
+  Result<int> BindNode(const v1::Transform& spec) {
+    if (const auto bound = numbers_.find(spec.name()); bound != numbers_.end()) {
+      return bound->second;
+    }
+    Node node{.name = spec.name(), .type = TypeName(spec), .label = Label(job_.pipeline(), spec)};
+    NodeBinding binding(*this, node);
+    path_.push_back(spec.name());
+    Result<OperatorPtr> op = Bind(spec, binding);
+    path_.pop_back();
+    if (!op.ok()) {
+      // An input's error passes up through its consumers, and is not theirs.
+      if (failure_.ok()) failure_ = Prefix(node.label, op.status());
+      return failure_;
+    }
+    node.op = std::move(*op);
+    NoteOrder(node, binding);
+    plan_.nodes.push_back(std::move(node));
+    return numbers_[spec.name()] = static_cast<int>(plan_.nodes.size()) - 1;
+  }
+
+  void NoteOrder(Node& node, Binding& binding) const {
+    const Traits& traits = node.op->traits();
+    if (traits.shape == Shape::kSource || traits.shape == Shape::kByRange) return;
+    node.ordered = traits.keeps_order && node.inputs.front().ordered;
+    for (size_t port = 0; traits.output && port < node.inputs.size(); ++port) {
+      if (!OrderShows(node, port)) continue;
+      for (const Outlet& source : node.inputs[port].sources) {
+        if (plan_.nodes[source.node].ordered) continue;
+        binding.Warn("its result can depend on the order of the rows of " +
+                     Quote(plan_.nodes[source.node].name) +
+                     ", which promises none; sort them first");
+      }
+    }
+  }
+
+  Result<Node::Port> BindPort(const std::string& option, const std::vector<std::string>& names) {
+    if (names.empty()) {
+      return Status::Invalid("'", option, "' is missing; name the transform that gives the rows");
+    }
+    Node::Port port;
+    std::vector<SchemaPtr> schemas;
+    for (const std::string& name : names) {
+      ARROW_ASSIGN_OR_RAISE(Outlet outlet, BindOutlet(option, name));
+      port.sources.push_back(outlet);
+      port.ordered &= plan_.nodes[outlet.node].ordered;
+      schemas.push_back(SchemaOf(plan_.nodes[outlet.node], outlet.port));
+    }
+    ARROW_ASSIGN_OR_RAISE(Union lined_up, LineUp(names, schemas));
+    port.schema = std::move(lined_up.schema);
+    port.layouts = std::move(lined_up.layouts);
+    return port;
+  }
+
+  Result<Outlet> BindOutlet(const std::string& option, std::string name) {
+    const int port = name.ends_with(kRejectedSuffix) ? kRejectedPort : kMainPort;
+    if (port == kRejectedPort) name.resize(name.size() - kRejectedSuffix.size());
+    const auto spec = specs_.find(name);
+    if (spec == specs_.end()) {
+      std::vector<std::string> known;
+      for (const auto& [other, unused] : specs_) {
+        if (other != path_.back()) known.push_back(other);
+      }
+      return Status::Invalid("'", option, "' names ", Quote(name), ", which is no transform; ",
+                             Suggest(name, known));
+    }
+    if (auto step = std::ranges::find(path_, name); step != path_.end()) {
+      std::string cycle;
+      for (; step != path_.end(); ++step) cycle += Quote(*step) + " reads ";
+      return Status::Invalid("the transforms form a cycle: ", cycle, Quote(name),
+                             "; remove one of these inputs");
+    }
+    if (path_.size() >= kMaxChain) {
+      return Status::Invalid("over ", kMaxChain, " transforms form one chain; split the pipeline");
+    }
+    ARROW_ASSIGN_OR_RAISE(int node, BindNode(*spec->second));
+    if (SchemaOf(plan_.nodes[node], port)) return Outlet{node, port};
+    return Status::Invalid("'", option, "' names ", Quote(name), ", but a ", plan_.nodes[node].type,
+                           port == kMainPort
+                               ? " gives no rows; name its input instead"
+                               : " has no rejected output; filter, deduplicate, the lookups and "
+                                 "read_file have one");
+  }
+
+  const v1::JobPlan& job_;
+  std::map<std::string, const v1::Transform*> specs_;
+  std::map<std::string, int> numbers_;
+  std::vector<std::string> path_;
+  Status failure_;
+  Plan plan_;
+};
+
+/// Passes what a port needs back to the outputs that feed it.
+void Want(const Node::Port& port, bool in_order, std::vector<Node>& nodes) {
+  for (size_t i = 0; i < port.sources.size(); ++i) {
+    Node& source = nodes[port.sources[i].node];
+    const bool rejected = port.sources[i].port == kRejectedPort;
+    source.demand.rejected_used |= rejected;
+    source.order_wanted |= in_order;
+    ColumnSet& wanted = rejected ? source.demand.rejected_columns : source.demand.columns;
+    for (size_t column = 0; column < port.needed.size(); ++column) {
+      if (!port.needed[column]) continue;
+      wanted[port.layouts[i].empty() ? column : port.layouts[i][column]] = true;
+    }
+  }
+}
+
+void Prune(std::vector<Node>& nodes) {
+  auto none_of = [](const SchemaPtr& schema) {
+    return ColumnSet(schema ? schema->num_fields() : 0);
+  };
+  for (Node& node : nodes) {
+    node.demand.columns = none_of(SchemaOf(node, kMainPort));
+    node.demand.rejected_columns = none_of(SchemaOf(node, kRejectedPort));
+  }
+  for (Node& node : nodes | std::views::reverse) {
+    std::vector<ColumnSet> needed = node.op->Prune(node.demand);
+    for (size_t port = 0; port < node.inputs.size(); ++port) {
+      node.inputs[port].needed = std::move(needed[port]);
+      const bool passed_on = port == 0 && node.op->traits().keeps_order && node.order_wanted;
+      Want(node.inputs[port], passed_on || OrderShows(node, port), nodes);
+    }
+  }
+}
+
+}  // namespace
+
+Result<std::shared_ptr<const Plan>> Plan::Bind(const v1::JobPlan& job) {
+  ARROW_RETURN_NOT_OK(CheckPipeline(job.pipeline()));
+  ARROW_ASSIGN_OR_RAISE(Plan plan, Binder(job).BindAll());
+  Prune(plan.nodes);
+  return std::make_shared<const Plan>(std::move(plan));
+}
+
+}  // namespace tenon

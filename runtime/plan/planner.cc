@@ -1,0 +1,433 @@
+#include "runtime/plan/planner.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "runtime/plan/flow.h"
+#include "runtime/plan/script.h"
+
+namespace tenon {
+namespace {
+
+/// A lone task's output is stored as this many consecutive pieces, for many tasks to read.
+constexpr uint32_t kPiecesOfOneTask = 1024;
+
+/// A longer chain is cut, since each step calls the next on the stack.
+constexpr int kMaxFusedSteps = 64;
+
+v1::Step StepOf(int node, v1::Step::Phase phase) {
+  v1::Step step;
+  step.set_node(node);
+  step.set_phase(phase);
+  return step;
+}
+
+v1::Store StoreOf(int node, v1::Store::By by, uint32_t buckets = 1) {
+  v1::Store store;
+  store.set_node(node);
+  store.set_by(by);
+  store.set_buckets(buckets);
+  return store;
+}
+
+void KeepOnly(const ColumnSet& kept, v1::Store& store) {
+  for (size_t i = 0; i < kept.size(); ++i) {
+    if (!kept[i]) store.add_dropped_columns(i);
+  }
+}
+
+std::string Describe(const v1::Store& store) {
+  const std::string buckets = std::to_string(store.buckets());
+  switch (store.by()) {
+    case v1::Store::BY_KEY:
+      return "exchange in " + buckets + " buckets by key";
+    case v1::Store::BY_ROUTE:
+      return "exchange in " + buckets + " ranges";
+    case v1::Store::BY_ORDINAL:
+      return "exchange by row number";
+    default:
+      return "store";
+  }
+}
+
+Size SumExcept(std::span<const Size> sizes, int skipped) {
+  Size sum;
+  for (int i = 0; i < std::ssize(sizes); ++i) {
+    if (i != skipped) sum += sizes[i];
+  }
+  return sum;
+}
+
+}  // namespace
+
+class Planner::Impl {
+ public:
+  Impl(std::shared_ptr<const Plan> plan, const v1::JobPlan& job)
+      : plan_(std::move(plan)), tuning_(job.tuning()), nodes_(plan_->nodes.size()) {
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      const Node& node = plan_->nodes[i];
+      if (const auto own = job.discoveries().find(node.name); own != job.discoveries().end()) {
+        nodes_[i].scan = Flow::Scan(static_cast<int>(i), node, own->second);
+      }
+      for (const Node::Port& port : node.inputs) {
+        for (const Outlet& source : port.sources) ++OutputOf(source).readers;
+      }
+    }
+  }
+
+  std::vector<Stage> Advance(const ClusterShape& cluster) {
+    cluster_ = cluster;
+    for (int node = 0; node < std::ssize(nodes_); ++node) {
+      NodeState& state = nodes_[node];
+      if (state.planned) continue;
+      if (!state.script && InputsReady(node)) state.script.emplace(Begin(node));
+      if (!state.script || !state.script->Advance()) continue;
+      state.script.reset();
+      state.planned = true;
+      ++planned_;
+    }
+    return std::exchange(fresh_, {});
+  }
+
+  void Measure(uint32_t stage, const std::vector<v1::StoredSize>& sizes) {
+    for (const StoredPtr& stored : OutputsOf(stage)) {
+      stored->sizes.assign(stored->store.buckets(), {});
+      for (const v1::StoredSize& size : sizes) {
+        if (size.port() != stored->store.port()) continue;
+        for (int i = 0; i < std::min<int>(size.rows_size(), stored->store.buckets()); ++i) {
+          stored->sizes[i] +=
+              {static_cast<int64_t>(size.rows(i)), static_cast<int64_t>(size.bytes(i))};
+        }
+      }
+    }
+  }
+
+  void Assume(uint32_t stage) {
+    for (const StoredPtr& stored : OutputsOf(stage)) {
+      const int64_t buckets = stored->store.buckets();
+      const Size& all = stored->estimate;
+      stored->sizes.assign(buckets, {all.rows / buckets, all.bytes / buckets});
+    }
+  }
+
+  std::vector<StoredPtr> OutputsOf(uint32_t stage) const {
+    std::vector<StoredPtr> outputs;
+    for (auto [output, end] = outputs_.equal_range(stage); output != end; ++output) {
+      if (StoredPtr stored = output->second.lock()) outputs.push_back(std::move(stored));
+    }
+    return outputs;
+  }
+
+  double planned_share() const {
+    return static_cast<double>(planned_) / static_cast<double>(nodes_.size());
+  }
+  bool complete() const { return planned_ == nodes_.size(); }
+  const std::string& strategy(int node) const { return nodes_[node].strategy; }
+
+ private:
+  /// A node's output: a flow that its one reader goes on with, or else stored rows.
+  struct NodeOutput {
+    int readers = 0;
+    Flow flow;
+    StoredPtr stored;
+  };
+
+  struct NodeState {
+    Flow scan;
+    std::optional<Script> script;
+    bool planned = false;
+    std::string strategy;
+    std::array<NodeOutput, 2> outputs;
+  };
+
+  const Node& NodeAt(int node) const { return plan_->nodes[node]; }
+  const Traits& TraitsOf(int node) const { return NodeAt(node).op->traits(); }
+  std::string Title(int node) const { return NodeAt(node).type + " " + NodeAt(node).name; }
+  NodeOutput& OutputOf(Outlet outlet) { return nodes_[outlet.node].outputs[outlet.port]; }
+  Sizing sizing() const { return {cluster_, tuning_}; }
+
+  bool InputsReady(int node) {
+    for (const Node::Port& port : NodeAt(node).inputs) {
+      for (const Outlet& source : port.sources) {
+        const StoredPtr& stored = OutputOf(source).stored;
+        if (!nodes_[source.node].planned || (stored && !stored->measured())) return false;
+      }
+    }
+    return true;
+  }
+
+  Flow TakeOutput(Outlet outlet) {
+    NodeOutput& output = OutputOf(outlet);
+    if (!output.stored) return std::exchange(output.flow, {});
+    Flow flow = Flow::Read(output.stored, sizing());
+    if (output.stored->store.by() == v1::Store::BY_ORDINAL) {
+      v1::Step restore = StepOf(outlet.node, v1::Step::PHASE_RESTORE);
+      restore.set_streamed_port(outlet.port);
+      flow.Then(restore, "restore order");
+    }
+    if (--output.readers == 0) output.stored = nullptr;
+    return flow;
+  }
+
+  Flow TakeInput(int node, size_t port) {
+    const Node::Port& input = NodeAt(node).inputs[port];
+    Flow all;
+    for (size_t i = 0; i < input.sources.size(); ++i) {
+      Flow flow = TakeOutput(input.sources[i]);
+      if (!input.layouts[i].empty()) {
+        v1::Step align = StepOf(node, v1::Step::PHASE_ALIGN);
+        align.set_streamed_port(port);
+        align.set_source(i);
+        flow.Then(align, "line up");
+      }
+      all.Add(std::move(flow));
+    }
+    if (TraitsOf(node).has_partial) {
+      all.Then(StepOf(node, v1::Step::PHASE_PARTIAL), "start " + Title(node));
+    }
+    return all;
+  }
+
+  /// Makes a stage of a flow, and gives what it will store.
+  std::vector<StoredPtr> End(Flow flow, const std::vector<v1::Store>& stores) {
+    Stage& stage = fresh_.emplace_back(Stage{.id = stages_++,
+                                             .tasks = std::move(flow.tasks),
+                                             .caches = std::move(flow.caches),
+                                             .cache_bytes = flow.cache_bytes,
+                                             .repeatable = flow.repeatable,
+                                             .pinned = flow.pinned,
+                                             .description = std::move(flow.description)});
+    std::set<uint32_t> reads;
+    for (const StoredPtr& read : flow.reads) reads.insert(read->stage);
+    stage.reads.assign(reads.begin(), reads.end());
+    if (!stores.empty()) stage.description += " -> " + Describe(stores.front());
+    std::vector<StoredPtr> outputs;
+    for (const v1::Store& store : stores) {
+      for (v1::Chain& chain : stage.tasks) *chain.add_stores() = store;
+      outputs.push_back(std::make_shared<Stored>(
+          Stored{stage.id, static_cast<uint32_t>(stage.tasks.size()), store, flow.estimate}));
+      outputs_.emplace(stage.id, outputs.back());
+    }
+    return outputs;
+  }
+
+  /// Stores the rows of a node's input port: as they come, or in buckets by its key.
+  StoredPtr StoreInput(Flow flow, int node, size_t port, int key_buckets = 0) {
+    if (flow.untouched && key_buckets == 0) return flow.untouched;
+    v1::Store store = key_buckets == 0 ? StoreOf(node, v1::Store::BY_NOTHING)
+                                       : StoreOf(node, v1::Store::BY_KEY, key_buckets);
+    store.set_node_port(port);
+    if (port < NodeAt(node).inputs.size() && !TraitsOf(node).has_partial) {
+      KeepOnly(NodeAt(node).inputs[port].needed, store);
+    }
+    return End(std::move(flow), {store}).front();
+  }
+
+  /// Hands a node's rows to its readers. If `ordinal_tasks` stamped them, they need sorting back.
+  void Publish(int node, Flow flow, uint32_t ordinal_tasks = 0) {
+    std::array<NodeOutput, 2>& outputs = nodes_[node].outputs;
+    const bool runs_once = !flow.repeatable || flow.pinned;
+    const bool is_long = std::ranges::any_of(
+        flow.tasks, [](const v1::Chain& chain) { return chain.steps_size() >= kMaxFusedSteps; });
+    if (outputs[kMainPort].readers == 1 && outputs[kRejectedPort].readers == 0 && !runs_once &&
+        !is_long && ordinal_tasks == 0) {
+      outputs[kMainPort].flow = std::move(flow);
+      return;
+    }
+    std::vector<v1::Store> stores;
+    for (int port : {kMainPort, kRejectedPort}) {
+      if (outputs[port].readers == 0) continue;
+      const bool in_pieces = runs_once && flow.tasks.size() == 1;
+      v1::Store& store = stores.emplace_back(
+          ordinal_tasks > 0
+              ? StoreOf(node, v1::Store::BY_ORDINAL,
+                        std::min<uint32_t>(ordinal_tasks, sizing().MostBuckets()))
+              : StoreOf(node, v1::Store::BY_NOTHING, in_pieces ? kPiecesOfOneTask : 1));
+      store.set_port(port);
+      store.set_ordinal_tasks(ordinal_tasks);
+      const Demand& demand = NodeAt(node).demand;
+      KeepOnly(port == kMainPort ? demand.columns : demand.rejected_columns, store);
+    }
+    for (StoredPtr& stored : End(std::move(flow), stores)) {
+      outputs[stored->store.port()].stored = stored;
+    }
+  }
+
+  Script Begin(int node) {
+    switch (TraitsOf(node).shape) {
+      case Shape::kByKey:
+        return PlanByKey(node);
+      case Shape::kByRange:
+        return PlanByRange(node);
+      default:
+        return PlanInLine(node);
+    }
+  }
+
+  Script PlanInLine(int node) {
+    const Traits& traits = TraitsOf(node);
+    if (traits.shape == Shape::kSource) {
+      Publish(node, std::move(nodes_[node].scan));
+      co_return;
+    }
+    Flow flow = TakeInput(node, 0);
+    if (traits.pinned || (traits.shape == Shape::kOneTask && flow.tasks.size() > 1)) {
+      const std::vector<StoredPtr> stored(1, StoreInput(std::move(flow), node, 0));
+      co_yield stored;
+      flow = Flow::ReadInOneTask(stored.front());
+    }
+    flow.pinned = traits.pinned;
+    flow.Then(StepOf(node, v1::Step::PHASE_WHOLE), Title(node));
+    Publish(node, std::move(flow));
+  }
+
+  Script PlanByRange(int node) {
+    Flow flow = TakeInput(node, 0);
+    if (flow.tasks.size() > 1) {
+      flow.Then(StepOf(node, v1::Step::PHASE_SAMPLE), "sample");
+      std::vector<v1::Store> stores(2, StoreOf(node, v1::Store::BY_NOTHING));
+      stores.back().set_port(1);
+      std::vector<StoredPtr> stored = End(std::move(flow), stores);
+      co_yield stored;
+      const Size size = stored.front()->Total();
+      if (size.held() <= sizing().TaskBytes(size.held())) {
+        flow = Flow::ReadInOneTask(stored.front());
+      } else {
+        v1::Step route = StepOf(node, v1::Step::PHASE_ROUTE);
+        route.set_buckets(sizing().Buckets(size));
+        flow = Flow::Read(stored.front(), sizing());
+        flow.Ship(stored.back(), 0, route);
+        flow.Then(route, "find ranges");
+        stores.assign(1, StoreOf(node, v1::Store::BY_ROUTE, route.buckets()));
+        stored = End(std::move(flow), stores);
+        co_yield stored;
+        flow = Flow::Read(stored.front(), sizing());
+      }
+    }
+    flow.Then(StepOf(node, v1::Step::PHASE_WHOLE), Title(node));
+    Publish(node, std::move(flow));
+  }
+
+  /// Runs the held sides first, then ships them or partitions every side, by their measured size.
+  Script PlanByKey(int node) {
+    const Traits& traits = TraitsOf(node);
+    const int ports = static_cast<int>(traits.ports.size());
+    std::vector<Flow> flows;
+    std::vector<Size> sizes;
+    std::vector<bool> can_stream;
+    std::vector<bool> can_spread;
+    for (int port = 0; port < ports; ++port) {
+      const bool named = port < std::ssize(NodeAt(node).inputs);
+      flows.push_back(named ? TakeInput(node, port) : std::move(nodes_[node].scan));
+      sizes.push_back(flows.back().estimate);
+      can_stream.push_back(traits.ports[port].can_stream);
+      can_spread.push_back(ports > 1 && can_stream.back() && traits.ports[port].can_spread);
+    }
+    auto count_buckets = [&] {
+      const int streamed = traits.grows ? -1 : Sizing::StreamedPort(sizes, can_stream);
+      return sizing().Buckets(SumExcept(sizes, streamed));
+    };
+
+    std::vector<StoredPtr> stored(ports);
+    int buckets = 0;
+    if (const int streamed = Sizing::StreamedPort(sizes, can_spread); streamed >= 0) {
+      auto should_ship = [&] {
+        return sizing().ShouldShip(SumExcept(sizes, streamed), sizes[streamed],
+                                   flows[streamed].cache_bytes);
+      };
+      if (!should_ship()) buckets = count_buckets();
+      std::vector<StoredPtr> held;
+      for (int port = 0; port < ports; ++port) {
+        if (port == streamed) continue;
+        stored[port] = held.emplace_back(StoreInput(std::move(flows[port]), node, port, buckets));
+      }
+      co_yield held;
+      for (int port = 0; port < ports; ++port) {
+        if (stored[port]) sizes[port] = stored[port]->Total();
+      }
+      if (should_ship()) {
+        Broadcast(node, std::move(flows[streamed]), streamed, stored);
+        co_return;
+      }
+    }
+
+    const bool already_by_key = buckets > 0;
+    if (!already_by_key) buckets = count_buckets();
+    const bool stamps = traits.keeps_order && NodeAt(node).ordered && NodeAt(node).order_wanted;
+    if (stamps) flows[0].Then(StepOf(node, v1::Step::PHASE_STAMP), "number rows");
+    for (int port = 0; port < ports; ++port) {
+      if (stored[port] && already_by_key) continue;
+      Flow flow = stored[port] ? Flow::Read(stored[port], sizing()) : std::move(flows[port]);
+      stored[port] = StoreInput(std::move(flow), node, port, buckets);
+    }
+    if (ports > 1) nodes_[node].strategy = "partitioned";
+    co_yield stored;
+    v1::Step step = StepOf(node, v1::Step::PHASE_PARTITION);
+    step.set_carries_ordinal(stamps);
+    Flow flow = MeetByKey(stored, traits, step, sizing());
+    flow.description += " -> " + Title(node) + " (partitioned)";
+    Publish(node, std::move(flow), stamps ? stored[0]->tasks : 0);
+  }
+
+  void Broadcast(int node, Flow flow, int streamed, const std::vector<StoredPtr>& stored) {
+    v1::Step step = StepOf(node, v1::Step::PHASE_WHOLE);
+    step.set_streamed_port(streamed);
+    step.set_spread(true);
+    std::string stages;
+    for (int port = 0; port < std::ssize(stored); ++port) {
+      if (port == streamed) continue;
+      flow.Ship(stored[port], port, step);
+      const Size held = stored[port]->Total();
+      flow.estimate.bytes += flow.estimate.rows * (held.bytes / std::max<int64_t>(held.rows, 1));
+      stages += (stages.empty() ? "" : " and ") + std::to_string(stored[port]->stage);
+    }
+    flow.Then(step, Title(node) + " (broadcast of stage " + stages + ")");
+    nodes_[node].strategy = "broadcast";
+    Publish(node, std::move(flow));
+  }
+
+  const std::shared_ptr<const Plan> plan_;
+  const v1::Tuning tuning_;
+  ClusterShape cluster_;
+  std::vector<NodeState> nodes_;
+  size_t planned_ = 0;
+  uint32_t stages_ = 0;
+  std::vector<Stage> fresh_;
+  std::multimap<uint32_t, std::weak_ptr<Stored>> outputs_;
+};
+
+Planner::Planner(std::shared_ptr<const Plan> plan, const v1::JobPlan& job)
+    : impl_(std::make_unique<Impl>(std::move(plan), job)) {}
+
+Planner::~Planner() = default;
+
+std::vector<Stage> Planner::Advance(const ClusterShape& cluster) { return impl_->Advance(cluster); }
+
+void Planner::Measure(uint32_t stage, std::vector<v1::StoredSize> sizes) {
+  const std::vector<v1::StoredSize> taken = std::move(sizes);
+  impl_->Measure(stage, taken);
+}
+
+bool Planner::complete() const { return impl_->complete(); }
+
+bool Planner::WillRead(uint32_t stage) const { return !impl_->OutputsOf(stage).empty(); }
+
+const std::string& Planner::strategy(int node) const { return impl_->strategy(node); }
+
+double Planner::planned_share() const { return impl_->planned_share(); }
+
+std::vector<Stage> Planner::Forecast(const ClusterShape& cluster) {
+  std::vector<Stage> stages;
+  while (!complete()) {
+    for (Stage& stage : Advance(cluster)) {
+      impl_->Assume(stage.id);
+      stages.push_back(std::move(stage));
+    }
+  }
+  return stages;
+}
+
+}  // namespace tenon
