@@ -25,6 +25,7 @@ dependencies:
   - libcurl=8
   - libpq=18
   - libsqlite=3
+  - libutf8proc=2
   - libxml2-devel=2.15
   - mariadb-connector-c=3.4
   - re2=2025.11
@@ -35,6 +36,7 @@ dependencies:
   # Tests, benchmarks and linters
   - python=3.13
   - pytest
+  - pytest-xdist
   - duckdb-cli=1.5
   - buf=1.66
   - clang-format=22.1

@@ -9,6 +9,7 @@ find_package(simdjson CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_package(SQLite3 REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 # CAF 0.17 installs no CMake package.
 find_path(CAF_INCLUDE_DIR caf/actor_system.hpp REQUIRED)

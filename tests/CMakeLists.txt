@@ -10,6 +10,7 @@ function(tenon_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
+tenon_test(values)
 tenon_test(actors tenon_actors)
 tenon_test(worker tenon_worker)
 tenon_test(pipeline tenon_pipeline)

@@ -11,6 +11,7 @@
 #include "runtime/transforms/join/diff.h"
 #include "runtime/transforms/join/multiway_join.h"
 #include "runtime/transforms/sort/sort.h"
+#include "runtime/transforms/steps/steps.h"
 #include "tenon/v1/discovery.pb.h"
 #include "tenon/v1/pipeline.pb.h"
 
@@ -52,6 +53,9 @@ const std::map<Spec::TypeCase, Type>& Types() {
   static const std::map<Spec::TypeCase, Type> types = {
       // {Spec::kWriteFile, Entry(&Spec::write_file, BindWriteFile, nullptr, SettleWriteFile,
       // Commit::kFile)},
+      {Spec::kSelect, Entry(&Spec::select, BindSelect)},
+      {Spec::kCompute, Entry(&Spec::compute, BindCompute)},
+      {Spec::kFilter, Entry(&Spec::filter, BindFilter)},
       {Spec::kSort, Entry(&Spec::sort, BindSort)},
       {Spec::kAggregate, Entry(&Spec::aggregate, BindAggregate)},
       {Spec::kDeduplicate, Entry(&Spec::deduplicate, BindDeduplicate)},

@@ -97,16 +97,6 @@ Result<Column> FromInteger(const Column& column, const TypePtr& to) {
   }
 }
 
-double DecimalToDouble(Int128 value, int scale) {
-  // Both are exact as doubles, so their quotient is rounded once.
-  if (FitsDigits(value, 15) && scale >= 0 && scale <= 18) {
-    return static_cast<double>(static_cast<int64_t>(value)) /
-           static_cast<double>(static_cast<int64_t>(kPowersOfTen[scale]));
-  }
-  char text[kMaxFormatted];
-  return ParseDouble({text, FormatDecimal(value, scale, text)}).value_or(NAN);
-}
-
 Result<Column> FromDecimal(const Column& column, const TypePtr& to) {
   if (column->type_id() == Type::DECIMAL256) {
     const bool rounds = KindOf(*to) == Kind::kInteger;

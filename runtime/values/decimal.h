@@ -42,4 +42,7 @@ constexpr std::optional<Int128> ShiftDecimal(Int128 value, int shift, int digits
   return value;
 }
 
+/// Gives the nearest double.
+double DecimalToDouble(Int128 value, int scale);
+
 }  // namespace tenon

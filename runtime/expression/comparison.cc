@@ -1,0 +1,228 @@
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "runtime/expression/functions.h"
+#include "runtime/expression/typing.h"
+#include "runtime/values/decimal.h"
+
+namespace tenon::expression {
+namespace {
+
+using Text = std::string_view;
+
+/// An operator is the set of outcomes for which it holds.
+enum Outcome : unsigned { kLess = 1, kEqual = 2, kGreater = 4 };
+
+unsigned Mirrored(unsigned outcomes) {
+  return (outcomes & kEqual) | (outcomes & kLess) << 2 | (outcomes & kGreater) >> 2;
+}
+
+/// The orders below give -1, 0 or 1.
+template <class T>
+int Order(T a, T b) {
+  return (a > b) - (a < b);
+}
+
+/// NaN equals itself and is above every other number.
+template <>
+int Order(double a, double b) {
+  return (a > b) - (a < b) + std::isnan(a) - std::isnan(b);
+}
+
+template <>
+int Order(Text a, Text b) {
+  return Order(a.compare(b), 0);
+}
+
+/// Orders a * 10^shift and b.
+int OrderShifted(Int128 a, int shift, Int128 b) {
+  const std::optional<Int128> shifted = ShiftDecimal(a, shift, kMaxDecimalDigits);
+  return shifted ? Order(*shifted, b) : Order<Int128>(a, 0);
+}
+
+template <class A, class B, class Compare>
+TermPtr Holds(unsigned outcomes, Terms operands, Compare order) {
+  return Map<bool, A, B>(arrow::boolean(), std::move(operands), [outcomes, order](A a, B b) {
+    return (outcomes >> (order(a, b) + 1) & 1) != 0;
+  });
+}
+
+template <class T>
+Result<TermPtr> CompareAs(const TypePtr& type, unsigned outcomes, Terms operands) {
+  for (TermPtr& operand : operands) {
+    ARROW_ASSIGN_OR_RAISE(operand, Convert(operand, type));
+  }
+  return Holds<T, T>(outcomes, std::move(operands), [](T a, T b) { return Order(a, b); });
+}
+
+/// A fraction equals the double that is written with its digits. Whole numbers compare exactly,
+/// also where doubles no longer tell them apart.
+Result<TermPtr> CompareWithDouble(unsigned outcomes, const TermPtr& exact, const TermPtr& inexact) {
+  constexpr double kExactBelow = 0x1p53;
+  ARROW_ASSIGN_OR_RAISE(const TermPtr right, Convert(inexact, arrow::float64()));
+  if (exact->constant() != nullptr) {
+    ARROW_ASSIGN_OR_RAISE(const TermPtr left, Convert(exact, arrow::float64()));
+    if (std::abs(Values<double>(*left->constant())[0]) < kExactBelow) {
+      return CompareAs<double>(arrow::float64(), outcomes, {left, right});
+    }
+  }
+  ARROW_ASSIGN_OR_RAISE(const TermPtr left, AsDecimal(exact));
+  return Holds<Int128, double>(outcomes, {left, right},
+                               [scale = DigitsOf(left).scale](Int128 a, double b) {
+                                 const int rough = Order(DecimalToDouble(a, scale), b);
+                                 if (rough != 0 || std::abs(b) < kExactBelow) return rough;
+                                 if (std::abs(b) >= 0x1p127) return b > 0 ? -1 : 1;
+                                 return -OrderShifted(static_cast<Int128>(b), scale, a);
+                               });
+}
+
+Result<TermPtr> CompareNumbers(unsigned outcomes, Terms operands) {
+  const bool left_float = KindOf(operands[0]) == Kind::kFloat;
+  const bool right_float = KindOf(operands[1]) == Kind::kFloat;
+  if (left_float && right_float) return CompareAs<double>(arrow::float64(), outcomes, operands);
+  if (right_float) return CompareWithDouble(outcomes, operands[0], operands[1]);
+  if (left_float) return CompareWithDouble(Mirrored(outcomes), operands[1], operands[0]);
+  const TypePtr common = CommonNumberType(operands);
+  if (common->id() == arrow::Type::INT32) return CompareAs<int32_t>(common, outcomes, operands);
+  if (common->id() == arrow::Type::INT64) return CompareAs<int64_t>(common, outcomes, operands);
+  for (TermPtr& operand : operands) {
+    ARROW_ASSIGN_OR_RAISE(operand, AsDecimal(operand));
+  }
+  const int shift = DigitsOf(operands[1]).scale - DigitsOf(operands[0]).scale;
+  return Holds<Int128, Int128>(outcomes, operands, [shift](Int128 a, Int128 b) {
+    return shift >= 0 ? OrderShifted(a, shift, b) : -OrderShifted(b, -shift, a);
+  });
+}
+
+Result<TermPtr> CompareTimes(unsigned outcomes, Terms operands) {
+  if (KindOf(operands[0]) == Kind::kDate && KindOf(operands[1]) == Kind::kDate) {
+    return CompareAs<int32_t>(arrow::date32(), outcomes, operands);
+  }
+  for (TermPtr& operand : operands) {
+    if (KindOf(operand) != Kind::kDate) continue;
+    ARROW_ASSIGN_OR_RAISE(operand, Convert(operand, arrow::timestamp(arrow::TimeUnit::SECOND)));
+  }
+  return Holds<int64_t, int64_t>(
+      outcomes, operands,
+      [left = TicksPerDay(*operands[0]->type()), right = TicksPerDay(*operands[1]->type())](
+          int64_t a, int64_t b) { return Order(Int128{a} * right, Int128{b} * left); });
+}
+
+Result<TermPtr> Compare(unsigned outcomes, Terms operands) {
+  if (KindOf(operands[0]) == Kind::kNull || KindOf(operands[1]) == Kind::kNull) {
+    return NullOf(arrow::boolean());
+  }
+  const bool other = KindOf(operands[0]) == Kind::kOther || KindOf(operands[1]) == Kind::kOther;
+  if (!other) ARROW_RETURN_NOT_OK(Adopt(operands, arrow::utf8()));
+  const Kind left = KindOf(operands[0]);
+  const Kind right = KindOf(operands[1]);
+  if (IsNumber(left) && IsNumber(right)) return CompareNumbers(outcomes, operands);
+  if (IsTime(left) && IsTime(right)) return CompareTimes(outcomes, operands);
+  if (other || left != right) return Mismatch("compare", operands[0], operands[1]);
+  if (left == Kind::kBoolean) return CompareAs<bool>(arrow::boolean(), outcomes, operands);
+  return CompareAs<Text>(left == Kind::kText ? arrow::utf8() : arrow::binary(), outcomes, operands);
+}
+
+template <unsigned kOutcomes>
+Result<TermPtr> BindComparison(Terms& operands) {
+  return Compare(kOutcomes, operands);
+}
+
+Result<TermPtr> BindBetween(Terms& operands) {
+  return WithSubject(operands[0], [&](const TermPtr& subject) -> Result<TermPtr> {
+    Terms bounds(2);
+    ARROW_ASSIGN_OR_RAISE(bounds[0], Compare(kGreater | kEqual, {subject, operands[1]}));
+    ARROW_ASSIGN_OR_RAISE(bounds[1], Compare(kLess | kEqual, {subject, operands[2]}));
+    return BindAnd(bounds);
+  });
+}
+
+template <class T>
+TermPtr InLiterals(const TermPtr& subject, std::span<const TermPtr> items) {
+  std::unordered_set<T> set;
+  for (const TermPtr& item : items) set.insert(Values<T>(*item->constant())[0]);
+  // The items own the texts that the set refers to.
+  return Map<bool, T>(arrow::boolean(), {subject},
+                      [set = std::move(set), owners = Terms(items.begin(), items.end())](T value) {
+                        return set.contains(value);
+                      });
+}
+
+Result<TermPtr> BindIn(Terms& operands) {
+  const auto items = std::span(operands).subspan(1);
+  const auto all_literals = [&](Kind kind) {
+    return KindOf(operands[0]) == kind && std::ranges::all_of(items, [&](const TermPtr& item) {
+             return item->is_literal() && KindOf(item) == kind;
+           });
+  };
+  if (all_literals(Kind::kText)) return InLiterals<Text>(operands[0], items);
+  if (all_literals(Kind::kInteger) && operands[0]->type()->id() != arrow::Type::UINT64) {
+    ARROW_ASSIGN_OR_RAISE(const TermPtr subject, Convert(operands[0], arrow::int64()));
+    return InLiterals<int64_t>(subject, items);
+  }
+  return WithSubject(operands[0], [&](const TermPtr& subject) -> Result<TermPtr> {
+    Terms tests;
+    for (const TermPtr& item : items) {
+      ARROW_ASSIGN_OR_RAISE(tests.emplace_back(), Compare(kEqual, {subject, item}));
+    }
+    return BindOr(tests);
+  });
+}
+
+Result<TermPtr> BindCaseOf(Terms& operands) {
+  return WithSubject(operands[0], [&](const TermPtr& subject) -> Result<TermPtr> {
+    Terms branches(operands.begin() + 1, operands.end());
+    for (size_t i = 0; i + 1 < branches.size(); i += 2) {
+      ARROW_ASSIGN_OR_RAISE(branches[i], Compare(kEqual, {subject, branches[i]}));
+    }
+    return BindCase(branches);
+  });
+}
+
+Result<TermPtr> BindNullIf(Terms& operands) {
+  return WithSubject(operands[0], [&](const TermPtr& subject) -> Result<TermPtr> {
+    Terms branches(3, subject);
+    ARROW_ASSIGN_OR_RAISE(branches[0], Compare(kEqual, {subject, operands[1]}));
+    ARROW_ASSIGN_OR_RAISE(branches[1], NullOf(arrow::null()));
+    return BindCase(branches);
+  });
+}
+
+Result<TermPtr> BindIsDistinct(Terms& operands) {
+  // The comparison reads the operands as a batch of their own, so that each is computed once.
+  Terms stand_ins = operands;
+  for (int i = 0; i < 2; ++i) {
+    if (operands[i]->constant() == nullptr) stand_ins[i] = ColumnTerm(i, operands[i]->type());
+  }
+  ARROW_ASSIGN_OR_RAISE(const TermPtr differ, Compare(kLess | kGreater, stand_ins));
+  return Call(arrow::boolean(), operands, [differ](const Arguments& arguments) -> Result<Column> {
+    const Batch batch{arguments.rows(), arguments.columns};
+    ARROW_ASSIGN_OR_RAISE(const Column column,
+                          differ->Evaluate({batch, [](int64_t) { return true; }}));
+    const Operand<bool> differs(*column);
+    return MakeColumn<bool>(arrow::boolean(), Validity(batch.rows), [&](int64_t row) {
+      const auto nulls = std::ranges::count_if(
+          batch.columns, [&](const Column& side) { return side->IsNull(PlaceOf(*side, row)); });
+      return nulls == 0 ? differs[row] : nulls == 1;
+    });
+  });
+}
+
+constexpr Function kOperators[] = {
+    {"=", 2, 2, BindComparison<kEqual>},    {"<>", 2, 2, BindComparison<kLess | kGreater>},
+    {"<", 2, 2, BindComparison<kLess>},     {"<=", 2, 2, BindComparison<kLess | kEqual>},
+    {">", 2, 2, BindComparison<kGreater>},  {">=", 2, 2, BindComparison<kGreater | kEqual>},
+    {"between", 3, 3, BindBetween},         {"in", 2, kAnyNumber, BindIn},
+    {"case of", 4, kAnyNumber, BindCaseOf}, {"is distinct from", 2, 2, BindIsDistinct},
+};
+
+constexpr Function kFunctions[] = {{"nullif", 2, 2, BindNullIf}};
+
+}  // namespace
+
+Family ComparisonFamily() { return {kOperators, kFunctions}; }
+
+}  // namespace tenon::expression

@@ -1,0 +1,191 @@
+#include "runtime/expression/expression.h"
+
+#include <arrow/type.h>
+
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/expression/aggregates.h"
+#include "runtime/expression/functions.h"
+#include "runtime/expression/syntax.h"
+#include "runtime/expression/typing.h"
+
+namespace tenon {
+namespace expression {
+namespace {
+
+using Form = Syntax::Form;
+
+constexpr std::pair<std::string_view, AggregateFunction> kAggregates[] = {
+    {"count", AggregateFunction::kCount}, {"sum", AggregateFunction::kSum},
+    {"min", AggregateFunction::kMin},     {"max", AggregateFunction::kMax},
+    {"avg", AggregateFunction::kAvg},
+};
+
+Result<const Function*> FindFunction(const Syntax& node) {
+  std::vector<std::string> known;
+  for (const Family& family :
+       {LogicFamily(), ComparisonFamily(), ArithmeticFamily(), TextFamily(), TimeFamily()}) {
+    for (const Function& function :
+         node.form == Form::kOperator ? family.operators : family.functions) {
+      if (function.name == node.word) return &function;
+      known.emplace_back(function.name);
+    }
+  }
+  for (const auto& [name, function] : kAggregates) known.emplace_back(name);
+  return Status::Invalid("unknown function ", Quote(node.word), "; ", Suggest(node.word, known));
+}
+
+Result<TermPtr> Apply(const Function& function, const Syntax& node, Terms operands) {
+  if (node.distinct) return Status::Invalid("'distinct' is only for aggregate functions");
+  const auto [name, fewest, most, bind] = function;
+  if (operands.size() >= fewest && operands.size() <= most) return bind(operands);
+  return Status::Invalid(name, " takes ", fewest,
+                         most == fewest       ? ""
+                         : most == kAnyNumber ? " or more"
+                                              : " or " + std::to_string(most),
+                         most == 1 ? " argument" : " arguments", ", not ", operands.size());
+}
+
+/// Turns syntax into terms.
+class Binder {
+ public:
+  /// What aggregate calls are bound with.
+  struct Grouping {
+    const arrow::Schema& input;
+    const AggregatePlanner& plan;
+  };
+
+  Binder(std::string_view sql, const arrow::Schema& schema, const Grouping* grouping = nullptr)
+      : sql_(sql), schema_(schema), grouping_(grouping) {}
+
+  Result<TermPtr> BindWhole() const {
+    ARROW_ASSIGN_OR_RAISE(const Syntax root, Parse(sql_));
+    return Bind(root);
+  }
+
+  /// Gives an expression whose failures show the SQL.
+  Expression Finish(const TermPtr& root) const {
+    return Expression(Control(
+        root->type(), {root},
+        [place = "in " + Quote(sql_)](const Terms& terms, const Scope& scope) -> Result<Column> {
+          Result<Column> result = terms[0]->Evaluate(scope);
+          if (result.ok()) return result;
+          return Prefix(place, result.status());
+        }));
+  }
+
+ private:
+  template <class T>
+  Result<T> At(const Syntax& node, Result<T> result) const {
+    if (result.ok()) return result;
+    return ErrorAt(sql_, node.place, result.status().message());
+  }
+
+  Result<TermPtr> Bind(const Syntax& node) const {
+    if (node.form == Form::kColumn) return At(node, BindColumn(node.word));
+    if (node.form == Form::kNumber) return At(node, NumberLiteral(node.word));
+    if (node.form == Form::kText) return TextLiteral(node.word);
+    if (node.form == Form::kStar) return ErrorAt(sql_, node.place, "only count takes *");
+    for (const auto& [name, function] : kAggregates) {
+      if (node.word == name) return BindAggregate(node, function);
+    }
+    ARROW_ASSIGN_OR_RAISE(const Function* function, At(node, FindFunction(node)));
+    Terms operands;
+    for (const Syntax& operand : node.operands) {
+      ARROW_ASSIGN_OR_RAISE(operands.emplace_back(), Bind(operand));
+    }
+    return At(node, Apply(*function, node, std::move(operands)));
+  }
+
+  Result<TermPtr> BindColumn(const std::string& name) const {
+    const Result<int> index = FindColumn(schema_, name);
+    if (!index.ok() && grouping_ != nullptr) {
+      ARROW_RETURN_NOT_OK(FindColumn(grouping_->input, name));
+      return Status::Invalid("column ", Quote(name),
+                             " has many values in a group; add it to 'by', or put it inside an "
+                             "aggregate function such as min");
+    }
+    ARROW_RETURN_NOT_OK(index);
+    const TypePtr& type = schema_.field(*index)->type();
+    return Convert(ColumnTerm(*index, type), CarriedType(type));
+  }
+
+  Result<TermPtr> BindAggregate(const Syntax& node, AggregateFunction function) const {
+    if (grouping_ == nullptr) {
+      return ErrorAt(sql_, node.place,
+                     node.word + " is an aggregate function; use it in the columns of an " +
+                         "'aggregate' transform, and not inside another");
+    }
+    if (node.operands.size() != 1)
+      return ErrorAt(sql_, node.place, node.word + " takes 1 argument");
+    AggregateCall call{.function = function,
+                       .distinct = node.distinct,
+                       .text = std::string(sql_.substr(node.place, node.end - node.place))};
+    if (function != AggregateFunction::kCount || node.operands[0].form != Form::kStar) {
+      ARROW_ASSIGN_OR_RAISE(const TermPtr argument,
+                            Binder(sql_, grouping_->input).Bind(node.operands[0]));
+      call.argument = Finish(argument);
+    }
+    ARROW_ASSIGN_OR_RAISE(const AggregateResult result, At(node, grouping_->plan(call)));
+    return ColumnTerm(result.column, result.type);
+  }
+
+  std::string_view sql_;
+  const arrow::Schema& schema_;
+  const Grouping* grouping_;
+};
+
+}  // namespace
+}  // namespace expression
+
+using expression::Binder;
+using expression::TermPtr;
+
+Result<Expression> Expression::Bind(std::string_view sql, const arrow::Schema& schema) {
+  const Binder binder(sql, schema);
+  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindWhole());
+  return binder.Finish(root);
+}
+
+Result<Expression> Expression::BindCondition(std::string_view sql, const arrow::Schema& schema) {
+  const Binder binder(sql, schema);
+  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindWhole());
+  const Result<TermPtr> condition = expression::Require(root, arrow::boolean());
+  if (!condition.ok()) return Prefix("the condition " + Quote(sql), condition.status());
+  return binder.Finish(*condition);
+}
+
+Result<Expression> BindOverGroups(std::string_view sql, const arrow::Schema& input,
+                                  const arrow::Schema& groups, const AggregatePlanner& plan) {
+  const Binder::Grouping grouping{input, plan};
+  const Binder binder(sql, groups, &grouping);
+  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindWhole());
+  return binder.Finish(root);
+}
+
+const TypePtr& Expression::type() const { return root_->type(); }
+
+void Expression::MarkColumns(ColumnSet& columns) const { root_->MarkColumns(columns); }
+
+Result<Column> Expression::Evaluate(const Batch& batch) const {
+  ARROW_ASSIGN_OR_RAISE(Column values, root_->Evaluate({batch, [](int64_t) { return true; }}));
+  if (values->length() == batch.rows) return values;
+  return PickValues(type(), {values}, std::vector<Pick>(batch.rows, {0, 0}));
+}
+
+Result<std::vector<uint32_t>> Expression::Select(const Batch& batch) const {
+  ARROW_ASSIGN_OR_RAISE(const Column column, Evaluate(batch));
+  const Values<bool> values(*column);
+  const Validity validity(*column);
+  std::vector<uint32_t> rows(batch.rows);
+  size_t count = 0;
+  for (uint32_t row = 0; row < batch.rows; ++row) {
+    rows[count] = row;
+    count += values[row] & validity[row];
+  }
+  rows.resize(count);
+  return rows;
+}
+
+}  // namespace tenon

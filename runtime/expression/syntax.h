@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/status.h"
+
+namespace tenon::expression {
+
+/// Keeps the recursion of parsing, binding and evaluating well within a thread's stack.
+constexpr int kMaxDepth = 400;
+
+/// An expression as it was written, with no names or types checked.
+struct Syntax {
+  enum class Form {
+    kColumn,
+    kNumber,
+    kText,
+    /// The * of count(*).
+    kStar,
+    /// Whatever SQL spells with symbols or keywords, such as "+", "is null", "case" and "true".
+    kOperator,
+    kFunction,
+  };
+
+  Form form = Form::kOperator;
+
+  /// A column's name or a literal's text, unquoted; or else a name in lower case.
+  std::string word;
+  std::vector<Syntax> operands;
+  bool distinct = false;
+
+  /// Byte offsets in the SQL: where to point in an error, and for a function its end.
+  size_t place = 0;
+  size_t end = 0;
+
+  int depth = 1;
+};
+
+Result<Syntax> Parse(std::string_view sql);
+
+/// Gives the error `message`, with its place in `sql`.
+Status ErrorAt(std::string_view sql, size_t place, const std::string& message);
+
+}  // namespace tenon::expression

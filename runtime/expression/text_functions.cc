@@ -1,0 +1,248 @@
+#include <arrow/type.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+
+#include "runtime/expression/functions.h"
+#include "runtime/expression/typing.h"
+#include "runtime/values/decimal.h"
+#include "runtime/values/format.h"
+#include "runtime/values/text.h"
+
+// Text is UTF-8, and places and lengths count its characters.
+
+namespace tenon::expression {
+namespace {
+
+using Text = std::string_view;
+
+/// Gives the offset that lies `count` characters after `at`, or else the end.
+size_t Skip(Text text, size_t at, int64_t count = 1) {
+  for (; count > 0 && at < text.size(); --count) {
+    ++at;
+    while (at < text.size() && !StartsCharacter(text[at])) ++at;
+  }
+  return at;
+}
+
+Status RequireText(Terms& operands) {
+  for (TermPtr& operand : operands) {
+    ARROW_ASSIGN_OR_RAISE(operand, Require(operand, arrow::utf8()));
+  }
+  return Status::OK();
+}
+
+/// Adds a literal for an operand that was left out.
+Status Default(Terms& operands, size_t index, Text text) {
+  if (operands.size() > index) return Status::OK();
+  return TextLiteral(text).Value(&operands.emplace_back());
+}
+
+Result<TermPtr> BindConcatenation(Terms& operands) {
+  const bool binary = KindOf(operands[0]) == Kind::kBinary && KindOf(operands[1]) == Kind::kBinary;
+  const TypePtr type = binary ? arrow::binary() : arrow::utf8();
+  for (TermPtr& operand : operands) {
+    ARROW_ASSIGN_OR_RAISE(operand, Convert(operand, type));
+  }
+  return MapToText<Text, Text>(type, operands,
+                               [](std::string& out, Text a, Text b) { out.append(a).append(b); });
+}
+
+/// Unlike ||, this passes over NULLs.
+Result<TermPtr> BindConcat(Terms& operands) {
+  for (TermPtr& operand : operands) {
+    ARROW_ASSIGN_OR_RAISE(operand, Convert(operand, arrow::utf8()));
+  }
+  return Call(arrow::utf8(), operands, [](const Arguments& arguments) {
+    return MakeTextColumn(arrow::utf8(), Validity(arguments.rows()),
+                          [&](int64_t row, std::string& out) {
+                            for (const Column& part : arguments.columns) {
+                              const int64_t place = PlaceOf(*part, row);
+                              if (part->IsValid(place)) out += Values<Text>(*part)[place];
+                            }
+                          });
+  });
+}
+
+template <bool kUpper>
+void AppendInCase(std::string& out, Text text) {
+  for (size_t at = 0; at < text.size();) {
+    const char c = text[at];
+    const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(&text[at]);
+    utf8proc_int32_t point = 0;
+    const auto size = (c & 0x80) == 0 ? 0 : utf8proc_iterate(bytes, text.size() - at, &point);
+    if (size <= 0) {  // ASCII, or not UTF-8 at all.
+      out += !kUpper ? LowerAscii(c) : c >= 'a' && c <= 'z' ? static_cast<char>(c - 32) : c;
+      ++at;
+      continue;
+    }
+    // utf8proc alone turns the sharp s into its rare capital.
+    constexpr utf8proc_int32_t kSharpS = 0xDF;
+    if (point != kSharpS) point = kUpper ? utf8proc_toupper(point) : utf8proc_tolower(point);
+    utf8proc_uint8_t encoded[4];
+    out.append(reinterpret_cast<char*>(encoded), utf8proc_encode_char(point, encoded));
+    at += size;
+  }
+}
+
+template <bool kUpper>
+TermPtr InCase(const TermPtr& text) {
+  return MapToText<Text>(arrow::utf8(), {text}, AppendInCase<kUpper>);
+}
+
+template <bool kUpper>
+Result<TermPtr> BindLetterCase(Terms& operands) {
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  return InCase<kUpper>(operands[0]);
+}
+
+Text TrimStart(Text text, Text characters) {
+  while (!text.empty()) {
+    const size_t size = Skip(text, 0);
+    if (characters.find(text.substr(0, size)) == Text::npos) break;
+    text.remove_prefix(size);
+  }
+  return text;
+}
+
+Text TrimEnd(Text text, Text characters) {
+  while (!text.empty()) {
+    size_t last = text.size() - 1;
+    while (last > 0 && !StartsCharacter(text[last])) --last;
+    if (characters.find(text.substr(last)) == Text::npos) break;
+    text = text.substr(0, last);
+  }
+  return text;
+}
+
+template <bool kStart, bool kEnd>
+Result<TermPtr> BindTrim(Terms& operands) {
+  ARROW_RETURN_NOT_OK(Default(operands, 1, " "));
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  return MapToText<Text, Text>(arrow::utf8(), operands,
+                               [](std::string& out, Text text, Text characters) {
+                                 if (kStart) text = TrimStart(text, characters);
+                                 out += kEnd ? TrimEnd(text, characters) : text;
+                               });
+}
+
+Result<TermPtr> BindLength(Terms& operands) {
+  if (KindOf(operands[0]) == Kind::kBinary) {
+    ARROW_ASSIGN_OR_RAISE(const TermPtr bytes, Convert(operands[0], arrow::binary()));
+    return Map<int64_t, Text>(arrow::int64(), {bytes}, [](Text text) { return std::ssize(text); });
+  }
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  return Map<int64_t, Text>(arrow::int64(), operands,
+                            [](Text text) { return std::ranges::count_if(text, StartsCharacter); });
+}
+
+Result<TermPtr> BindSubstring(Terms& operands) {
+  ARROW_RETURN_NOT_OK(Default(operands, 2, "9223372036854775807"));
+  ARROW_ASSIGN_OR_RAISE(operands[0], Require(operands[0], arrow::utf8()));
+  ARROW_ASSIGN_OR_RAISE(operands[1], Require(operands[1], arrow::int64()));
+  ARROW_ASSIGN_OR_RAISE(operands[2], Require(operands[2], arrow::int64()));
+  const auto kernel = [](const Arguments& arguments) {
+    return arguments.As<Text, int64_t, int64_t>([&](auto texts, auto starts, auto counts) {
+      Validity validity = arguments.validity();
+      for (int64_t row = 0; row < validity.rows(); ++row) {
+        if (counts[row] < 0) validity.SetNull(row);
+      }
+      return MakeTextColumn(arrow::utf8(), std::move(validity), [&](int64_t row, std::string& out) {
+        // Places before the first character count towards the length.
+        const Text text = texts[row];
+        const int64_t start = starts[row];
+        const size_t begin = start > 0 ? Skip(text, 0, start - 1) : 0;
+        const int64_t count =
+            start > 0 ? counts[row] : std::max<int64_t>(counts[row] + start, 1) - 1;
+        out += text.substr(begin, Skip(text, begin, count) - begin);
+      });
+    });
+  };
+  return Call(arrow::utf8(), operands, kernel, [](const std::vector<Column>& values) {
+    return "substring's length is " + DescribeValue(*values[2], 0) + "; it cannot be negative";
+  });
+}
+
+void AppendReplaced(std::string& out, Text text, Text from, Text to) {
+  for (size_t at = text.find(from); !from.empty() && at != Text::npos; at = text.find(from)) {
+    out.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  out += text;
+}
+
+Result<TermPtr> BindReplace(Terms& operands) {
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  return MapToText<Text, Text, Text>(arrow::utf8(), operands, AppendReplaced);
+}
+
+/// Gives nothing for a pattern that ends in its escape. Only the last % seen is ever tried again,
+/// so the time is at most the product of the two lengths.
+std::optional<bool> Like(Text text, Text pattern, Text escape) {
+  size_t at = 0;
+  size_t next = 0;
+  size_t retry_at = 0;
+  size_t retry_next = Text::npos;
+  while (at < text.size() || next < pattern.size()) {
+    const bool more = next < pattern.size();
+    const bool escaped = !escape.empty() && pattern.substr(next).starts_with(escape);
+    if (escaped) next += escape.size();
+    if (escaped && next == pattern.size()) return std::nullopt;
+    if (more && !escaped && pattern[next] == '%') {
+      if (++next == pattern.size()) return true;
+      retry_at = at;
+      retry_next = next;
+    } else if (at == text.size()) {
+      return false;
+    } else if (more && !escaped && pattern[next] == '_') {
+      at = Skip(text, at);
+      ++next;
+    } else if (more && pattern[next] == text[at]) {
+      ++at;
+      ++next;
+    } else if (retry_next != Text::npos) {
+      retry_at = Skip(text, retry_at);
+      at = retry_at;
+      next = retry_next;
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+template <bool kAnyCase>
+Result<TermPtr> BindLike(Terms& operands) {
+  ARROW_RETURN_NOT_OK(Default(operands, 2, "\\"));
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  const Column escape = operands[2]->constant();
+  if (!escape || std::ranges::count_if(Values<Text>(*escape)[0], StartsCharacter) > 1) {
+    return Status::Invalid("the escape must be one character in quotes, such as '!'");
+  }
+  if (kAnyCase) std::ranges::transform(operands, operands.begin(), InCase<false>);
+  return Map<bool, Text, Text, Text>(
+      arrow::boolean(), operands, Like, [](const std::vector<Column>& values) {
+        return "the pattern " + DescribeValue(*values[1], 0) +
+               " ends in its escape character; double that to match it";
+      });
+}
+
+constexpr Function kOperators[] = {
+    {"||", 2, 2, BindConcatenation},
+    {"like", 2, 3, BindLike<false>},
+    {"ilike", 2, 3, BindLike<true>},
+};
+
+constexpr Function kFunctions[] = {
+    {"lower", 1, 1, BindLetterCase<false>}, {"upper", 1, 1, BindLetterCase<true>},
+    {"trim", 1, 2, BindTrim<true, true>},   {"ltrim", 1, 2, BindTrim<true, false>},
+    {"rtrim", 1, 2, BindTrim<false, true>}, {"length", 1, 1, BindLength},
+    {"substring", 2, 3, BindSubstring},     {"substr", 2, 3, BindSubstring},
+    {"replace", 3, 3, BindReplace},         {"concat", 1, kAnyNumber, BindConcat},
+};
+
+}  // namespace
+
+Family TextFamily() { return {kOperators, kFunctions}; }
+
+}  // namespace tenon::expression

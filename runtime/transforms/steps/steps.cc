@@ -1,0 +1,213 @@
+#include "runtime/transforms/steps/steps.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <set>
+
+#include "runtime/base/names.h"
+#include "runtime/batch/gather.h"
+#include "runtime/expression/expression.h"
+#include "tenon/v1/steps.pb.h"
+
+namespace tenon {
+namespace {
+
+/// An operator that keeps nothing from one batch to the next.
+class Stateless : public Operator {
+ public:
+  using Operator::Operator;
+
+  Result<std::unique_ptr<Transform>> Start(const Step& /*step*/, Context& /*context*/) const final {
+    return std::make_unique<Runner>(*this);
+  }
+
+ private:
+  class Runner final : public Transform {
+   public:
+    explicit Runner(const Stateless& step) : step_(step) {}
+    Status Push(Batch batch, Output& out) override { return step_.Apply(std::move(batch), out); }
+
+   private:
+    const Stateless& step_;
+  };
+
+  virtual Status Apply(Batch batch, Output& out) const = 0;
+};
+
+class Select final : public Stateless {
+ public:
+  Select(SchemaPtr output, std::vector<int> sources, int input_width)
+      : Stateless({.output = std::move(output)}),
+        sources_(std::move(sources)),
+        input_width_(input_width) {}
+
+  std::vector<ColumnSet> Prune(const Demand& demand) override {
+    ColumnSet needed(input_width_);
+    for (size_t i = 0; i < sources_.size(); ++i) {
+      if (demand.columns[i]) needed[sources_[i]] = true;
+    }
+    return {needed};
+  }
+
+ private:
+  Status Apply(Batch batch, Output& out) const override {
+    Batch selected{.rows = batch.rows};
+    for (const int source : sources_) selected.columns.push_back(batch.columns[source]);
+    return out.Emit(std::move(selected));
+  }
+
+  std::vector<int> sources_;
+  int input_width_;
+};
+
+class Compute final : public Stateless {
+ public:
+  struct Assignment {
+    std::string name;
+    int column;
+    Expression value;
+  };
+
+  Compute(SchemaPtr output, std::vector<Assignment> assignments, int input_width)
+      : Stateless({.output = std::move(output)}),
+        assignments_(std::move(assignments)),
+        input_width_(input_width) {}
+
+  std::vector<ColumnSet> Prune(const Demand& demand) override {
+    wanted_ = demand.columns;
+    ColumnSet needed = demand.columns;
+    for (size_t i = assignments_.size(); i-- > 0;) {
+      if (needed[assignments_[i].column]) {
+        needed[assignments_[i].column] = false;
+        assignments_[i].value.MarkColumns(needed);
+      } else {
+        assignments_.erase(assignments_.begin() + i);
+      }
+    }
+    needed.resize(input_width_);
+    return {needed};
+  }
+
+ private:
+  Status Apply(Batch batch, Output& out) const override {
+    batch.columns.resize(wanted_.size());
+    for (const auto& [name, column, value] : assignments_) {
+      Result<Column> computed = value.Evaluate(batch);
+      if (!computed.ok()) return Prefix("column " + Quote(name), computed.status());
+      batch.columns[column] = *std::move(computed);
+    }
+    return out.Emit(batch.Keep(wanted_));
+  }
+
+  std::vector<Assignment> assignments_;
+  int input_width_;
+  ColumnSet wanted_;
+};
+
+class Filter final : public Stateless {
+ public:
+  Filter(const SchemaPtr& schema, Expression condition)
+      : Stateless({.output = schema, .rejected = schema}), condition_(std::move(condition)) {}
+
+  std::vector<ColumnSet> Prune(const Demand& demand) override {
+    demand_ = demand;
+    ColumnSet needed = demand.columns;
+    for (size_t i = 0; demand.rejected_used && i < needed.size(); ++i) {
+      if (demand.rejected_columns[i]) needed[i] = true;
+    }
+    condition_.MarkColumns(needed);
+    return {needed};
+  }
+
+ private:
+  Status Apply(Batch batch, Output& out) const override {
+    ARROW_ASSIGN_OR_RAISE(const std::vector<uint32_t> kept, condition_.Select(batch));
+    ARROW_RETURN_NOT_OK(EmitRows(kMainPort, batch.Keep(demand_.columns), kept, out));
+    if (!demand_.rejected_used) return Status::OK();
+    std::vector<uint32_t> rejected;
+    rejected.reserve(batch.rows - kept.size());
+    for (uint32_t row = 0; row < batch.rows; ++row) {
+      const size_t next_kept = row - rejected.size();
+      if (next_kept == kept.size() || kept[next_kept] != row) rejected.push_back(row);
+    }
+    return EmitRows(kRejectedPort, batch.Keep(demand_.rejected_columns), rejected, out);
+  }
+
+  static Status EmitRows(int port, Batch batch, std::span<const uint32_t> rows, Output& out) {
+    if (rows.empty()) return Status::OK();
+    if (std::ssize(rows) < batch.rows) {
+      ARROW_ASSIGN_OR_RAISE(batch, Take(batch, rows));
+    }
+    return out.Emit(port, std::move(batch));
+  }
+
+  Expression condition_;
+  Demand demand_;
+};
+
+}  // namespace
+
+Result<OperatorPtr> BindSelect(const v1::Select& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
+  if (options.columns().empty() == options.drop().empty()) {
+    return Status::Invalid("give either 'columns' (those to keep) or 'drop'");
+  }
+  const arrow::Schema& schema = *input.schema;
+  std::vector<int> sources;
+  arrow::FieldVector fields;
+  std::set<std::string> names;
+  for (const v1::Select::Column& column : options.columns()) {
+    ARROW_ASSIGN_OR_RAISE(sources.emplace_back(), FindColumn(schema, column.name()));
+    const auto& field = schema.field(sources.back());
+    fields.push_back(column.as().empty() ? field : field->WithName(column.as()));
+    if (!names.insert(fields.back()->name()).second) {
+      return Status::Invalid("two columns would be called ", Quote(fields.back()->name()),
+                             "; rename one with 'as'");
+    }
+  }
+  ARROW_ASSIGN_OR_RAISE(const std::vector<int> dropped, FindColumns(schema, options.drop()));
+  for (int i = 0; !dropped.empty() && i < schema.num_fields(); ++i) {
+    if (std::ranges::find(dropped, i) != dropped.end()) continue;
+    sources.push_back(i);
+    fields.push_back(schema.field(i));
+  }
+  if (fields.empty()) return Status::Invalid("'drop' names every column; keep at least one");
+  return std::make_unique<Select>(arrow::schema(fields), std::move(sources), schema.num_fields());
+}
+
+Result<OperatorPtr> BindCompute(const v1::Compute& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
+  if (options.columns().empty()) {
+    return Status::Invalid("there is nothing to compute; add 'columns', each with a name and expr");
+  }
+  SchemaPtr schema = input.schema;
+  std::vector<Compute::Assignment> assignments;
+  for (const v1::NamedExpression& column : options.columns()) {
+    if (column.name().empty()) {
+      return Status::Invalid("the column for ", Quote(column.expr()), " has no name; add 'name'");
+    }
+    const Result<Expression> value = Expression::Bind(column.expr(), *schema);
+    ARROW_RETURN_NOT_OK(Prefix("column " + Quote(column.name()), value.status()));
+    arrow::FieldVector fields = schema->fields();
+    int place = FindName(schema->field_names(), column.name());
+    if (place < 0) {
+      place = schema->num_fields();
+      fields.emplace_back();
+    }
+    fields[place] = arrow::field(column.name(), value->type());
+    schema = arrow::schema(std::move(fields));
+    assignments.push_back({column.name(), place, *value});
+  }
+  return std::make_unique<Compute>(schema, std::move(assignments), input.schema->num_fields());
+}
+
+Result<OperatorPtr> BindFilter(const v1::Filter& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
+  if (options.where().empty()) return Status::Invalid("it has no condition; add 'where'");
+  ARROW_ASSIGN_OR_RAISE(Expression condition,
+                        Expression::BindCondition(options.where(), *input.schema));
+  return std::make_unique<Filter>(input.schema, std::move(condition));
+}
+
+}  // namespace tenon

@@ -1,0 +1,54 @@
+"""Checks that each top-level folder includes only what docs/contributing.md says that it may."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# The start of an include's path, and what it belongs to. The first match counts.
+PARTS = {
+    r"(runtime|actors|net|worker|coordinator|cli|tests)/": r"\1",
+    r"caf/": "CAF",
+    r"grpc|.*\.grpc\.pb\.h": "gRPC",
+    r"boost/(asio|beast)": "Asio",
+}
+
+MAY_USE = {
+    "runtime": set(),
+    "actors": {"runtime", "CAF"},
+    "net": {"runtime", "gRPC", "Asio"},
+    "worker": {"runtime", "actors", "net", "CAF", "gRPC"},
+    "coordinator": {"runtime", "net", "gRPC"},
+    "cli": {"runtime", "net", "worker", "coordinator", "gRPC"},
+}
+
+
+def part_of(header: str) -> str | None:
+    for pattern, part in PARTS.items():
+        if match := re.match(pattern, header):
+            return match.expand(part)
+    return None
+
+
+def breaches(path: Path) -> Iterator[str]:
+    room = path.parts[0]
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
+        match = re.match(r'\s*#\s*include\s*["<](.+?)[">]', line)
+        if not match:
+            continue
+        part = part_of(match[1])
+        if ".." in Path(match[1]).parts:
+            yield f"{path}:{number}: name {match[1]} from the top of the checkout"
+        elif room != "tests" and part not in {None, room, *MAY_USE.get(room, ())}:
+            yield f"{path}:{number}: {room}/ may not use {part}"
+
+
+def main() -> int:
+    found = [breach for name in sys.argv[1:] for breach in breaches(Path(name))]
+    for breach in found:
+        print(breach)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
