@@ -3,11 +3,15 @@ add_library(tenon_options INTERFACE)
 target_include_directories(tenon_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(tenon_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
 
-# tenon_room(NAME FOLDERS folder... USES target...): a library of every .cc under the folders.
+# tenon_room(NAME FOLDERS folder... [EXCEPT folder...] USES target...): a library of every .cc
+# under the folders.
 function(tenon_room name)
-  cmake_parse_arguments(ROOM "" "" "FOLDERS;USES" ${ARGN})
+  cmake_parse_arguments(ROOM "" "" "FOLDERS;EXCEPT;USES" ${ARGN})
   list(TRANSFORM ROOM_FOLDERS APPEND "/*.cc")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ROOM_FOLDERS})
+  foreach(folder IN LISTS ROOM_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "/${folder}/[^/]+$")
+  endforeach()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC tenon_options ${ROOM_USES})
 endfunction()

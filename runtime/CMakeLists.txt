@@ -3,10 +3,13 @@ tenon_room(tenon_runtime
   USES tenon_proto Arrow::arrow_shared ArrowCompute::arrow_compute_shared re2::re2 Threads::Threads
        ${UTF8PROC_LIBRARY})
 
+tenon_room(tenon_xml FOLDERS transforms/xml USES tenon_runtime LibXml2::LibXml2)
+
 # Every transform and connector is linked here, behind the catalogue.
 tenon_room(tenon_plan
   FOLDERS plan task transforms
-  USES tenon_runtime)
+  EXCEPT transforms/xml
+  USES tenon_runtime tenon_xml)
 
 tenon_room(tenon_pipeline FOLDERS pipeline USES tenon_runtime yaml-cpp::yaml-cpp)
 

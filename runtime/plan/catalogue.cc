@@ -12,6 +12,8 @@
 #include "runtime/transforms/join/multiway_join.h"
 #include "runtime/transforms/sort/sort.h"
 #include "runtime/transforms/steps/steps.h"
+#include "runtime/transforms/xml/to_xml.h"
+#include "runtime/transforms/xml/xml_join.h"
 #include "tenon/v1/discovery.pb.h"
 #include "tenon/v1/pipeline.pb.h"
 
@@ -62,6 +64,8 @@ const std::map<Spec::TypeCase, Type>& Types() {
       {Spec::kDiff, Entry(&Spec::diff, BindDiff)},
       {Spec::kMultiwayJoin, Entry(&Spec::multiway_join, BindMultiwayJoin)},
       {Spec::kCrossJoin, Entry(&Spec::cross_join, BindCrossJoin)},
+      {Spec::kToXml, Entry(&Spec::to_xml, BindToXml)},
+      {Spec::kXmlJoin, Entry(&Spec::xml_join, BindXmlJoin)},
   };
   return types;
 }

@@ -1,0 +1,92 @@
+#include "runtime/transforms/xml/document.h"
+
+#include <libxml/entities.h>
+#include <libxml/xmlsave.h>
+
+#include <ranges>
+#include <vector>
+
+#include "runtime/base/names.h"
+
+namespace tenon {
+namespace {
+
+/// Entities are replaced, so that a fragment makes sense away from its DTD. libxml2 still bounds
+/// their expansion under XML_PARSE_HUGE.
+constexpr int kParseOptions = XML_PARSE_NOENT | XML_PARSE_NO_XXE | XML_PARSE_NONET |
+                              XML_PARSE_HUGE | XML_PARSE_IGNORE_ENC | XML_PARSE_SKIP_IDS;
+
+/// Keeps the first error that loses content. An undeclared prefix, for one, does not.
+void NoteError(void* first, const xmlError* error) {
+  auto& message = *static_cast<std::string*>(first);
+  const bool loses = error->level == XML_ERR_FATAL || error->code == XML_WAR_UNDECLARED_ENTITY ||
+                     error->code == XML_ERR_UNDECLARED_ENTITY;
+  if (!loses || !message.empty()) return;
+  const std::string_view cause = error->message != nullptr ? error->message : "";
+  message = "at line " + std::to_string(error->line) + ", column " + std::to_string(error->int2) +
+            ": " + std::string(cause.substr(0, cause.find('\n')));
+}
+
+Status CheckEntities(const xmlDoc& document) {
+  if (document.intSubset == nullptr) return Status::OK();
+  for (const xmlNode* node = document.intSubset->children; node != nullptr; node = node->next) {
+    if (node->type != XML_ENTITY_DECL) continue;
+    if (reinterpret_cast<const xmlEntity*>(node)->SystemID == nullptr) continue;
+    return Status::Invalid("the XML declares the external entity ", Quote(FromXml(node->name)),
+                           ", and these are never loaded; put its text in the XML itself");
+  }
+  return Status::OK();
+}
+
+int AppendText(void* text, const char* bytes, int size) {
+  static_cast<std::string*>(text)->append(bytes, size);
+  return size;
+}
+
+}  // namespace
+
+XmlParser::XmlParser() : context_(xmlNewParserCtxt()) {}
+
+Result<XmlDocument> XmlParser::Parse(std::string_view text) {
+  if (!context_) return Status::OutOfMemory("there is no memory left for parsing XML");
+  if (text.find('\0') != std::string_view::npos) {
+    return Status::Invalid("the XML is malformed: it holds a zero byte; give it as UTF-8 text");
+  }
+  std::string error;
+  xmlCtxtSetErrorHandler(context_.get(), NoteError, &error);
+  XmlDocument document(xmlCtxtReadMemory(context_.get(), text.empty() ? "" : text.data(),
+                                         static_cast<int>(text.size()), nullptr, "UTF-8",
+                                         kParseOptions));
+  xmlCtxtSetErrorHandler(context_.get(), nullptr, nullptr);
+  if (document) ARROW_RETURN_NOT_OK(CheckEntities(*document));
+  if (document && error.empty()) return document;
+  return Status::Invalid("the XML ", Quote(text), " is malformed ", error,
+                         "; correct it, or filter the row out");
+}
+
+void RemoveEmptyElements(xmlDoc& document) {
+  std::vector<xmlNode*> elements;
+  ForEachElement(xmlDocGetRootElement(&document), [&](xmlNode* node) { elements.push_back(node); });
+  for (xmlNode* node : elements | std::views::drop(1) | std::views::reverse) {
+    if (node->children != nullptr || node->properties != nullptr || node->nsDef != nullptr)
+      continue;
+    xmlUnlinkNode(node);
+    xmlFreeNode(node);
+  }
+}
+
+Result<std::string> Serialize(xmlDoc& document, bool declaration) {
+  std::string text = declaration ? R"(<?xml version="1.0" encoding="UTF-8"?>)" : "";
+  xmlSaveCtxt* saver =
+      xmlSaveToIO(AppendText, nullptr, &text, "UTF-8", XML_SAVE_AS_XML | XML_SAVE_NO_XHTML);
+  // Saving the document as a whole would put line ends between these.
+  for (xmlNode* node = document.children; node != nullptr; node = node->next) {
+    xmlSaveTree(saver, node);
+  }
+  if (xmlSaveFinish(saver) != XML_ERR_OK) {
+    return Status::OutOfMemory("the XML is too large to write; split it with 'target_key'");
+  }
+  return text;
+}
+
+}  // namespace tenon
