@@ -1,0 +1,17 @@
+"""The benchmark runs, and tenon agrees with DuckDB on every workload. Times are not judged."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+BENCH = Path(__file__).parents[1] / "bench"
+
+
+def test_every_workload_agrees_with_duckdb(tenon: Path, tmp_path: Path) -> None:
+    subprocess.run([BENCH / "make-data", tmp_path, "20000"], check=True)
+    options = ["--tenon", tenon, "--data", tmp_path, "--runs", "1"]
+    done = subprocess.run(
+        [sys.executable, BENCH / "compare.py", *options], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "tenon / DuckDB: mean" in done.stdout
