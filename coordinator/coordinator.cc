@@ -1,0 +1,255 @@
+#include "coordinator/coordinator.h"
+
+#include <algorithm>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "coordinator/engine_planning.h"
+#include "coordinator/scheduler/scheduler.h"
+#include "coordinator/store/job_store.h"
+#include "net/log.h"
+#include "runtime/base/names.h"
+#include "runtime/pipeline/load.h"
+
+namespace tenon {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr Millis kWatchInterval{100};
+constexpr int64_t kFinishedJobsOnDisk = 10'000;
+constexpr int64_t kFinishedJobsInMemory = 1'000;
+
+/// Job ids name staged files and commit markers, so they must differ between coordinators too.
+constexpr int kJobIdDigits = 16;
+constexpr int kIncarnationDigits = 6;
+
+std::string RandomHex(int digits) {
+  std::random_device random;
+  std::string text;
+  for (int i = 0; i < digits; ++i) text += "0123456789abcdef"[random() % 16];
+  return text;
+}
+
+SchedulerOptions ForScheduler(const CoordinatorOptions& options) {
+  return {.incarnation = RandomHex(kIncarnationDigits),
+          .lease = options.lease,
+          .heartbeat = std::max(Millis(1), std::min(options.heartbeat, options.lease / 4))};
+}
+
+/// Gives the Scheduler a lock, a clock, a store and connections.
+class HostedScheduler final : public Coordinator, private Host {
+ public:
+  HostedScheduler(const SchedulerOptions& options, std::unique_ptr<JobStore> store,
+                  std::vector<JobRecord> unfinished)
+      : store_(std::move(store)), scheduler_(*this, planning_, options), tick_(options.heartbeat) {
+    for (JobRecord& record : unfinished) scheduler_.Recover(std::move(record));
+    AwaitTick();
+    ticker_ = std::thread([this] { timers_.run(); });
+  }
+
+  ~HostedScheduler() override {
+    Stop();
+    ticker_.join();
+  }
+
+  void Stop() final {
+    const std::scoped_lock lock(mutex_);
+    stopped_ = true;
+    timers_.stop();
+    while (!listeners_.empty()) Close(listeners_.begin()->first);
+    changed_.notify_all();
+  }
+
+  Result<v1::JobStatus> Submit(const v1::SubmitRequest& request) override {
+    v1::JobPlan plan;
+    ARROW_ASSIGN_OR_RAISE(*plan.mutable_pipeline(), ResolvePipeline(request));
+    *plan.mutable_tuning() = request.tuning();
+    const std::string id = RandomHex(kJobIdDigits);
+
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    if (!request.job_key().empty()) {
+      ARROW_ASSIGN_OR_RAISE(const auto earlier, store_->FindNewestWithKey(request.job_key()));
+      if (earlier && !IsDoomed(*earlier)) return Find(earlier->job_id());
+    }
+    return scheduler_.Submit(id, request.job_key(), std::move(plan));
+  }
+
+  Result<v1::JobStatus> Get(const std::string& job_id) override {
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    return Find(job_id);
+  }
+
+  Result<v1::JobStatus> Cancel(const std::string& job_id) override {
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    scheduler_.Cancel(job_id);
+    return Find(job_id);
+  }
+
+  Result<v1::ListResponse> List(const v1::ListRequest& request) override {
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    ARROW_ASSIGN_OR_RAISE(auto saved, store_->List(request.limit()));
+    v1::ListResponse response;
+    for (v1::JobStatus& status : saved) {
+      std::optional<v1::JobStatus> live = scheduler_.Find(status.job_id());
+      *response.add_jobs() = std::move(live).value_or(std::move(status));
+    }
+    return response;
+  }
+
+  Result<v1::ListWorkersResponse> ListWorkers() override {
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    return scheduler_.ListWorkers();
+  }
+
+  Result<v1::JobStatus> Watch(const std::string& job_id,
+                              const std::function<bool(const v1::JobStatus&)>& seen) override {
+    ARROW_ASSIGN_OR_RAISE(v1::JobStatus status, Get(job_id));
+    while (seen(status) && !HasEnded(status.state())) {
+      ARROW_ASSIGN_OR_RAISE(status, AwaitEnd(job_id, Clock::now() + kWatchInterval));
+    }
+    return status;
+  }
+
+  std::unique_ptr<Membership> Attend(Listener listener) override {
+    return Admit(std::move(listener), Scheduler::Lease::kNone);
+  }
+
+  std::unique_ptr<Membership> AttendRemote(Listener listener) override {
+    return Admit(std::move(listener), Scheduler::Lease::kExpires);
+  }
+
+ private:
+  class Seat final : public Membership {
+   public:
+    Seat(HostedScheduler& owner, WorkerKey key) : owner_(owner), key_(key) {}
+
+    ~Seat() override {
+      const std::scoped_lock lock(owner_.mutex_);
+      if (owner_.listeners_.erase(key_) > 0) owner_.scheduler_.Disconnect(key_);
+    }
+
+    void Send(v1::WorkerMessage message) override {
+      const std::scoped_lock lock(owner_.mutex_);
+      if (!owner_.stopped_) owner_.scheduler_.Receive(key_, std::move(message));
+    }
+
+   private:
+    HostedScheduler& owner_;
+    const WorkerKey key_;
+  };
+
+  static Status Stopped() { return Status::IOError("the coordinator is stopping"); }
+
+  Result<std::unique_lock<std::mutex>> Lock() {
+    std::unique_lock lock(mutex_);
+    if (stopped_) return Stopped();
+    return lock;
+  }
+
+  std::unique_ptr<Membership> Admit(Listener listener, Scheduler::Lease lease) {
+    const std::scoped_lock lock(mutex_);
+    const WorkerKey key = ++last_key_;
+    listeners_[key] = std::move(listener);
+    if (stopped_) {
+      Close(key);
+    } else {
+      scheduler_.Connect(key, lease);
+    }
+    return std::make_unique<Seat>(*this, key);
+  }
+
+  /// Gives the job's status once it has ended, or else at `deadline`.
+  Result<v1::JobStatus> AwaitEnd(const std::string& job_id, Clock::time_point deadline) {
+    ARROW_ASSIGN_OR_RAISE(auto lock, Lock());
+    while (true) {
+      ARROW_ASSIGN_OR_RAISE(v1::JobStatus status, Find(job_id));
+      if (HasEnded(status.state()) || Clock::now() >= deadline) return status;
+      changed_.wait_until(lock, deadline);
+      if (stopped_) return Stopped();
+    }
+  }
+
+  void AwaitTick() {
+    timer_.expires_after(tick_);
+    timer_.async_wait([this, since = Clock::now()](const boost::system::error_code&) {
+      const std::scoped_lock lock(mutex_);
+      if (stopped_) return;
+      scheduler_.Tick(std::chrono::round<Millis>(Clock::now() - since));
+      AwaitTick();
+    });
+  }
+
+  // The rest run under the lock.
+
+  Result<v1::JobStatus> Find(const std::string& job_id) {
+    std::optional<v1::JobStatus> status = scheduler_.Find(job_id);
+    if (!status) {
+      ARROW_ASSIGN_OR_RAISE(status, store_->Find(job_id));
+    }
+    if (status) return *std::move(status);
+    return Status::KeyError("there is no job ", Quote(job_id), "; `tenon jobs` lists them");
+  }
+
+  bool IsDoomed(const v1::JobStatus& saved) const {
+    return saved.state() == v1::JOB_STATE_FAILED || saved.state() == v1::JOB_STATE_CANCELLED ||
+           scheduler_.IsDoomed(saved.job_id());
+  }
+
+  void Send(WorkerKey worker, v1::Order order) override {
+    const auto listener = listeners_.find(worker);
+    if (listener != listeners_.end()) listener->second.order(std::move(order));
+  }
+
+  void Close(WorkerKey worker) override {
+    if (const auto listener = listeners_.extract(worker)) listener.mapped().closed();
+  }
+
+  Status Save(const JobRecord& record) override {
+    if (HasEnded(record.status.state())) changed_.notify_all();
+    return store_->Save(record);
+  }
+
+  google::protobuf::Timestamp WallClock() override {
+    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(now);
+    google::protobuf::Timestamp time;
+    time.set_seconds(seconds.count());
+    time.set_nanos(std::chrono::floor<std::chrono::microseconds>(now - seconds).count() * 1000);
+    return time;
+  }
+
+  void Log(const std::string& message) override { WriteLog(LogLevel::kInfo, message); }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool stopped_ = false;
+  const std::unique_ptr<JobStore> store_;
+  EnginePlanning planning_;
+  std::map<WorkerKey, Listener> listeners_;
+  WorkerKey last_key_ = kNoWorker;
+  Scheduler scheduler_;
+
+  const Millis tick_;
+  boost::asio::io_context timers_;
+  boost::asio::steady_timer timer_{timers_};
+  std::thread ticker_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Coordinator>> Coordinator::Open(const CoordinatorOptions& options) {
+  const int64_t kept = options.state_dir.empty() ? kFinishedJobsInMemory : kFinishedJobsOnDisk;
+  ARROW_ASSIGN_OR_RAISE(auto store, JobStore::Open(options.state_dir, kept));
+  ARROW_ASSIGN_OR_RAISE(auto unfinished, store->Unfinished());
+  return std::make_unique<HostedScheduler>(ForScheduler(options), std::move(store),
+                                           std::move(unfinished));
+}
+
+}  // namespace tenon

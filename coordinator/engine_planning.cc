@@ -1,0 +1,66 @@
+#include "coordinator/engine_planning.h"
+
+#include <map>
+#include <utility>
+
+#include "runtime/plan/catalogue.h"
+
+namespace tenon {
+namespace {
+
+PlanOutline OutlineOf(const Plan& plan) {
+  PlanOutline outline{.warnings = plan.warnings};
+  for (const Node& node : plan.nodes) {
+    PlanOutline::Node& line = outline.nodes.emplace_back();
+    line.name = node.name;
+    line.is_sink = node.op->traits().output == nullptr;
+    line.joins = node.type.ends_with("join") || node.type.ends_with("lookup");
+    for (const Node::Port& port : node.inputs) {
+      line.sources.insert(line.sources.end(), port.sources.begin(), port.sources.end());
+    }
+    outline.writes = outline.writes || node.op->traits().writes;
+  }
+  return outline;
+}
+
+class PlannedStages final : public StageSource {
+ public:
+  PlannedStages(const std::shared_ptr<const Plan>& plan, v1::JobPlan job)
+      : job_(std::move(job)), outline_(OutlineOf(*plan)), planner_(plan, job_) {}
+
+  const PlanOutline& outline() const override { return outline_; }
+  std::vector<Stage> Advance(const ClusterShape& cluster) override {
+    return planner_.Advance(cluster);
+  }
+  void Measure(uint32_t stage, std::vector<v1::StoredSize> sizes) override {
+    planner_.Measure(stage, std::move(sizes));
+  }
+  bool complete() const override { return planner_.complete(); }
+  bool WillRead(uint32_t stage) const override { return planner_.WillRead(stage); }
+  std::string strategy(int node) const override { return planner_.strategy(node); }
+  double planned_share() const override { return planner_.planned_share(); }
+
+ private:
+  const v1::JobPlan job_;
+  const PlanOutline outline_;
+  Planner planner_;
+};
+
+}  // namespace
+
+Result<std::vector<TransformOutline>> EnginePlanning::Outline(const v1::Pipeline& pipeline) {
+  ARROW_RETURN_NOT_OK(CheckPipeline(pipeline));
+  std::vector<TransformOutline> transforms;
+  for (const v1::Transform& transform : pipeline.transforms()) {
+    transforms.push_back(
+        {TypeName(transform), Label(pipeline, transform), NeedsDiscovery(transform)});
+  }
+  return transforms;
+}
+
+Result<std::unique_ptr<StageSource>> EnginePlanning::Bind(v1::JobPlan job) {
+  ARROW_ASSIGN_OR_RAISE(const auto plan, Plan::Bind(job));
+  return std::make_unique<PlannedStages>(plan, std::move(job));
+}
+
+}  // namespace tenon

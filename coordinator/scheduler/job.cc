@@ -1,0 +1,302 @@
+#include "coordinator/scheduler/job.h"
+
+#include <utility>
+
+#include "runtime/control/job_api.h"
+
+namespace tenon {
+namespace {
+
+constexpr uint32_t kMaxStartOvers = 8;
+
+/// Lest a job that brings the coordinator down does so for ever.
+constexpr uint32_t kMaxRecoveries = 20;
+
+constexpr Millis kSaveRetryWait{1'000};
+
+}  // namespace
+
+Job::Job(Cluster& cluster, JobRecord record, Origin origin)
+    : cluster_(cluster),
+      record_(std::move(record)),
+      lessons_{.complaints = Complaints(cluster.members),
+               .retried_tasks = record_.status.retried_tasks()},
+      run_(std::make_unique<Run>(cluster, record_, lessons_)),
+      inherited_(origin == Origin::kRecovered) {
+  if (!inherited_) return;
+  if (decided()) {
+    Enter(Phase::kStopping);
+  } else if (record_.status.state() == v1::JOB_STATE_COMMITTING) {
+    BeginSettle(/*publish=*/true);
+  } else {
+    record_.status.set_state(v1::JOB_STATE_QUEUED);
+  }
+}
+
+bool Job::doomed() const { return decided() && record_.verdict != v1::JOB_STATE_SUCCEEDED; }
+
+v1::JobStatus Job::status() const {
+  v1::JobStatus status = record_.status;
+  if (run_->started()) run_->report().Fill(status);
+  status.mutable_warnings()->Add(warnings_.begin(), warnings_.end());
+  status.set_retried_tasks(lessons_.retried_tasks);
+  if (status.state() == v1::JOB_STATE_SUCCEEDED) status.set_progress(1);
+  return status;
+}
+
+void Job::Start() {
+  record_.status.set_state(v1::JOB_STATE_RUNNING);
+  if (!inherited_) return StartRun();
+  if (++record_.recoveries > kMaxRecoveries) {
+    return Abandon(v1::JOB_STATE_FAILED, "the coordinator died " + std::to_string(kMaxRecoveries) +
+                                             " times while the job ran; see its log");
+  }
+  Enter(Phase::kStopping);
+}
+
+void Job::Cancel() {
+  if (decided()) return;
+  cancel_wanted_ = true;
+  if (record_.status.state() != v1::JOB_STATE_COMMITTING) Abandon(v1::JOB_STATE_CANCELLED, "");
+}
+
+void Job::OnResult(const Worker& worker, v1::TaskResult result) {
+  const v1::TaskId& id = result.id();
+  if (id.stage() != kSettleStage) return run_->OnResult(worker, std::move(result));
+  if (phase_ != Phase::kSettling || worker.key != settling_.worker) return;
+  run_->report().NoteUsage(worker, result.usage());
+  OnSettled(result);
+}
+
+void Job::OnReleased(const Worker& worker, const v1::WorkerMessage::Released& released) {
+  if (phase_ != Phase::kReleasing || released.run() != record_.run) return;
+  if (!run_->briefing().Knows(worker.key)) return;
+  run_->report().NoteUsage(worker, released.usage());
+  run_->briefing().Forget(worker.key);
+}
+
+void Job::OnDeparture(const Worker& worker, Departure departure) {
+  lessons_.complaints.Forget(worker.key);
+  run_->OnDeparture(worker, departure);
+  if (phase_ == Phase::kSettling && worker.key == settling_.worker) {
+    RetrySettle("worker " + worker.id + " was lost");
+  }
+}
+
+bool Job::Needs(WorkerKey worker) const {
+  return phase_ != Phase::kReleasing && run_->Needs(worker);
+}
+
+void Job::Advance() {
+  while (Step()) {
+  }
+}
+
+bool Job::Step() {
+  const bool overdue = cluster_.now >= deadline_;
+  switch (phase_) {
+    case Phase::kRunning:
+      run_->StartPinned();
+      if (const std::optional<Outcome> outcome = run_->outcome()) Conclude(*outcome);
+      return phase_ != Phase::kRunning;
+    case Phase::kStopping:
+      if (run_->running() > 0 && !overdue) return false;
+      if (run_->writes() || inherited_) {
+        BeginSettle(/*publish=*/false);
+      } else {
+        AfterDiscard();
+      }
+      return true;
+    case Phase::kSettling:
+      if (settling_.worker == kNoWorker) SendSettle();
+      return false;
+    case Phase::kReleasing:
+      if ((!run_->briefing().empty() || record_.finished) && !overdue) return false;
+      record_.finished = true;
+      Announce();
+      // Until the store has its status, this is the only copy.
+      Enter(Save().ok() ? Phase::kFinished : Phase::kReleasing, kSaveRetryWait);
+      return false;
+    default:
+      return false;
+  }
+}
+
+void Job::Enter(Phase phase, Millis wait) {
+  phase_ = phase;
+  deadline_ = cluster_.now + wait;
+  cluster_.check_drains = true;
+}
+
+void Job::Conclude(const Outcome& outcome) {
+  moved_rows_ = moved_rows_ || run_->bound();
+  switch (outcome.kind) {
+    case Outcome::kDone:
+      return Commit();
+    case Outcome::kInvalid:
+      record_.status.set_invalid(!moved_rows_);
+      [[fallthrough]];
+    case Outcome::kFailed:
+      return Abandon(v1::JOB_STATE_FAILED, outcome.message);
+    default:
+      return StartOver(outcome);
+  }
+}
+
+// The verdict is saved before anything is discarded, so that no later coordinator publishes what is
+// left or runs a cancelled job. If the store fails, the job still has to end.
+void Job::Abandon(v1::JobState verdict, const std::string& error) {
+  record_.verdict = verdict;
+  record_.status.set_error(error);
+  record_.commit.Clear();
+  run_->Stop();
+  static_cast<void>(Save());
+  const bool discarding = phase_ == Phase::kSettling && !settling_.publish;
+  if (!discarding) Enter(Phase::kStopping, cluster_.options.stop_wait);
+}
+
+void Job::StartOver(const Outcome& outcome) {
+  if (cancel_wanted_) return Abandon(v1::JOB_STATE_CANCELLED, "");
+  if (outcome.kind == Outcome::kStartOver && ++start_overs_ > kMaxStartOvers) {
+    return Abandon(v1::JOB_STATE_FAILED, "the job started over " + std::to_string(kMaxStartOvers) +
+                                             " times and was stopped again: " + outcome.message);
+  }
+  cluster_.host.Log("job " + id() + " starts over: " + outcome.message);
+  if (outcome.kind != Outcome::kNeedsSurvey) {
+    lessons_.retried_tasks += run_->report().finished_tasks() + run_->running();
+  }
+  run_->Stop();
+  Enter(Phase::kStopping, cluster_.options.stop_wait);
+  if (record_.status.state() != v1::JOB_STATE_COMMITTING) return;
+  record_.status.set_state(v1::JOB_STATE_RUNNING);
+  record_.commit.Clear();
+  if (const auto saved = Save(); !saved.ok()) Abandon(v1::JOB_STATE_FAILED, saved.message());
+}
+
+void Job::Commit() {
+  run_->Stop();  // It may be computing again what turned out not to be needed.
+  if (!run_->writes()) {
+    record_.verdict = v1::JOB_STATE_SUCCEEDED;
+    return Release();
+  }
+  record_.commit = run_->Staged();
+  record_.commit.set_publish(true);
+  record_.status.set_state(v1::JOB_STATE_COMMITTING);
+  if (const auto saved = Save(); !saved.ok()) {
+    return Abandon(v1::JOB_STATE_FAILED, "nothing was committed: " + saved.message());
+  }
+  BeginSettle(/*publish=*/true);
+}
+
+void Job::BeginSettle(bool publish) {
+  settling_ = {.publish = publish};
+  Enter(Phase::kSettling);
+}
+
+void Job::SendSettle() {
+  const Members& members = cluster_.members;
+  const Worker* worker = members.Find(run_->pinned_worker());
+  if (worker == nullptr) worker = members.LeastBusy();
+  if (worker == nullptr && !members.all().empty()) worker = &members.all().begin()->second;
+  if (worker == nullptr) {
+    // Nobody should have to start a worker just to learn that the job has ended.
+    if (decided() && !HasEnded(record_.status.state())) {
+      Announce();
+      static_cast<void>(Save());
+    }
+    return;
+  }
+  settling_.worker = worker->key;
+  v1::Assignment assignment;
+  *assignment.mutable_id() = run_->IdOf({kSettleStage, 0}, settle_attempts_++);
+  *assignment.mutable_settle() = settling_.publish ? record_.commit : run_->Staged();
+  run_->briefing().Assign(worker->key, std::move(assignment), Slot::kNone);
+}
+
+void Job::OnSettled(const v1::TaskResult& result) {
+  if (!result.has_failure()) {
+    for (const v1::Warning& warning : result.warnings()) warnings_.push_back(warning.text());
+    if (!settling_.publish) return AfterDiscard();
+    record_.verdict = v1::JOB_STATE_SUCCEEDED;
+    return Release();
+  }
+  const std::string& message = result.failure().message();
+  switch (result.failure().kind()) {
+    case v1::Failure::KIND_START_OVER:
+      if (settling_.publish) return StartOver({Outcome::kStartOver, message});
+      [[fallthrough]];
+    case v1::Failure::KIND_INVALID:
+    case v1::Failure::KIND_FAILED:
+      return GiveUpSettle(message);
+    default:
+      return RetrySettle(message);
+  }
+}
+
+void Job::RetrySettle(const std::string& why) {
+  settling_.worker = kNoWorker;
+  if (++settling_.failures < kMaxFailures) {
+    ++lessons_.retried_tasks;
+  } else if (settling_.publish) {
+    GiveUpSettle("the commit was cut short " + std::to_string(kMaxFailures) + " times (" + why +
+                 "); some outputs may have been published: check them and run the job again");
+  } else {
+    GiveUpSettle(why);
+  }
+}
+
+void Job::GiveUpSettle(const std::string& why) {
+  if (settling_.publish) return Abandon(v1::JOB_STATE_FAILED, why);
+  cluster_.host.Log("job " + id() + " could not discard its staged output: " + why);
+  // What failed the job often fails its discard too, and once is enough to hear of it.
+  if (why != record_.status.error()) warnings_.push_back("staged output may be left: " + why);
+  AfterDiscard();
+}
+
+void Job::AfterDiscard() {
+  inherited_ = false;
+  if (decided()) return Release();
+  StartNextRun();
+}
+
+void Job::Release() {
+  run_->briefing().ReleaseEverything();
+  Enter(Phase::kReleasing, cluster_.options.release_wait);
+}
+
+void Job::StartNextRun() {
+  run_->briefing().ReleaseEverything();
+  ++record_.run;
+  run_ = std::make_unique<Run>(cluster_, record_, lessons_);
+  record_.status.clear_warnings();
+  if (const auto saved = Save(); !saved.ok()) {
+    Enter(Phase::kStopping);
+    return Abandon(v1::JOB_STATE_FAILED, saved.message());
+  }
+  StartRun();
+}
+
+void Job::StartRun() {
+  if (!record_.plan.has_started_at()) *record_.plan.mutable_started_at() = cluster_.host.WallClock();
+  Enter(Phase::kRunning);
+  run_->Start(record_.plan);
+}
+
+void Job::Announce() {
+  if (HasEnded(record_.status.state())) return;
+  record_.status.set_state(record_.verdict);
+  *record_.status.mutable_ended_at() = cluster_.host.WallClock();
+  const std::string& error = record_.status.error();
+  cluster_.host.Log("job " + id() + " ended as " + v1::JobState_Name(record_.verdict) +
+                    (error.empty() ? "" : ": " + error));
+}
+
+Status Job::Save() {
+  v1::JobStatus bare = std::exchange(record_.status, status());
+  Status saved = cluster_.host.Save(record_);
+  record_.status = std::move(bare);
+  if (!saved.ok()) cluster_.host.Log("job " + id() + ": " + saved.message());
+  return saved;
+}
+
+}  // namespace tenon

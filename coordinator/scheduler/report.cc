@@ -1,0 +1,140 @@
+#include "coordinator/scheduler/report.h"
+
+#include <algorithm>
+
+namespace tenon {
+namespace {
+
+/// The rest is for the commit.
+constexpr double kProgressOfTasks = 0.99;
+
+void Add(const Counts& counts, std::vector<v1::NodeCounters>& totals) {
+  for (const v1::NodeCounters& part : counts) {
+    if (part.node() >= totals.size()) continue;
+    v1::NodeCounters& total = totals[part.node()];
+    total.set_rows_out(total.rows_out() + part.rows_out());
+    total.set_rejected_rows(total.rejected_rows() + part.rejected_rows());
+    total.set_unmatched_rows(total.unmatched_rows() + part.unmatched_rows());
+    total.set_spilled_bytes(total.spilled_bytes() + part.spilled_bytes());
+    total.set_cache_hits(total.cache_hits() + part.cache_hits());
+    total.set_cache_misses(total.cache_misses() + part.cache_misses());
+    total.set_queries(total.queries() + part.queries());
+  }
+}
+
+uint64_t RowsIn(const PlanOutline::Node& node, const std::vector<v1::NodeCounters>& totals) {
+  uint64_t rows = 0;
+  for (const Outlet& source : node.sources) {
+    const v1::NodeCounters& upstream = totals[source.node];
+    rows += source.port == kMainPort ? upstream.rows_out() : upstream.rejected_rows();
+  }
+  return rows;
+}
+
+}  // namespace
+
+void Report::Bound(const StageSource& source) {
+  source_ = &source;
+  totals_.resize(source.outline().nodes.size());
+  for (const std::string& warning : source.outline().warnings) Warn(warning);
+}
+
+void Report::Warn(const std::string& text) {
+  if (std::ranges::find(warnings_, text) == warnings_.end()) warnings_.push_back(text);
+}
+
+void Report::Count(const Worker& worker, const v1::TaskResult& result) {
+  Add(result.counters(), totals_);
+  NoteWarnings(result);
+
+  v1::WorkerReport& share = ShareOf(worker).report;
+  share.set_tasks(share.tasks() + 1);
+  share.set_rows(share.rows() + result.rows());
+  const auto& nodes = source_->outline().nodes;
+  for (const v1::NodeCounters& counters : result.counters()) {
+    if (counters.node() < nodes.size() && nodes[counters.node()].joins) {
+      share.set_joined_rows(share.joined_rows() + counters.rows_out());
+    }
+  }
+
+  // Planning more tasks lowers the estimate, but a progress bar should not go back.
+  ++finished_;
+  const double estimate = source_->planned_share() * finished_ / planned_;
+  progress_ = std::max(progress_, kProgressOfTasks * estimate);
+}
+
+void Report::NoteWarnings(const v1::TaskResult& result) {
+  const TaskKey task{result.id().stage(), result.id().task()};
+  for (const v1::Warning& warning : result.warnings()) {
+    const auto [kept, is_new] = warnings_by_topic_.try_emplace(warning.topic());
+    if (is_new || task < kept->second.first) kept->second = {task, warning.text()};
+  }
+}
+
+// A worker's totals only grow, but two of its tasks may report them out of order.
+void Report::NoteUsage(const Worker& worker, const v1::JobUsage& usage) {
+  Share& share = ShareOf(worker);
+  v1::WorkerReport& report = share.report;
+  report.set_bytes_sent(std::max(report.bytes_sent(), usage.bytes_sent()));
+  report.set_bytes_received(std::max(report.bytes_received(), usage.bytes_received()));
+  report.set_peak_memory_bytes(std::max(report.peak_memory_bytes(), usage.peak_memory_bytes()));
+  for (const auto& [node, bytes] : usage.spilled_bytes()) {
+    share.spilled_bytes[node] = std::max(share.spilled_bytes[node], bytes);
+  }
+}
+
+void Report::Fill(v1::JobStatus& status) const {
+  status.set_planned_tasks(planned_);
+  status.set_finished_tasks(finished_);
+  status.set_progress(progress_);
+  status.clear_workers();
+  for (const auto& [key, share] : shares_) *status.add_workers() = share.report;
+  FillWarnings(status);
+  if (source_ != nullptr) FillTransforms(status);
+}
+
+Report::Share& Report::ShareOf(const Worker& worker) {
+  const auto [share, is_new] = shares_.try_emplace(worker.key);
+  if (is_new) share->second.report.set_id(worker.id);
+  return share->second;
+}
+
+void Report::FillTransforms(v1::JobStatus& status) const {
+  std::vector<v1::NodeCounters> totals = totals_;
+  for (const auto& [task, counts] : in_progress_) Add(counts, totals);
+  for (const auto& [key, share] : shares_) {
+    for (const auto& [node, bytes] : share.spilled_bytes) {
+      if (node < totals.size()) totals[node].set_spilled_bytes(totals[node].spilled_bytes() + bytes);
+    }
+  }
+
+  const auto& nodes = source_->outline().nodes;
+  std::map<std::string_view, int> numbers;
+  for (size_t node = 0; node < nodes.size(); ++node) numbers[nodes[node].name] = node;
+  for (v1::TransformReport& line : *status.mutable_transforms()) {
+    const auto number = numbers.find(line.name());
+    if (number == numbers.end()) continue;
+    const PlanOutline::Node& node = nodes[number->second];
+    const v1::NodeCounters& total = totals[number->second];
+    line.set_rows_in(RowsIn(node, totals));
+    line.set_rows_out(node.is_sink ? line.rows_in() : total.rows_out());
+    line.set_strategy(source_->strategy(number->second));
+    line.set_rejected_rows(total.rejected_rows());
+    line.set_unmatched_rows(total.unmatched_rows());
+    line.set_spilled_bytes(total.spilled_bytes());
+    line.set_cache_hits(total.cache_hits());
+    line.set_cache_misses(total.cache_misses());
+    line.set_queries(total.queries());
+  }
+}
+
+void Report::FillWarnings(v1::JobStatus& status) const {
+  status.mutable_warnings()->Assign(warnings_.begin(), warnings_.end());
+  std::set<std::pair<uint32_t, std::string>> by_stage;
+  for (const auto& [topic, kept] : warnings_by_topic_) {
+    by_stage.emplace(kept.first.stage, kept.second);
+  }
+  for (const auto& [stage, text] : by_stage) status.add_warnings(text);
+}
+
+}  // namespace tenon

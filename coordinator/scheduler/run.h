@@ -1,0 +1,176 @@
+#pragma once
+
+#include <deque>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinator/scheduler/briefing.h"
+#include "coordinator/scheduler/cluster.h"
+#include "coordinator/scheduler/complaints.h"
+#include "coordinator/scheduler/report.h"
+#include "coordinator/scheduler/stage_state.h"
+
+namespace tenon {
+
+/// The stage numbers of tasks that move no rows. A Discover's task is its transform's index.
+constexpr uint32_t kSettleStage = std::numeric_limits<uint32_t>::max();
+constexpr uint32_t kDiscoverStage = kSettleStage - 1;
+
+/// A task is given up after this many failures of one kind that are not the user's.
+constexpr uint32_t kMaxFailures = 5;
+
+/// Why a worker is gone. No limit on retries counts a drain.
+enum class Departure { kLost, kDrained };
+
+/// What a job keeps from one run to the next.
+struct Lessons {
+  Complaints complaints;
+
+  /// The sources whose samples proved wrong, with their surveys once those are in.
+  std::map<std::string, std::optional<v1::Discovery>> surveys;
+
+  uint32_t retried_tasks = 0;
+};
+
+/// How a run came to an end.
+struct Outcome {
+  enum Kind { kDone, kInvalid, kFailed, kNeedsSurvey, kStartOver, kStartOverAfterDrain };
+
+  Kind kind = kDone;
+  std::string message;
+};
+
+/// One try at a job: discovers its sources, binds it and runs its stages, making up for lost tasks
+/// and outputs where it can. What comes after its outcome is the Job's business.
+class Run {
+ public:
+  /// It does nothing until Start.
+  Run(Cluster& cluster, const JobRecord& record, Lessons& lessons);
+
+  void Start(const v1::JobPlan& plan);
+  bool started() const { return started_; }
+
+  /// Cancels its attempts, and starts no more.
+  void Stop();
+  const std::optional<Outcome>& outcome() const { return outcome_; }
+
+  /// How many tasks could start on any worker, and how many attempts are under way.
+  size_t ready() const;
+  size_t running() const { return attempts_.size(); }
+
+  /// Starts one of the ready tasks, unless no suitable worker has at least `room`.
+  bool StartShared(Room room);
+
+  /// Starts the next pinned task, if it is time for one.
+  void StartPinned();
+
+  void OnResult(const Worker& worker, v1::TaskResult result);
+  void OnProgress(const Worker& worker, const v1::WorkerMessage::Heartbeat::Progress& progress);
+  void OnDeparture(const Worker& worker, Departure departure);
+
+  /// Whether a draining worker should stay for this run.
+  bool Needs(WorkerKey worker) const;
+
+  /// The worker with its open transactions, or kNoWorker.
+  WorkerKey pinned_worker() const { return pinned_worker_; }
+
+  bool bound() const { return source_ != nullptr; }
+  bool writes() const { return bound() && source_->outline().writes; }
+
+  /// What its sinks have staged so far, in task order.
+  v1::Settle Staged() const;
+
+  v1::TaskId IdOf(TaskKey task, uint32_t attempt) const;
+  Briefing& briefing() { return briefing_; }
+  Report& report() { return report_; }
+  const Report& report() const { return report_; }
+
+ private:
+  struct Attempt {
+    WorkerKey worker = kNoWorker;
+    uint32_t number = 0;
+
+    /// How many losses there had been when it started.
+    uint64_t losses_before = 0;
+  };
+
+  struct Tries {
+    uint32_t attempts = 0;
+    uint32_t crashes = 0;
+    uint32_t dead_workers = 0;
+    uint32_t lost_inputs = 0;
+  };
+
+  /// The last time that a worker's outputs were written off.
+  struct Loss {
+    uint64_t number = 0;
+    Departure departure = Departure::kLost;
+  };
+
+  // In run.cc.
+  bool live() const { return started_ && !stopped_ && !outcome_; }
+  void End(Outcome::Kind kind, std::string message);
+  void OnDiscovery(uint32_t transform, v1::Discovery discovery);
+  void Bind();
+  void PlanStages();
+  void Review(Departure cause = Departure::kLost);
+  void ReleaseUnused();
+  bool MayStart(const StageState& stage) const;
+  StageState* NextStage(bool pinned);
+  const Worker* WorkerWithInput(const v1::Chain& chain) const;
+  void StartDiscovery(const Worker& worker);
+  void StartChain(const Worker& worker, StageState& stage, Slot slot);
+  void Launch(const Worker& worker, TaskKey task, v1::Assignment assignment, Slot slot);
+  std::optional<Attempt> TakeAttempt(WorkerKey worker, const AttemptKey& key);
+  void OnFinish(const Worker& worker, TaskKey task, const v1::TaskResult& result);
+
+  // In recovery.cc.
+  void OnFailure(const Worker& worker, TaskKey task, const Attempt& attempt,
+                 const v1::Failure& failure);
+  void OnNeedsSurvey(const v1::Failure& failure);
+  void OnInputLost(const Worker& worker, TaskKey task, const Attempt& attempt,
+                   const v1::Failure& failure);
+  void OnCrash(TaskKey task, const std::string& message);
+  void Requeue(TaskKey task, Departure cause, const std::string& why);
+  void WriteOff(const Worker& worker, Departure departure);
+  void StartOver(Departure cause, std::string why);
+  std::string Describe(TaskKey task) const;
+
+  Cluster& cluster_;
+  Lessons& lessons_;
+  const std::string job_;
+  const uint32_t number_;
+  bool started_ = false;
+  bool stopped_ = false;
+  std::optional<Outcome> outcome_;
+  Briefing briefing_;
+
+  /// Gathers the discoveries, and is handed on at Bind.
+  v1::JobPlan plan_;
+  std::vector<TransformOutline> transforms_;
+  std::set<uint32_t> undiscovered_;
+
+  std::unique_ptr<StageSource> source_;
+  Report report_;
+  std::deque<StageState> stages_;
+
+  /// The stages with work to do and all of their inputs stored, as of the last Review. Those with
+  /// caches have tickets.
+  std::set<uint32_t> runnable_;
+  std::map<uint32_t, Admission::Ticket> tickets_;
+
+  std::map<TaskKey, Attempt> attempts_;
+  std::map<TaskKey, Tries> tries_;
+  WorkerKey pinned_worker_ = kNoWorker;
+  std::optional<TaskKey> pinned_task_;
+
+  /// By worker id.
+  std::map<std::string, Loss> losses_;
+  uint64_t loss_count_ = 0;
+};
+
+}  // namespace tenon

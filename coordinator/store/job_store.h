@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinator/store/job_record.h"
+#include "runtime/base/status.h"
+
+struct sqlite3;
+
+namespace tenon {
+
+/// Keeps jobs in SQLite; docs/scheduling.md has the format. Not thread-safe. Errors are IOError.
+class JobStore {
+ public:
+  /// Goes up whenever the table changes. Open must go on reading every earlier version.
+  static constexpr int kVersion = 1;
+
+  /// Opens or makes `folder`/jobs.db, and locks it while the store lives. With no folder, the store
+  /// is in memory. It forgets all but the newest `finished_jobs_kept` finished jobs.
+  static Result<std::unique_ptr<JobStore>> Open(const std::string& folder,
+                                                int64_t finished_jobs_kept);
+  ~JobStore();
+  JobStore(const JobStore&) = delete;
+  JobStore& operator=(const JobStore&) = delete;
+
+  /// Adds or replaces a job, durably. Of a finished job only the status is kept.
+  Status Save(const JobRecord& record);
+
+  /// Oldest first.
+  Result<std::vector<JobRecord>> Unfinished();
+
+  /// These give statuses as last saved.
+  Result<std::optional<v1::JobStatus>> Find(const std::string& job_id);
+  Result<std::optional<v1::JobStatus>> FindNewestWithKey(const std::string& job_key);
+
+  /// The newest `limit` jobs, or all if that is 0; oldest first.
+  Result<std::vector<v1::JobStatus>> List(uint32_t limit);
+
+ private:
+  class Query;
+
+  JobStore(std::string path, int64_t finished_jobs_kept);
+  Status Prepare();
+  Status Execute(const char* sql);
+  Result<std::optional<v1::JobStatus>> FindOne(const char* sql, const std::string& value);
+  Status Error() const;
+
+  const std::string path_;
+  const int64_t finished_jobs_kept_;
+  sqlite3* db_ = nullptr;
+};
+
+}  // namespace tenon
