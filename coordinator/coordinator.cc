@@ -37,18 +37,25 @@ std::string RandomHex(int digits) {
   return text;
 }
 
+Millis HeartbeatOf(const CoordinatorOptions& options) {
+  return std::max(Millis(1), std::min(options.heartbeat, options.lease / 4));
+}
+
 SchedulerOptions ForScheduler(const CoordinatorOptions& options) {
   return {.incarnation = RandomHex(kIncarnationDigits),
           .lease = options.lease,
-          .heartbeat = std::max(Millis(1), std::min(options.heartbeat, options.lease / 4))};
+          .heartbeat = HeartbeatOf(options)};
 }
 
 /// Gives the Scheduler a lock, a clock, a store and connections.
 class HostedScheduler final : public Coordinator, private Host {
  public:
-  HostedScheduler(const SchedulerOptions& options, std::unique_ptr<JobStore> store,
+  HostedScheduler(const CoordinatorOptions& options, std::unique_ptr<JobStore> store,
                   std::vector<JobRecord> unfinished)
-      : store_(std::move(store)), scheduler_(*this, planning_, options), tick_(options.heartbeat) {
+      : on_joined_(options.on_joined),
+        store_(std::move(store)),
+        scheduler_(*this, planning_, ForScheduler(options)),
+        tick_(HeartbeatOf(options)) {
     for (JobRecord& record : unfinished) scheduler_.Recover(std::move(record));
     AwaitTick();
     ticker_ = std::thread([this] { timers_.run(); });
@@ -204,7 +211,10 @@ class HostedScheduler final : public Coordinator, private Host {
 
   void Send(WorkerKey worker, v1::Order order) override {
     const auto listener = listeners_.find(worker);
-    if (listener != listeners_.end()) listener->second.order(std::move(order));
+    if (listener == listeners_.end()) return;
+    const bool joins = order.has_welcome();
+    listener->second.order(std::move(order));
+    if (joins && on_joined_) on_joined_();
   }
 
   void Close(WorkerKey worker) override {
@@ -227,6 +237,7 @@ class HostedScheduler final : public Coordinator, private Host {
 
   void Log(const std::string& message) override { WriteLog(LogLevel::kInfo, message); }
 
+  const std::function<void()> on_joined_;
   std::mutex mutex_;
   std::condition_variable changed_;
   bool stopped_ = false;
@@ -248,8 +259,7 @@ Result<std::unique_ptr<Coordinator>> Coordinator::Open(const CoordinatorOptions&
   const int64_t kept = options.state_dir.empty() ? kFinishedJobsInMemory : kFinishedJobsOnDisk;
   ARROW_ASSIGN_OR_RAISE(auto store, JobStore::Open(options.state_dir, kept));
   ARROW_ASSIGN_OR_RAISE(auto unfinished, store->Unfinished());
-  return std::make_unique<HostedScheduler>(ForScheduler(options), std::move(store),
-                                           std::move(unfinished));
+  return std::make_unique<HostedScheduler>(options, std::move(store), std::move(unfinished));
 }
 
 }  // namespace tenon

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -18,6 +19,9 @@ struct CoordinatorOptions {
 
   /// How often workers report. It is shortened if it is more than a quarter of the lease.
   std::chrono::milliseconds heartbeat{250};
+
+  /// If set, called for each worker that joins. It must not block or call the coordinator.
+  std::function<void()> on_joined;
 };
 
 /// Takes jobs from clients and deals their tasks to workers. Thread-safe.

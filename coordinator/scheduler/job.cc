@@ -277,7 +277,8 @@ void Job::StartNextRun() {
 }
 
 void Job::StartRun() {
-  if (!record_.plan.has_started_at()) *record_.plan.mutable_started_at() = cluster_.host.WallClock();
+  if (!record_.plan.has_started_at())
+    *record_.plan.mutable_started_at() = cluster_.host.WallClock();
   Enter(Phase::kRunning);
   run_->Start(record_.plan);
 }

@@ -67,8 +67,8 @@ void Run::OnInputLost(const Worker& worker, TaskKey task, const Attempt& attempt
 void Run::OnCrash(TaskKey task, const std::string& message) {
   cluster_.host.Log("job " + job_ + ": " + Describe(task) + " crashed: " + message);
   if (++tries_[task].crashes >= kMaxFailures) {
-    return End(Outcome::kFailed, Describe(task) + " crashed " + std::to_string(kMaxFailures) +
-                                     " times: " + message);
+    return End(Outcome::kFailed,
+               Describe(task) + " crashed " + std::to_string(kMaxFailures) + " times: " + message);
   }
   Requeue(task, Departure::kLost, message);
   Review();

@@ -104,7 +104,8 @@ void Report::FillTransforms(v1::JobStatus& status) const {
   for (const auto& [task, counts] : in_progress_) Add(counts, totals);
   for (const auto& [key, share] : shares_) {
     for (const auto& [node, bytes] : share.spilled_bytes) {
-      if (node < totals.size()) totals[node].set_spilled_bytes(totals[node].spilled_bytes() + bytes);
+      if (node < totals.size())
+        totals[node].set_spilled_bytes(totals[node].spilled_bytes() + bytes);
     }
   }
 

@@ -23,7 +23,8 @@ void Run::Start(const v1::JobPlan& plan) {
   if (!transforms.ok()) return End(Outcome::kInvalid, transforms.status().message());
   transforms_ = *std::move(transforms);
 
-  // Other discoveries are made afresh: what they pinned, such as a snapshot, went with the last run.
+  // Other discoveries are made afresh: what they pinned, such as a snapshot, went with the last
+  // run.
   for (uint32_t index = 0; index < transforms_.size(); ++index) {
     if (transforms_[index].needs_discovery) undiscovered_.insert(index);
     const auto survey = lessons_.surveys.find(plan.pipeline().transforms(index).name());
@@ -130,7 +131,8 @@ void Run::ReleaseUnused() {
   std::set<uint32_t> cache_nodes_in_use;
   for (StageState& stage : stages_) {
     if (stage.active()) {
-      for (const v1::CacheRef& cache : stage.stage().caches) cache_nodes_in_use.insert(cache.node());
+      for (const v1::CacheRef& cache : stage.stage().caches)
+        cache_nodes_in_use.insert(cache.node());
     } else if (workers.size() == 1 && !stage.needed() && stage.Drop(workers.begin()->first)) {
       unused.push_back(stage.stage().id);
     }

@@ -9,7 +9,7 @@ namespace {
 using Totals = google::protobuf::RepeatedField<uint64_t>;
 
 void AddByBucket(const Totals& part, Totals& totals) {
-  if (totals.size() < part.size()) totals.Resize(part.size(), 0);
+  if (totals.size() < part.size()) totals.resize(part.size(), 0);
   std::transform(part.begin(), part.end(), totals.begin(), totals.begin(), std::plus<>());
 }
 
