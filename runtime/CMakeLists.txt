@@ -5,11 +5,15 @@ tenon_room(tenon_runtime
 
 tenon_room(tenon_xml FOLDERS transforms/xml USES tenon_runtime LibXml2::LibXml2)
 
+tenon_room(tenon_files
+  FOLDERS connectors/files
+  USES tenon_runtime Parquet::parquet_shared simdjson::simdjson)
+
 # Every transform and connector is linked here, behind the catalogue.
 tenon_room(tenon_plan
   FOLDERS plan task transforms
   EXCEPT transforms/xml
-  USES tenon_runtime tenon_xml)
+  USES tenon_runtime tenon_files tenon_xml)
 
 tenon_room(tenon_pipeline FOLDERS pipeline USES tenon_runtime yaml-cpp::yaml-cpp)
 

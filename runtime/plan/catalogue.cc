@@ -5,6 +5,7 @@
 #include <set>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/write/write_file.h"
 #include "runtime/transforms/aggregate/aggregate.h"
 #include "runtime/transforms/aggregate/deduplicate.h"
 #include "runtime/transforms/join/cross_join.h"
@@ -53,11 +54,11 @@ Type Entry(
 
 const std::map<Spec::TypeCase, Type>& Types() {
   static const std::map<Spec::TypeCase, Type> types = {
-      // {Spec::kWriteFile, Entry(&Spec::write_file, BindWriteFile, nullptr, SettleWriteFile,
-      // Commit::kFile)},
       {Spec::kSelect, Entry(&Spec::select, BindSelect)},
       {Spec::kCompute, Entry(&Spec::compute, BindCompute)},
       {Spec::kFilter, Entry(&Spec::filter, BindFilter)},
+      {Spec::kWriteFile,
+       Entry(&Spec::write_file, BindWriteFile, DiscoverWriteFile, SettleWriteFile, Commit::kFile)},
       {Spec::kSort, Entry(&Spec::sort, BindSort)},
       {Spec::kAggregate, Entry(&Spec::aggregate, BindAggregate)},
       {Spec::kDeduplicate, Entry(&Spec::deduplicate, BindDeduplicate)},
@@ -112,7 +113,7 @@ Status CheckPipeline(const v1::Pipeline& pipeline) {
       return refuse("it has no type; add one, such as 'join'");
     if (!Types().contains(spec.type_case())) return refuse("this type is not built yet");
   }
-  return Status::OK();
+  return CheckDistinctTargets(pipeline);
 }
 
 bool NeedsDiscovery(const Spec& transform) { return TypeOf(transform).discover != nullptr; }

@@ -42,8 +42,14 @@ std::string FormatExtension(std::string_view path);
 /// What follows a path's last slash.
 std::string_view BaseName(std::string_view path);
 
+/// Gives a path in quotes for a message: as Quote does, but never cut.
+std::string QuotePath(std::string_view path);
+
 /// Whether reaching a path waits on the network (see Traits::waits).
 bool IsRemote(std::string_view path);
+
+/// How much each of `readers` that go through parts of one file should ask for at a time.
+int64_t ReadAheadBytes(const arrow::io::RandomAccessFile& file, int64_t readers);
 
 /// All that connectors do with files, local or s3://. Paths are as a pipeline gives them; each is
 /// put through `access`. Errors of these calls name the path. Cheap to make, and thread-safe.
@@ -71,7 +77,11 @@ class FileSystem {
   /// Creates or empties a file, and makes the folders above it.
   Result<std::unique_ptr<FileSink>> Create(std::string_view path) const;
 
-  /// Replaces `to` in one step, keeping its permissions. Both are files of one folder.
+  /// Fails if it is plain already that writing this file, or into this folder, would be refused.
+  Status CheckWritable(std::string_view path) const;
+
+  /// Replaces `to` in one step, keeping its permissions, and makes the folders above it. Both are
+  /// files on one disk or in one bucket.
   Status Rename(std::string_view from, std::string_view to) const;
 
   /// Removes a file, or a folder that is empty. One that does not exist is no error.

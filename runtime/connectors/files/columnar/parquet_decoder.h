@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "runtime/batch/batch.h"
+
+namespace parquet {
+class RowGroupReader;
+}
+
+namespace tenon {
+
+/// Reads one column of one row group. Its calls may throw as the Parquet library does.
+class ColumnDecoder {
+ public:
+  virtual ~ColumnDecoder() = default;
+
+  /// Gives exactly the next `rows` rows.
+  virtual Result<Column> Next(int64_t rows) = 0;
+
+  /// About the memory that each of the next rows will take, if that is known better than a file's
+  /// metadata tells; else 0.
+  virtual int64_t RowBytes() const = 0;
+};
+
+/// Decodes the commonest columns straight from their pages: flat numbers, times and text that are
+/// plain or in a dictionary. Gives null for the rest. `type` is the column's CarriedType.
+std::unique_ptr<ColumnDecoder> MakeDirectDecoder(parquet::RowGroupReader& group, int leaf,
+                                                 const TypePtr& type);
+
+/// Fails if a string column holds anything but UTF-8.
+Status CheckText(const arrow::Array& column);
+
+}  // namespace tenon

@@ -1,0 +1,182 @@
+#include "runtime/connectors/files/filesystem.h"
+
+#include <arrow/buffer.h>
+#include <arrow/io/compressed.h>
+#include <arrow/io/file.h>
+#include <arrow/util/compression.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/files/store.h"
+
+namespace tenon {
+namespace {
+
+constexpr std::string_view kS3Scheme = "s3://";
+
+struct Location {
+  Store* store;
+  std::string path;
+};
+
+Result<Location> Locate(const Access& access, std::string_view given) {
+  if (given.find('\0') != std::string_view::npos) {
+    return Status::Invalid("the path ", QuotePath(given), " holds a NUL character; remove it");
+  }
+  ARROW_ASSIGN_OR_RAISE(std::string path, access.Path(given));
+  while (path.size() > 1 && path.ends_with('/') && !path.ends_with("://")) path.pop_back();
+  if (path.starts_with(kS3Scheme)) return Location{&S3Store(), std::move(path)};
+  if (path.starts_with('/')) return Location{&LocalStore(), std::move(path)};
+  return Status::Invalid("cannot reach ", Quote(path.substr(0, path.find("://") + 3)),
+                         " paths; use a local path or s3://");
+}
+
+std::string Extension(std::string_view path) {
+  const std::string_view name = BaseName(path);
+  const size_t dot = name.rfind('.');
+  std::string extension(dot == std::string_view::npos ? "" : name.substr(dot + 1));
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return extension;
+}
+
+Result<Compression> Detect(arrow::io::RandomAccessFile& file, std::string_view path) {
+  std::array<char, 4> head{};
+  ARROW_ASSIGN_OR_RAISE(const int64_t size, file.ReadAt(0, head.size(), head.data()));
+  const std::string_view magic(head.data(), size);
+  if (magic.starts_with("\x1f\x8b")) return Compression::kGzip;
+  if (magic == "\x28\xb5\x2f\xfd") return Compression::kZstd;
+  const Compression promised = CompressionOfName(path);
+  if (promised == Compression::kNone) return promised;
+  // A zstd file may open with a frame that readers skip.
+  if (promised == Compression::kZstd && magic.ends_with("\x2a\x4d\x18")) return promised;
+  return Status::Invalid(QuotePath(path), " is not ",
+                         promised == Compression::kGzip ? "gzip" : "zstd",
+                         " data, though its name says so; rename it or get a whole copy");
+}
+
+/// Owns its codec, and says which file a decompression error is about.
+class DecompressedStream final : public arrow::io::InputStream {
+ public:
+  DecompressedStream(std::string path, std::unique_ptr<arrow::util::Codec> codec,
+                     std::shared_ptr<arrow::io::InputStream> stream)
+      : path_(std::move(path)), codec_(std::move(codec)), stream_(std::move(stream)) {}
+
+  Status Close() override { return stream_->Close(); }
+  bool closed() const override { return stream_->closed(); }
+  Result<int64_t> Tell() const override { return stream_->Tell(); }
+  Result<int64_t> Read(int64_t size, void* out) override {
+    return Explain(stream_->Read(size, out));
+  }
+  Result<std::shared_ptr<arrow::Buffer>> Read(int64_t size) override {
+    return Explain(stream_->Read(size));
+  }
+
+ private:
+  template <class T>
+  Result<T> Explain(Result<T> result) const {
+    if (result.ok()) return result;
+    return Status::IOError("cannot decompress ", QuotePath(path_), " (", result.status().message(),
+                           "); it is cut short or corrupt, so get a whole copy");
+  }
+
+  std::string path_;
+  std::unique_ptr<arrow::util::Codec> codec_;
+  std::shared_ptr<arrow::io::InputStream> stream_;
+};
+
+}  // namespace
+
+Compression CompressionOfName(std::string_view path) {
+  const std::string extension = Extension(path);
+  if (extension == "gz" || extension == "gzip") return Compression::kGzip;
+  if (extension == "zst" || extension == "zstd") return Compression::kZstd;
+  return Compression::kNone;
+}
+
+std::string FormatExtension(std::string_view path) {
+  const bool compressed = CompressionOfName(path) != Compression::kNone;
+  return Extension(compressed ? path.substr(0, path.rfind('.')) : path);
+}
+
+std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string QuotePath(std::string_view path) {
+  std::string quoted = "'";
+  for (char c : path) quoted += static_cast<unsigned char>(c) < ' ' || c == '\x7f' ? '?' : c;
+  return quoted + "'";
+}
+
+bool IsRemote(std::string_view path) { return path.starts_with(kS3Scheme); }
+
+int64_t ReadAheadBytes(const arrow::io::RandomAccessFile& file, int64_t readers) {
+  // A local read is cheap, and a long one skips the buffer; a request over a network is dear.
+  if (dynamic_cast<const arrow::io::ReadableFile*>(&file) != nullptr) return 16 << 10;
+  return std::clamp<int64_t>((16 << 20) / (readers + 1), 64 << 10, 4 << 20);
+}
+
+Result<FileInfo> FileSystem::Stat(std::string_view path) const {
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, path));
+  return at.store->Stat(at.path);
+}
+
+Result<std::vector<FileInfo>> FileSystem::List(std::string_view folder) const {
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, folder));
+  ARROW_ASSIGN_OR_RAISE(std::vector<FileInfo> entries, at.store->List(at.path));
+  std::ranges::sort(entries, {}, &FileInfo::path);
+  return entries;
+}
+
+Result<std::shared_ptr<arrow::io::RandomAccessFile>> FileSystem::Open(std::string_view path) const {
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, path));
+  return at.store->Open(at.path);
+}
+
+Result<Compression> FileSystem::DetectCompression(std::string_view path) const {
+  ARROW_ASSIGN_OR_RAISE(const auto file, Open(path));
+  return Detect(*file, path);
+}
+
+Result<std::shared_ptr<arrow::io::InputStream>> FileSystem::OpenStream(
+    std::string_view path) const {
+  ARROW_ASSIGN_OR_RAISE(const auto file, Open(path));
+  ARROW_ASSIGN_OR_RAISE(const Compression compression, Detect(*file, path));
+  ARROW_RETURN_NOT_OK(file->Seek(0));
+  if (compression == Compression::kNone) return file;
+  ARROW_ASSIGN_OR_RAISE(auto codec, arrow::util::Codec::Create(compression == Compression::kGzip
+                                                                   ? arrow::Compression::GZIP
+                                                                   : arrow::Compression::ZSTD));
+  ARROW_ASSIGN_OR_RAISE(auto stream, arrow::io::CompressedInputStream::Make(codec.get(), file));
+  return std::make_shared<DecompressedStream>(std::string(path), std::move(codec),
+                                              std::move(stream));
+}
+
+Result<std::unique_ptr<FileSink>> FileSystem::Create(std::string_view path) const {
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, path));
+  return at.store->Create(at.path);
+}
+
+Status FileSystem::CheckWritable(std::string_view path) const {
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, path));
+  return at.store->CheckWritable(at.path);
+}
+
+Status FileSystem::Rename(std::string_view from, std::string_view to) const {
+  ARROW_ASSIGN_OR_RAISE(const Location source, Locate(access_, from));
+  ARROW_ASSIGN_OR_RAISE(const Location target, Locate(access_, to));
+  return source.store->Rename(source.path, target.path);
+}
+
+Status FileSystem::Remove(std::string_view path) const {
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, path));
+  return at.store->Remove(at.path);
+}
+
+Result<std::string> FileSystem::Resolve(std::string_view path) const {
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, path));
+  return at.store->Resolve(at.path);
+}
+
+}  // namespace tenon

@@ -1,0 +1,157 @@
+#include "runtime/connectors/files/write/cells.h"
+
+#include <arrow/array/array_binary.h>
+#include <arrow/extension_type.h>
+#include <arrow/type_traits.h>
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/values/format.h"
+
+namespace tenon {
+namespace {
+
+using enum Spelling::Syntax;
+
+/// What a column's formatted values are.
+enum class Content {
+  /// Numbers and booleans.
+  kLiteral,
+  /// Dates, times and lengths of time: nothing in them is special.
+  kTime,
+  /// Nested values, as JSON.
+  kNested,
+  kText,
+};
+
+Content ContentOf(const arrow::DataType& type) {
+  const arrow::Type::type id = type.id();
+  if (id == arrow::Type::EXTENSION) {
+    const auto& storage = *static_cast<const arrow::ExtensionType&>(type).storage_type();
+    return ContentOf(storage) == Content::kNested ? Content::kNested : Content::kText;
+  }
+  if (arrow::is_numeric(id) || arrow::is_decimal(id) || id == arrow::Type::BOOL) {
+    return Content::kLiteral;
+  }
+  if (arrow::is_temporal(id) || id == arrow::Type::DURATION) return Content::kTime;
+  const bool nested =
+      arrow::is_list_like(id) || arrow::is_list_view(id) || id == arrow::Type::STRUCT;
+  return nested ? Content::kNested : Content::kText;
+}
+
+bool StartsFormula(std::string_view text) {
+  return !text.empty() && std::string_view("=+-@\t\r").find(text[0]) != std::string_view::npos;
+}
+
+void AppendDelimited(std::string_view text, char delimiter, bool defuse, std::string& out) {
+  auto special = [&](char c) { return c == delimiter || c == '"' || c == '\n' || c == '\r'; };
+  const bool quoted = text.empty() || std::ranges::any_of(text, special);
+  if (quoted) out += '"';
+  if (defuse) out += '\'';
+  for (size_t quote = 0; quoted && (quote = text.find('"')) != std::string_view::npos;) {
+    out.append(text.substr(0, quote + 1)) += '"';
+    text.remove_prefix(quote + 1);
+  }
+  out += text;
+  if (quoted) out += '"';
+}
+
+void AppendJsonString(std::string_view text, std::string& out) {
+  constexpr std::string_view kHex = "0123456789abcdef";
+  constexpr std::string_view kShort = "\"\\\n\r\t";
+  constexpr std::string_view kShortCodes = "\"\\nrt";
+  out += '"';
+  size_t copied = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto c = static_cast<unsigned char>(text[i]);
+    if (c >= ' ' && c != '"' && c != '\\') continue;
+    out.append(text.substr(copied, i - copied)) += '\\';
+    copied = i + 1;
+    if (const size_t code = kShort.find(text[i]); code != std::string_view::npos) {
+      out += kShortCodes[code];
+    } else {
+      out += {'u', '0', '0', kHex[c >> 4], kHex[c & 15]};
+    }
+  }
+  out.append(text.substr(copied)) += '"';
+}
+
+/// JSON has no number for NaN and the infinities.
+bool IsFinite(std::string_view literal) {
+  return !literal.ends_with('N') && !literal.ends_with('y');
+}
+
+/// Whether exactly the NULLs are empty.
+bool OnlyNullsAreEmpty(const arrow::StringArray& values) {
+  const int32_t* offsets = values.raw_value_offsets();
+  const int64_t rows = values.length();
+  bool wrong = false;
+  if (values.null_count() == 0) {
+    for (int64_t i = 0; i < rows; ++i) wrong |= offsets[i] == offsets[i + 1];
+  } else {
+    for (int64_t i = 0; i < rows; ++i) wrong |= (offsets[i] == offsets[i + 1]) != values.IsNull(i);
+  }
+  return !wrong;
+}
+
+bool IsSpeltAlready(const arrow::StringArray& values, Content content, const Spelling& spelling) {
+  const std::string_view all(
+      reinterpret_cast<const char*>(values.raw_data()) + values.value_offset(0),
+      values.total_values_length());
+  auto holds = [&](char c) { return all.find(c) != std::string_view::npos; };
+  if (spelling.syntax == kJson) {
+    return content == Content::kLiteral && values.null_count() == 0 && !holds('N') && !holds('y');
+  }
+  if (content == Content::kLiteral || content == Content::kTime) {
+    return values.null_count() == 0 || OnlyNullsAreEmpty(values);
+  }
+  const std::array<char, 4> special = {spelling.delimiter, '"', '\n', '\r'};
+  return !spelling.excel_safe && std::ranges::none_of(special, holds) && OnlyNullsAreEmpty(values);
+}
+
+}  // namespace
+
+void Spelling::AppendText(std::string_view text, std::string& out) const {
+  const bool defuse = excel_safe && StartsFormula(text);
+  if (syntax == kJson) {
+    AppendJsonString(text, out);
+  } else if (syntax == kDelimited) {
+    AppendDelimited(text, delimiter, defuse, out);
+  } else {
+    out.append(defuse ? "'" : "").append(text);
+  }
+}
+
+Result<Cells::View> Cells::Spell(const Column& column, const Spelling& spelling) {
+  ARROW_ASSIGN_OR_RAISE(formatted_, FormatColumn(column));
+  const auto& values = static_cast<const arrow::StringArray&>(*formatted_);
+  const Content content = ContentOf(*column->type());
+  if (values.raw_data() != nullptr && IsSpeltAlready(values, content, spelling)) {
+    const char* text = reinterpret_cast<const char*>(values.raw_data());
+    return View{text, values.raw_value_offsets(), text + values.value_data()->size()};
+  }
+
+  const bool json = spelling.syntax == kJson;
+  const bool verbatim =
+      content == Content::kLiteral || content == (json ? Content::kNested : Content::kTime);
+  text_.clear();
+  offsets_.assign(values.length() + 1, 0);
+  for (int64_t row = 0; row < values.length(); ++row) {
+    const std::string_view value = values.GetView(row);
+    if (values.IsNull(row)) {
+      if (json) text_ += "null";
+    } else if (verbatim && (!json || IsFinite(value))) {
+      text_ += value;
+    } else {
+      spelling.AppendText(value, text_);
+    }
+    offsets_[row + 1] = static_cast<int32_t>(text_.size());
+  }
+  if (text_.size() > INT32_MAX) {
+    return Status::Invalid("a value is longer than 2 GiB as text; write parquet or arrow instead");
+  }
+  return View{text_.data(), offsets_.data(), text_.data() + text_.size()};
+}
+
+}  // namespace tenon

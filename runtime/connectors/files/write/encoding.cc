@@ -1,0 +1,144 @@
+#include "runtime/connectors/files/write/encoding.h"
+
+#include <arrow/type.h>
+#include <arrow/util/compression.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "runtime/base/names.h"
+#include "tenon/v1/files.pb.h"
+
+namespace tenon {
+namespace {
+
+using Codec = arrow::Compression::type;
+using enum OutputFormat::Kind;
+
+struct Known {
+  OutputFormat::Kind kind;
+  std::string_view name;
+
+  /// The first is the one that parts get.
+  std::array<std::string_view, 3> extensions;
+};
+
+constexpr std::array<Known, 8> kFormats = {{
+    {kCsv, "csv", {"csv"}},
+    {kTsv, "tsv", {"tsv", "tab"}},
+    {kJsonLines, "jsonl", {"jsonl", "ndjson"}},
+    {kJson, "json", {"json"}},
+    {kText, "text", {"txt", "xml"}},
+    {kParquet, "parquet", {"parquet", "pq"}},
+    {kArrow, "arrow", {"arrow", "feather", "ipc"}},
+    {kArrowStream, "arrows", {"arrows"}},
+}};
+
+bool IsText(OutputFormat::Kind kind) {
+  return kind != kParquet && kind != kArrow && kind != kArrowStream;
+}
+
+Result<Known> FindFormat(const std::string& name, std::string_view path) {
+  const bool folder = path.ends_with('/');
+  const std::string extension = FormatExtension(path.substr(0, path.size() - folder));
+  std::vector<std::string> names;
+  for (const Known& known : kFormats) names.emplace_back(known.name);
+  if (!name.empty()) {
+    const int found = FindName(names, name);
+    if (found < 0)
+      return Status::Invalid("unknown format ", Quote(name), "; ", Suggest(name, names));
+    const bool stream = kFormats[found].kind == kArrow && extension == "arrows";
+    return stream ? kFormats.back() : kFormats[found];
+  }
+  if (extension.empty()) return kFormats.front();
+  for (const Known& known : kFormats) {
+    if (std::ranges::count(known.extensions, extension) > 0) return known;
+  }
+  if (folder) return kFormats.front();
+  return Status::Invalid("the name ", QuotePath(path),
+                         " does not tell its format; set 'format' to ", "one of ", QuoteAll(names));
+}
+
+Result<Codec> FindCompression(const std::string& name, const Known& format, std::string_view path) {
+  std::vector<std::string> names = {"none", "zstd"};
+  std::vector<Codec> codecs = {Codec::UNCOMPRESSED, Codec::ZSTD};
+  auto offer = [&](const char* option, Codec codec) {
+    names.emplace_back(option);
+    codecs.push_back(codec);
+  };
+  if (format.kind == kParquet) offer("snappy", Codec::SNAPPY);
+  if (format.kind == kParquet || IsText(format.kind)) {
+    offer("gzip", Codec::GZIP);
+  } else {
+    offer("lz4", Codec::LZ4_FRAME);
+  }
+
+  const Compression ending = CompressionOfName(path);
+  const Codec promised = ending == Compression::kGzip ? Codec::GZIP : Codec::ZSTD;
+  if (ending != Compression::kNone && !IsText(format.kind)) {
+    return Status::Invalid(format.name, " is compressed inside the file, not around it; drop the ",
+                           "last ending of ", QuotePath(path), " and set 'compression'");
+  }
+  if (name.empty()) {
+    if (ending != Compression::kNone) return promised;
+    return format.kind == kParquet ? Codec::SNAPPY : Codec::UNCOMPRESSED;
+  }
+  const int found = FindName(names, name);
+  if (found < 0) {
+    return Status::Invalid(format.name, " has no compression ", Quote(name), "; use one of ",
+                           QuoteAll(names));
+  }
+  if (ending != Compression::kNone && codecs[found] != promised) {
+    return Status::Invalid("compression ", Quote(name), " contradicts the name ", QuotePath(path),
+                           "; change one of them");
+  }
+  return codecs[found];
+}
+
+}  // namespace
+
+Result<OutputFormat> ChooseOutputFormat(const v1::WriteFile& options) {
+  ARROW_ASSIGN_OR_RAISE(const Known known, FindFormat(options.format(), options.path()));
+  ARROW_ASSIGN_OR_RAISE(const Codec codec,
+                        FindCompression(options.compression(), known, options.path()));
+  if (options.excel_safe() && known.kind != kCsv && known.kind != kTsv && known.kind != kText) {
+    return Status::Invalid("excel_safe is for csv, tsv and text, not ", known.name, "; remove it");
+  }
+  std::string ending = "." + std::string(known.extensions.front());
+  if (IsText(known.kind) && codec != Codec::UNCOMPRESSED) {
+    ending += codec == Codec::GZIP ? ".gz" : ".zst";
+  }
+  return OutputFormat{known.kind, codec, options.excel_safe(), std::move(ending)};
+}
+
+bool IsPartEnding(std::string_view ending) {
+  return std::ranges::any_of(kFormats, [&](const Known& known) {
+    const std::string plain = "." + std::string(known.extensions.front());
+    return ending == plain ||
+           (IsText(known.kind) && (ending == plain + ".gz" || ending == plain + ".zst"));
+  });
+}
+
+Result<EncodingPtr> MakeEncoding(const OutputFormat& format, const arrow::Schema& columns) {
+  if (IsText(format.kind)) return MakeTextEncoding(format, columns);
+  // An outer join may put NULLs in a column that its source promised had none.
+  arrow::FieldVector fields;
+  for (const auto& field : columns.fields()) {
+    fields.push_back(arrow::field(field->name(), field->type()));
+  }
+  SchemaPtr nullable = arrow::schema(std::move(fields));
+  return format.kind == kParquet ? MakeParquetEncoding(format, std::move(nullable))
+                                 : MakeArrowEncoding(format, std::move(nullable));
+}
+
+int CompressionLevel(Codec compression) {
+  // Arrow's own default for gzip is 9: several times as slow, for about 1% less.
+  return compression == Codec::GZIP ? 5 : arrow::util::kUseDefaultCompressionLevel;
+}
+
+Result<std::unique_ptr<arrow::util::Codec>> MakeCodec(Codec compression) {
+  return arrow::util::Codec::Create(compression, CompressionLevel(compression));
+}
+
+}  // namespace tenon

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <arrow/util/type_fwd.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "runtime/connectors/files/filesystem.h"
+#include "runtime/transform/context.h"
+
+namespace tenon {
+
+namespace v1 {
+class WriteFile;
+}
+
+/// Takes a piece of a file: bytes to append, and a note on them for the format's Assembler.
+using PieceSink = std::function<Status(std::shared_ptr<arrow::Buffer> bytes, std::string note)>;
+
+/// Turns one task's rows into pieces of about kBatchBytes or less. This is the costly half of
+/// writing, and needs no knowledge of other tasks.
+class Encoder {
+ public:
+  virtual ~Encoder() = default;
+
+  /// Takes rows, usually several thousand at a time.
+  virtual Status Write(const Batch& batch, const PieceSink& sink) = 0;
+  virtual Status Finish(const PieceSink& /*sink*/) { return Status::OK(); }
+};
+
+/// Makes one file of the pieces of any number of encoders, each one's together and in order.
+class Assembler {
+ public:
+  virtual ~Assembler() = default;
+  virtual Status Begin() = 0;
+  virtual Status Add(std::string_view bytes, std::string_view note) = 0;
+  virtual Status End() = 0;
+};
+
+/// A file format, set up for one schema. Immutable, and outlives what it makes.
+class Encoding {
+ public:
+  virtual ~Encoding() = default;
+  virtual Result<std::unique_ptr<Encoder>> MakeEncoder(Context& context) const = 0;
+  virtual std::unique_ptr<Assembler> MakeAssembler(FileSink& file) const = 0;
+};
+
+using EncodingPtr = std::unique_ptr<Encoding>;
+
+/// What a write_file's options and path come to.
+struct OutputFormat {
+  enum class Kind { kCsv, kTsv, kJsonLines, kJson, kText, kParquet, kArrow, kArrowStream };
+
+  Kind kind = Kind::kCsv;
+  arrow::Compression::type compression = arrow::Compression::UNCOMPRESSED;
+  bool excel_safe = false;
+
+  /// How the names of a folder's parts end, such as ".csv.gz".
+  std::string part_ending;
+};
+
+Result<OutputFormat> ChooseOutputFormat(const v1::WriteFile& options);
+
+/// Whether some OutputFormat has this `part_ending`.
+bool IsPartEnding(std::string_view ending);
+
+/// Each fails if the format cannot hold the columns.
+Result<EncodingPtr> MakeEncoding(const OutputFormat& format, const arrow::Schema& columns);
+Result<EncodingPtr> MakeTextEncoding(const OutputFormat& format, const arrow::Schema& columns);
+Result<EncodingPtr> MakeParquetEncoding(const OutputFormat& format, SchemaPtr columns);
+Result<EncodingPtr> MakeArrowEncoding(const OutputFormat& format, SchemaPtr columns);
+
+/// Gives a compressor at the level that tenon writes with, or null for none.
+Result<std::unique_ptr<arrow::util::Codec>> MakeCodec(arrow::Compression::type compression);
+
+/// The level for MakeCodec.
+int CompressionLevel(arrow::Compression::type compression);
+
+}  // namespace tenon

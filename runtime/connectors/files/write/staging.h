@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "runtime/connectors/files/filesystem.h"
+#include "runtime/transform/context.h"
+
+namespace tenon {
+
+/// Where a write_file's output goes, and where it waits until the job commits.
+///
+/// Tasks write hidden files, named for the job, the target and the attempt, in the target's folder
+/// or else the nearest one above it that exists: a job that fails has then made no folder.
+class Target {
+ public:
+  /// Looks at `path`, which ends in a slash for a folder of parts. Fails if it cannot be that.
+  static Result<Target> Find(const std::string& path, const JobContext& job);
+
+  /// Whether it is a pipe or a device, which is written at once and cannot be undone.
+  bool special() const { return special_; }
+
+  /// Fails if it is plain already that writing would be refused.
+  Status CheckWritable() const;
+
+  /// For a folder, the names that readers will see in it beside the parts.
+  Result<std::vector<std::string>> Bystanders() const;
+
+  /// These take what StagedFile noted in Context::staged, and are safe to repeat.
+  Status Publish(std::span<const std::string> staged, const std::string& part_ending) const;
+  Status Discard(std::span<const std::string> staged) const;
+
+ private:
+  friend class StagedFile;
+  struct Record;
+
+  Target(const JobContext& job, std::string path, bool folder);
+
+  Status FindStagingFolder();
+  Status Move(const Record& record, const std::string& to) const;
+  Status PublishParts(std::vector<Record> parts, const std::string& ending) const;
+  Status Sweep(const std::string& folder) const;
+
+  FileSystem files_;
+  std::string path_;
+  bool folder_;
+  bool special_ = false;
+  std::string staging_folder_;
+
+  /// How the names of this job's staged files for this target start.
+  std::string prefix_;
+};
+
+/// One attempt's output. It removes itself unless it is closed.
+class StagedFile final : public FileSink {
+ public:
+  static Result<std::unique_ptr<StagedFile>> Create(const std::string& path, Context& context);
+
+  StagedFile(Target target, Context& context);
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile() override;
+
+  /// A part with no rows is published only if there is no other.
+  void NoteRows() { has_rows_ = true; }
+
+  Status Append(std::string_view bytes) override;
+
+  /// Also notes the file in Context::staged.
+  Status Close() override;
+
+ private:
+  Status Explain(const Status& status) const;
+
+  Target target_;
+  Context& context_;
+  std::string path_;
+  std::unique_ptr<FileSink> sink_;
+  bool has_rows_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace tenon

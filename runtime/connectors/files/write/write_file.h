@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "runtime/transform/binding.h"
+
+namespace tenon {
+
+namespace v1 {
+class Pipeline;
+class WriteFile;
+}  // namespace v1
+
+/// Finds out early whether the path can be written.
+Result<v1::Discovery> DiscoverWriteFile(const v1::WriteFile& options, bool survey,
+                                        Context& context);
+
+Result<OperatorPtr> BindWriteFile(const v1::WriteFile& options, Binding& binding);
+
+Status SettleWriteFile(const v1::WriteFile& options, bool publish,
+                       std::span<const std::string> staged, Context& context);
+
+/// Refuses a pipeline in which two write_file transforms name one path.
+Status CheckDistinctTargets(const v1::Pipeline& pipeline);
+
+}  // namespace tenon
