@@ -39,6 +39,7 @@ dependencies:
   - pytest-xdist
   - duckdb-cli=1.5
   - buf=1.66
+  - clang-22=22.1 # Has the compiler headers that clang-tidy needs.
   - clang-format=22.1
   - clang-tools=22.1
   - mypy
