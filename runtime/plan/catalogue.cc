@@ -10,7 +10,9 @@
 #include "runtime/transforms/aggregate/deduplicate.h"
 #include "runtime/transforms/join/cross_join.h"
 #include "runtime/transforms/join/diff.h"
+#include "runtime/transforms/join/join.h"
 #include "runtime/transforms/join/multiway_join.h"
+#include "runtime/transforms/lookup/stream_lookup.h"
 #include "runtime/transforms/sort/sort.h"
 #include "runtime/transforms/steps/steps.h"
 #include "runtime/transforms/xml/to_xml.h"
@@ -62,6 +64,8 @@ const std::map<Spec::TypeCase, Type>& Types() {
       {Spec::kSort, Entry(&Spec::sort, BindSort)},
       {Spec::kAggregate, Entry(&Spec::aggregate, BindAggregate)},
       {Spec::kDeduplicate, Entry(&Spec::deduplicate, BindDeduplicate)},
+      {Spec::kJoin, Entry(&Spec::join, BindJoin)},
+      {Spec::kStreamLookup, Entry(&Spec::stream_lookup, BindStreamLookup)},
       {Spec::kDiff, Entry(&Spec::diff, BindDiff)},
       {Spec::kMultiwayJoin, Entry(&Spec::multiway_join, BindMultiwayJoin)},
       {Spec::kCrossJoin, Entry(&Spec::cross_join, BindCrossJoin)},

@@ -23,6 +23,11 @@ const SchemaPtr& SchemaOf(const Node& node, int port) {
   return port == kMainPort ? node.op->traits().output : node.op->traits().rejected;
 }
 
+/// A summary made in one task from partial results has an order of its own.
+bool FollowsInput(const Traits& traits) {
+  return traits.keeps_order && (traits.shape != Shape::kOneTask || !traits.has_partial);
+}
+
 /// Whether the order of a port's rows decides more than the order of the node's own.
 bool OrderShows(const Node& node, size_t port) {
   const Traits& traits = node.op->traits();
@@ -95,7 +100,7 @@ class Binder {
   void NoteOrder(Node& node, Binding& binding) const {
     const Traits& traits = node.op->traits();
     if (traits.shape == Shape::kSource || traits.shape == Shape::kByRange) return;
-    node.ordered = traits.keeps_order && node.inputs.front().ordered;
+    node.ordered = FollowsInput(traits) ? node.inputs.front().ordered : traits.keeps_order;
     for (size_t port = 0; traits.output && port < node.inputs.size(); ++port) {
       if (!OrderShows(node, port)) continue;
       for (const Outlet& source : node.inputs[port].sources) {
@@ -190,7 +195,7 @@ void Prune(std::vector<Node>& nodes) {
     std::vector<ColumnSet> needed = node.op->Prune(node.demand);
     for (size_t port = 0; port < node.inputs.size(); ++port) {
       node.inputs[port].needed = std::move(needed[port]);
-      const bool passed_on = port == 0 && node.op->traits().keeps_order && node.order_wanted;
+      const bool passed_on = port == 0 && FollowsInput(node.op->traits()) && node.order_wanted;
       Want(node.inputs[port], passed_on || OrderShows(node, port), nodes);
     }
   }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/transform/binding.h"
+
+namespace tenon {
+
+namespace v1 {
+class Join;
+}
+
+Result<OperatorPtr> BindJoin(const v1::Join& options, Binding& binding);
+
+}  // namespace tenon

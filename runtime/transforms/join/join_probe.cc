@@ -1,0 +1,208 @@
+#include "runtime/transforms/join/join_probe.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/transforms/join/indexed_rows.h"
+#include "runtime/values/columns.h"
+
+namespace tenon {
+
+using Alone = JoinSpec::Alone;
+
+Status JoinSpec::Repeated(int side, const Batch& batch, int64_t row) const {
+  const Side& own = sides[side];
+  return Status::Invalid("'expect' calls for unique keys on the ", own.input.label,
+                         ", but more than one row there has ",
+                         DescribeKey(own.key, *own.input.schema, batch, row),
+                         "; deduplicate that input, or change 'expect'");
+}
+
+JoinProbe::JoinProbe(const JoinSpec& spec, Step step, Context& context, History* history)
+    : spec_(spec),
+      step_(std::move(step)),
+      context_(context),
+      history_(history),
+      streamed_(step_.streamed_port),
+      held_(1 - streamed_),
+      table_(IndexedRows::Of(step_, held_)),
+      rows_(Sides(2, &table_.rows())) {
+  counted_[kRight] = spec.sides[kRight].alone != Alone::kNone;
+  counted_[kLeft] = !counted_[kRight] || spec.sides[kLeft].alone != Alone::kNone;
+  // No one task can tell which rows of a shared table found no partner.
+  if (step_.spread && counted_[held_]) std::swap(counted_[held_], counted_[streamed_]);
+  if (counted_[held_]) held_matched_.resize(table_.rows().rows());
+}
+
+Status JoinProbe::Push(Batch batch, Output& out) {
+  ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(spec_.sides[streamed_].key, batch));
+  if (spec_.sides[streamed_].unique) ARROW_RETURN_NOT_OK(CheckUnique(keys, batch));
+  const int64_t hits = table_.Find(keys, found_);
+  const RowStore streamed({std::move(batch)});
+  rows_.sides[streamed_] = &streamed;
+  const bool simple = spec_.emits_pairs && !spec_.where && !history_ && table_.repeated() == kNoRow;
+  Status status = simple ? JoinAtMostOnce(hits, out) : JoinInGeneral(out);
+  rows_.sides[streamed_] = &table_.rows();
+  return status;
+}
+
+Status JoinProbe::CheckUnique(const Keys& keys, const Batch& batch) {
+  uint32_t fresh = streamed_keys_.size();
+  std::vector<uint32_t> groups;
+  streamed_keys_.Insert(keys, groups);
+  for (int64_t row = 0; row < batch.rows; ++row) {
+    if (groups[row] == GroupTable::kNoGroup) continue;
+    if (groups[row] != fresh++) return spec_.Repeated(streamed_, batch, row);
+  }
+  return Status::OK();
+}
+
+/// The usual case: no key has two held rows, and the keys alone decide.
+Status JoinProbe::JoinAtMostOnce(int64_t hits, Output& out) {
+  const size_t rows = found_.size();
+  if (counted_[streamed_]) context_.counters.unmatched_rows += std::ssize(found_) - hits;
+  std::vector<RowId>& own = rows_.ids[streamed_];
+  own.resize(rows);
+  if (spec_.sides[streamed_].alone == Alone::kUnmatched || std::cmp_equal(hits, rows)) {
+    std::iota(own.begin(), own.end(), MakeRowId(0, 0));
+  } else {
+    RowId* const found = found_.data();
+    size_t kept = 0;
+    for (size_t row = 0; row < rows; ++row) {
+      const RowId partner = found[row];
+      own[kept] = MakeRowId(0, row);
+      found[kept] = partner;
+      kept += static_cast<size_t>(partner != kNoRow);
+    }
+    own.resize(kept);
+    found_.resize(kept);
+  }
+  MarkHeld(found_);
+  rows_.ids[held_].swap(found_);
+  return Emit(out);
+}
+
+Status JoinProbe::JoinInGeneral(Output& out) {
+  matched_.assign(found_.size(), 0);
+  rows_.Clear();
+  const bool first_match_decides = !spec_.emits_pairs && streamed_ == kLeft;
+  const bool keys_decide = !spec_.emits_pairs && !spec_.where;
+  for (size_t row = 0; row < found_.size(); ++row) {
+    for (RowId id = found_[row]; id != kNoRow; id = table_.Next(id)) {
+      if (first_match_decides && keys_decide) matched_[row] = 1;
+      if (first_match_decides && matched_[row]) break;
+      if (!spec_.emits_pairs && held_ == kLeft && held_matched_[table_.rows().Position(id)]) {
+        if (keys_decide) break;
+        continue;
+      }
+      if (keys_decide) {
+        MarkHeld({&id, 1});
+        continue;
+      }
+      rows_.ids[streamed_].push_back(MakeRowId(0, row));
+      rows_.ids[held_].push_back(id);
+      if (rows_.size() == kDefaultBatchRows) ARROW_RETURN_NOT_OK(TakePairs(out));
+    }
+  }
+  ARROW_RETURN_NOT_OK(TakePairs(out));
+
+  if (history_) {
+    for (uint8_t& matched : matched_) {
+      if (matched) history_->matched[streamed_rows_] = true;
+      matched = static_cast<uint8_t>(history_->matched[streamed_rows_++]);
+    }
+    if (!history_->last_chunk) return Status::OK();
+  }
+  if (counted_[streamed_]) context_.counters.unmatched_rows += std::ranges::count(matched_, 0);
+  const Alone alone = spec_.sides[streamed_].alone;
+  std::vector<RowId> ids;
+  for (size_t row = 0; alone != Alone::kNone && row < matched_.size(); ++row) {
+    if ((matched_[row] != 0) == (alone == Alone::kMatched)) ids.push_back(MakeRowId(0, row));
+  }
+  return EmitAlone(streamed_, std::move(ids), out);
+}
+
+Status JoinProbe::TakePairs(Output& out) {
+  ARROW_RETURN_NOT_OK(context_.CheckCancelled());
+  if (spec_.where) ARROW_RETURN_NOT_OK(DropFailingPairs());
+  for (RowId id : rows_.ids[streamed_]) matched_[RowOf(id)] = 1;
+  MarkHeld(rows_.ids[held_]);
+  if (spec_.emits_pairs) ARROW_RETURN_NOT_OK(Emit(out));
+  rows_.Clear();
+  return Status::OK();
+}
+
+Status JoinProbe::DropFailingPairs() {
+  std::vector<size_t> passing;
+  size_t first = 0;
+  ARROW_RETURN_NOT_OK(
+      spec_.inner_columns.Gather(rows_, spec_.where_columns, [&](const Batch& pairs) {
+        ARROW_ASSIGN_OR_RAISE(const std::vector<uint32_t> selected, spec_.where->Select(pairs));
+        for (uint32_t pair : selected) passing.push_back(first + pair);
+        first += pairs.rows;
+        return Status::OK();
+      }));
+  for (std::vector<RowId>& ids : rows_.ids) {
+    for (size_t i = 0; i < passing.size(); ++i) ids[i] = ids[passing[i]];
+    ids.resize(passing.size());
+  }
+  return Status::OK();
+}
+
+void JoinProbe::MarkHeld(std::span<const RowId> ids) {
+  if (held_matched_.empty()) return;
+  for (RowId id : ids) {
+    if (id != kNoRow) held_matched_[table_.rows().Position(id)] = true;
+  }
+}
+
+Status JoinProbe::Finish(Output& out) {
+  if (!counted_[held_]) return Status::OK();
+  context_.counters.unmatched_rows += std::count(held_matched_.begin(), held_matched_.end(), false);
+  const Alone alone = spec_.sides[held_].alone;
+  const std::vector<Batch>& batches = table_.rows().batches();
+  size_t position = 0;
+  for (size_t batch = 0; alone != Alone::kNone && batch < batches.size(); ++batch) {
+    std::vector<RowId> ids;
+    for (int64_t row = 0; row < batches[batch].rows; ++row) {
+      if (held_matched_[position++] == (alone == Alone::kMatched)) {
+        ids.push_back(MakeRowId(batch, row));
+      }
+    }
+    ARROW_RETURN_NOT_OK(EmitAlone(held_, std::move(ids), out));
+  }
+  return Status::OK();
+}
+
+Status JoinProbe::EmitAlone(int side, std::vector<RowId> ids, Output& out) {
+  const RowStore absent({});
+  const RowStore* const other = std::exchange(rows_.sides[1 - side], &absent);
+  rows_.ids[1 - side].assign(ids.size(), kNoRow);
+  rows_.ids[side] = std::move(ids);
+  Status status = Emit(out, spec_.sides[side].alone == Alone::kMatched);
+  rows_.sides[1 - side] = other;
+  return status;
+}
+
+Status JoinProbe::Emit(Output& out, bool alone_but_matched) {
+  size_t first = 0;
+  return spec_.columns.Gather(rows_, spec_.wanted, [&](Batch batch) {
+    if (!spec_.emits_pairs) batch.columns.resize(spec_.sides[kLeft].input.schema->num_fields());
+    if (spec_.has_indicator) batch.columns.emplace_back();
+    if (spec_.indicator_wanted) {
+      auto side_of = [&](int64_t row, std::string& text) {
+        const bool has_left = rows_.ids[kLeft][first + row] != kNoRow;
+        const bool has_right = rows_.ids[kRight][first + row] != kNoRow || alone_but_matched;
+        text += has_left && has_right ? "both" : has_left ? "left" : "right";
+      };
+      ARROW_ASSIGN_OR_RAISE(batch.columns.back(),
+                            MakeTextColumn(arrow::utf8(), Validity(batch.rows), side_of));
+    }
+    first += batch.rows;
+    return out.Emit(std::move(batch));
+  });
+}
+
+}  // namespace tenon

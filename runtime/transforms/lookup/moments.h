@@ -1,0 +1,34 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string_view>
+
+#include "runtime/batch/batch.h"
+
+namespace tenon {
+
+/// A value of an `as_of` column, in a form that orders as the value does.
+struct Moment {
+  __int128_t number = 0;
+  std::string_view text;
+
+  auto operator<=>(const Moment&) const = default;
+};
+
+/// An `as_of` column, brought to the type in which both sides compare.
+class Moments {
+ public:
+  /// Gives that type, or null if values of these two have no order.
+  static TypePtr CommonType(const TypePtr& a, const TypePtr& b);
+
+  static Result<Moments> Of(const Column& column, const TypePtr& common);
+
+  /// Nothing for NULL. A Moment lives as long as this does.
+  std::optional<Moment> operator[](int64_t row) const;
+
+ private:
+  Column column_;
+};
+
+}  // namespace tenon

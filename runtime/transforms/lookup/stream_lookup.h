@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/transform/binding.h"
+
+namespace tenon {
+
+namespace v1 {
+class StreamLookup;
+}
+
+Result<OperatorPtr> BindStreamLookup(const v1::StreamLookup& options, Binding& binding);
+
+}  // namespace tenon
