@@ -38,6 +38,7 @@ dependencies:
   - pytest
   - pytest-xdist
   - duckdb-cli=1.5
+  - postgresql=18
   - buf=1.66
   - clang-22=22.1 # Has the compiler headers that clang-tidy needs.
   - clang-format=22.1

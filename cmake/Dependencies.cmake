@@ -11,6 +11,15 @@ find_package(yaml-cpp CONFIG REQUIRED)
 find_package(LibXml2 2.15 REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+find_package(PostgreSQL REQUIRED)
+
+# MariaDB's client, which also speaks to MySQL, keeps to folders of its own.
+find_path(MARIADB_INCLUDE_DIR mariadb_version.h PATH_SUFFIXES mariadb REQUIRED)
+find_library(MARIADB_LIBRARY mariadb PATH_SUFFIXES mariadb REQUIRED)
+add_library(MariaDB::client SHARED IMPORTED)
+set_target_properties(MariaDB::client PROPERTIES
+  IMPORTED_LOCATION ${MARIADB_LIBRARY}
+  INTERFACE_INCLUDE_DIRECTORIES ${MARIADB_INCLUDE_DIR})
 
 # CAF 0.17 installs no CMake package.
 find_path(CAF_INCLUDE_DIR caf/actor_system.hpp REQUIRED)

@@ -9,11 +9,15 @@ tenon_room(tenon_files
   FOLDERS connectors/files
   USES tenon_runtime Parquet::parquet_shared simdjson::simdjson)
 
+tenon_room(tenon_sql
+  FOLDERS connectors/sql
+  USES tenon_runtime PostgreSQL::PostgreSQL SQLite3::SQLite3 MariaDB::client)
+
 # Every transform and connector is linked here, behind the catalogue.
 tenon_room(tenon_plan
   FOLDERS plan task transforms
   EXCEPT transforms/xml
-  USES tenon_runtime tenon_files tenon_xml)
+  USES tenon_runtime tenon_files tenon_sql tenon_xml)
 
 tenon_room(tenon_pipeline FOLDERS pipeline USES tenon_runtime yaml-cpp::yaml-cpp)
 

@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 
 pytest.register_assert_rewrite("case_files")
+pytest_plugins = ["servers"]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["PATH"] = f"{ROOT / '.env/bin'}{os.pathsep}{os.environ['PATH']}"

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "runtime/expression/functions.h"
+#include "runtime/expression/like.h"
 #include "runtime/expression/typing.h"
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
@@ -176,8 +177,39 @@ Result<TermPtr> BindReplace(Terms& operands) {
   return MapToText<Text, Text, Text>(arrow::utf8(), operands, AppendReplaced);
 }
 
-/// Gives nothing for a pattern that ends in its escape. Only the last % seen is ever tried again,
-/// so the time is at most the product of the two lengths.
+template <bool kAnyCase>
+Result<TermPtr> BindLike(Terms& operands) {
+  ARROW_RETURN_NOT_OK(Default(operands, 2, "\\"));
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  const Column escape = operands[2]->constant();
+  if (!escape || std::ranges::count_if(Values<Text>(*escape)[0], StartsCharacter) > 1) {
+    return Status::Invalid("the escape must be one character in quotes, such as '!'");
+  }
+  if (kAnyCase) std::ranges::transform(operands, operands.begin(), InCase<false>);
+  return Map<bool, Text, Text, Text>(
+      arrow::boolean(), operands, Like, [](const std::vector<Column>& values) {
+        return "the pattern " + DescribeValue(*values[1], 0) +
+               " ends in its escape character; double that to match it";
+      });
+}
+
+constexpr Function kOperators[] = {
+    {"||", 2, 2, BindConcatenation},
+    {"like", 2, 3, BindLike<false>},
+    {"ilike", 2, 3, BindLike<true>},
+};
+
+constexpr Function kFunctions[] = {
+    {"lower", 1, 1, BindLetterCase<false>}, {"upper", 1, 1, BindLetterCase<true>},
+    {"trim", 1, 2, BindTrim<true, true>},   {"ltrim", 1, 2, BindTrim<true, false>},
+    {"rtrim", 1, 2, BindTrim<false, true>}, {"length", 1, 1, BindLength},
+    {"substring", 2, 3, BindSubstring},     {"substr", 2, 3, BindSubstring},
+    {"replace", 3, 3, BindReplace},         {"concat", 1, kAnyNumber, BindConcat},
+};
+
+}  // namespace
+
+// Only the last % seen is ever tried again, so the time is at most the product of the two lengths.
 std::optional<bool> Like(Text text, Text pattern, Text escape) {
   size_t at = 0;
   size_t next = 0;
@@ -210,38 +242,6 @@ std::optional<bool> Like(Text text, Text pattern, Text escape) {
   }
   return true;
 }
-
-template <bool kAnyCase>
-Result<TermPtr> BindLike(Terms& operands) {
-  ARROW_RETURN_NOT_OK(Default(operands, 2, "\\"));
-  ARROW_RETURN_NOT_OK(RequireText(operands));
-  const Column escape = operands[2]->constant();
-  if (!escape || std::ranges::count_if(Values<Text>(*escape)[0], StartsCharacter) > 1) {
-    return Status::Invalid("the escape must be one character in quotes, such as '!'");
-  }
-  if (kAnyCase) std::ranges::transform(operands, operands.begin(), InCase<false>);
-  return Map<bool, Text, Text, Text>(
-      arrow::boolean(), operands, Like, [](const std::vector<Column>& values) {
-        return "the pattern " + DescribeValue(*values[1], 0) +
-               " ends in its escape character; double that to match it";
-      });
-}
-
-constexpr Function kOperators[] = {
-    {"||", 2, 2, BindConcatenation},
-    {"like", 2, 3, BindLike<false>},
-    {"ilike", 2, 3, BindLike<true>},
-};
-
-constexpr Function kFunctions[] = {
-    {"lower", 1, 1, BindLetterCase<false>}, {"upper", 1, 1, BindLetterCase<true>},
-    {"trim", 1, 2, BindTrim<true, true>},   {"ltrim", 1, 2, BindTrim<true, false>},
-    {"rtrim", 1, 2, BindTrim<false, true>}, {"length", 1, 1, BindLength},
-    {"substring", 2, 3, BindSubstring},     {"substr", 2, 3, BindSubstring},
-    {"replace", 3, 3, BindReplace},         {"concat", 1, kAnyNumber, BindConcat},
-};
-
-}  // namespace
 
 Family TextFamily() { return {kOperators, kFunctions}; }
 

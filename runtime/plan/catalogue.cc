@@ -6,8 +6,12 @@
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/files/write/write_file.h"
+#include "runtime/connectors/sql/read_sql.h"
+#include "runtime/connectors/sql/write_sql.h"
 #include "runtime/transforms/aggregate/aggregate.h"
 #include "runtime/transforms/aggregate/deduplicate.h"
+#include "runtime/transforms/database/database_join.h"
+#include "runtime/transforms/database/database_lookup.h"
 #include "runtime/transforms/join/cross_join.h"
 #include "runtime/transforms/join/diff.h"
 #include "runtime/transforms/join/join.h"
@@ -61,6 +65,11 @@ const std::map<Spec::TypeCase, Type>& Types() {
       {Spec::kFilter, Entry(&Spec::filter, BindFilter)},
       {Spec::kWriteFile,
        Entry(&Spec::write_file, BindWriteFile, DiscoverWriteFile, SettleWriteFile, Commit::kFile)},
+      {Spec::kReadSql, Entry(&Spec::read_sql, BindReadSql, DiscoverReadSql)},
+      {Spec::kWriteSql, Entry(&Spec::write_sql, BindWriteSql, DiscoverWriteSql, SettleWriteSql)},
+      {Spec::kDatabaseLookup,
+       Entry(&Spec::database_lookup, BindDatabaseLookup, DiscoverDatabaseLookup)},
+      {Spec::kDatabaseJoin, Entry(&Spec::database_join, BindDatabaseJoin, DiscoverDatabaseJoin)},
       {Spec::kSort, Entry(&Spec::sort, BindSort)},
       {Spec::kAggregate, Entry(&Spec::aggregate, BindAggregate)},
       {Spec::kDeduplicate, Entry(&Spec::deduplicate, BindDeduplicate)},

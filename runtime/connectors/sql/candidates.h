@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/connectors/sql/database.h"
+#include "runtime/keys/group_table.h"
+#include "runtime/transform/context.h"
+
+namespace tenon::sql {
+
+/// How an input's rows find a table's. The table's rows come in batches with an entry for each of
+/// its columns, null where not fetched.
+struct KeyQuery {
+  Table table;
+
+  /// The columns to fetch, the key's among them.
+  ColumnSet columns;
+
+  /// Bound together by BindKeys, over the input's schema and Table::schema. They may be empty.
+  KeySpec input_key;
+  KeySpec table_key;
+
+  /// Only rows where these columns are NULL, and these are not.
+  std::vector<int> null_columns;
+  std::vector<int> filled_columns;
+};
+
+/// A batch's different keys, leaving out those that match nothing.
+struct DistinctKeys {
+  static Result<DistinctKeys> Of(const KeySpec& key, const Batch& batch);
+
+  /// The first row of each, with only the key's columns.
+  Batch rows;
+
+  /// Numbers the keys by their places in `rows`.
+  GroupTable numbers;
+};
+
+using RowSink = std::function<Status(Batch)>;
+
+/// Hands `take` each row of the table whose key equals one of `keys`, once, in no promised order.
+/// Equal means by tenon's rules: the database is asked for at least those rows, as a rule in one
+/// query, and any others that it gives are dropped. Counts the queries.
+Status FetchCandidates(Database& database, const KeyQuery& query, const DistinctKeys& keys,
+                       Context& context, const RowSink& take);
+
+/// Starts reading all rows, or else all rows of the keys that some `first_rows` rows have. Its
+/// batches need Spread with `query.columns`.
+Result<std::unique_ptr<Cursor>> FetchTable(Database& database, const KeyQuery& query,
+                                           std::optional<int64_t> first_rows = std::nullopt);
+
+}  // namespace tenon::sql

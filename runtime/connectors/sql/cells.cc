@@ -1,0 +1,245 @@
+#include "runtime/connectors/sql/cells.h"
+
+#include <arrow/array/util.h>
+#include <arrow/type.h>
+#include <arrow/util/utf8.h>
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/values/calendar.h"
+#include "runtime/values/cast.h"
+#include "runtime/values/columns.h"
+#include "runtime/values/format.h"
+#include "runtime/values/parse.h"
+#include "runtime/values/types.h"
+
+namespace tenon::sql {
+namespace {
+
+using Form = Cell::Form;
+using Type = arrow::Type;
+
+/// `room` takes a number's text.
+std::string_view TextOf(const Cell& cell, char* room) {
+  switch (cell.form) {
+    case Form::kInteger:
+      return {room, FormatInteger(cell.integer, room)};
+    case Form::kReal:
+      return {room, FormatDouble(cell.real, room)};
+    case Form::kDays:
+      return {room, FormatDate(static_cast<int32_t>(cell.integer), room)};
+    case Form::kMicros:
+      return {room, FormatTimestamp(cell.integer, kMicrosPerSecond, false, room)};
+    default:
+      return cell.text;
+  }
+}
+
+/// How many decimal places a number's text needs.
+int64_t PlacesOf(std::string_view number) {
+  const size_t mark = std::min(number.find_first_of("eE"), number.size());
+  const int64_t exponent =
+      ParseInteger(number.substr(std::min(mark + 1, number.size()))).value_or(0);
+  const std::string_view digits = number.substr(0, mark);
+  const size_t point = digits.find('.');
+  const size_t places = point == std::string_view::npos ? 0 : digits.find_last_not_of('0') - point;
+  return static_cast<int64_t>(places) - std::clamp<int64_t>(exponent, -1000, 1000);
+}
+
+std::optional<Int128> AsDecimal(const Cell& cell, Digits digits) {
+  if (cell.form == Form::kInteger)
+    return ShiftDecimal(cell.integer, digits.scale, digits.precision);
+  if (cell.form != Form::kText && cell.form != Form::kReal) return std::nullopt;
+  char room[kMaxFormatted];
+  const std::string_view text = TextOf(cell, room);
+  if (PlacesOf(text) > digits.scale) return std::nullopt;
+  return ParseDecimal(text, digits.precision, digits.scale);
+}
+
+std::optional<double> AsDouble(const Cell& cell) {
+  if (cell.form == Form::kReal) return cell.real;
+  if (cell.form == Form::kText && cell.text == "NaN") return NAN;  // SQLite has no other NaN.
+  const auto real = static_cast<double>(cell.integer);
+  if (cell.form == Form::kInteger && static_cast<Int128>(real) == cell.integer) return real;
+  return std::nullopt;
+}
+
+std::optional<Int128> AsMicros(const Cell& cell) {
+  if (cell.form == Form::kMicros) return cell.integer;
+  if (cell.form == Form::kDays) return Int128{cell.integer} * kMicrosPerDay;
+  if (cell.form != Form::kText) return std::nullopt;
+  const std::optional<ParsedTimestamp> parsed = ParseTimestamp(cell.text);
+  if (!parsed || !parsed->exact) return std::nullopt;
+  return parsed->micros;
+}
+
+std::optional<Int128> Within(std::optional<Int128> value, int64_t low, int64_t high) {
+  return value && *value >= low && *value <= high ? value : std::nullopt;
+}
+
+/// The bits that a fixed-width type holds for a value that is not NULL.
+std::optional<Int128> BitsOf(const Cell& cell, const arrow::DataType& type) {
+  const auto integer =
+      cell.form == Form::kInteger ? std::optional<Int128>(cell.integer) : std::nullopt;
+  switch (type.id()) {
+    case Type::BOOL:
+      return Within(integer, 0, 1);
+    case Type::INT32:
+      return Within(integer, INT32_MIN, INT32_MAX);
+    case Type::INT64:
+      return integer;
+    case Type::DOUBLE:
+      if (const std::optional<double> real = AsDouble(cell)) return std::bit_cast<int64_t>(*real);
+      return std::nullopt;
+    case Type::DECIMAL128:
+      return AsDecimal(cell, DigitsOf(type));
+    case Type::DATE32:
+      if (const auto micros = AsMicros(cell); micros && *micros % kMicrosPerDay == 0) {
+        return *micros / kMicrosPerDay;
+      }
+      return std::nullopt;
+    case Type::TIMESTAMP:
+      return Within(AsMicros(cell), INT64_MIN, INT64_MAX);
+    default:
+      return std::nullopt;
+  }
+}
+
+bool IsText(const arrow::DataType& type) {
+  return type.id() == Type::STRING || type.id() == Type::BINARY;
+}
+
+}  // namespace
+
+Cell Cell::Float(float value) {
+  char text[kMaxFormatted];
+  const char* end = std::to_chars(text, text + sizeof(text), value).ptr;
+  return Real(ParseDouble({text, end}).value_or(value));
+}
+
+bool IsUtf8(std::string_view text) {
+  if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) return true;
+  arrow::util::InitializeUTF8();
+  return arrow::util::ValidateUTF8(text);
+}
+
+bool Fits(const Cell& cell, const arrow::DataType& type) {
+  if (cell.form == Form::kNull || type.id() == Type::BINARY) return true;
+  if (type.id() == Type::STRING) return cell.form != Form::kBytes;
+  return BitsOf(cell, type).has_value();
+}
+
+Result<Cells> Cells::Of(const Column& column, Forms forms) {
+  ARROW_ASSIGN_OR_RAISE(const Column plain, Plain(column));
+  const Kind kind = KindOf(*plain->type());
+  std::pair<TypePtr, Form> as = {arrow::utf8(), Form::kText};
+  if (kind == Kind::kBinary) {
+    as = {arrow::binary(), Form::kBytes};
+  } else if (forms != Forms::kText && kind == Kind::kFloat) {
+    as = {arrow::float64(), Form::kReal};
+  } else if (forms != Forms::kText && (kind == Kind::kBoolean || kind == Kind::kInteger) &&
+             plain->type_id() != Type::UINT64) {
+    as = {arrow::int64(), Form::kInteger};
+  } else if (forms == Forms::kAll && kind == Kind::kDate) {
+    as = {arrow::date32(), Form::kDays};
+  } else if (forms == Forms::kAll && kind == Kind::kTimestamp) {
+    as = {arrow::timestamp(arrow::TimeUnit::MICRO), Form::kMicros};
+  }
+  ARROW_ASSIGN_OR_RAISE(Column values, Cast(plain, as.first));
+  return Cells(std::move(values), as.second);
+}
+
+Result<std::vector<Cells>> Cells::Of(const Batch& batch, Forms forms) {
+  std::vector<Cells> all;
+  for (const Column& column : batch.columns) {
+    ARROW_ASSIGN_OR_RAISE(Cells cells, Of(column, forms));
+    all.push_back(std::move(cells));
+  }
+  return all;
+}
+
+Cell Cells::operator[](int64_t row) const {
+  if (column_->IsNull(row)) return {};
+  switch (form_) {
+    case Form::kInteger:
+    case Form::kMicros:
+      return Cell::Integer(Values<int64_t>(*column_)[row], form_);
+    case Form::kDays:
+      return Cell::Integer(Values<int32_t>(*column_)[row], form_);
+    case Form::kReal:
+      return Cell::Real(Values<double>(*column_)[row]);
+    default:
+      const std::string_view text = Values<std::string_view>(*column_)[row];
+      // Libraries take a null pointer for NULL.
+      return Cell::Text(text.empty() ? "" : text, form_);
+  }
+}
+
+RowBuilder::RowBuilder(const SqlColumns& columns) {
+  for (const SqlColumn& column : columns) {
+    const int width = IsText(*column.type) ? 0 : std::max(1, column.type->byte_width());
+    parts_.push_back({.name = column.name, .type = column.type, .width = width});
+  }
+}
+
+Status RowBuilder::Add(size_t column, const Cell& cell) {
+  Part& part = parts_[column];
+  char room[kMaxFormatted];
+  if (cell.form == Form::kNull) part.nulls.push_back(runs_.size());
+  if (part.width == 0 && Fits(cell, *part.type)) {
+    const std::string_view text = TextOf(cell, room);
+    if (part.values.size() + text.size() > INT32_MAX) return TooMuchText();
+    part.values += text;
+    part.offsets.push_back(static_cast<int32_t>(part.values.size()));
+    bytes_ += std::ssize(text) + 4;
+    return Status::OK();
+  }
+  const std::optional<Int128> bits = cell.form == Form::kNull ? 0 : BitsOf(cell, *part.type);
+  if (!bits) {
+    return Status::TypeError("column ", Quote(part.name), " is read as ", TypeName(*part.type),
+                             " but holds ",
+                             cell.form == Form::kBytes ? "binary data" : Quote(TextOf(cell, room)),
+                             "; cast it in a query or view, or mend the value");
+  }
+  static_assert(std::endian::native == std::endian::little);
+  part.values.append(reinterpret_cast<const char*>(&*bits), part.width);
+  bytes_ += part.width;
+  return Status::OK();
+}
+
+Result<Column> RowBuilder::Finish(Part& part) const {
+  const auto rows = std::ssize(runs_);
+  Validity validity(rows);
+  for (uint32_t row : std::exchange(part.nulls, {})) validity.SetNull(row);
+  std::string values = std::exchange(part.values, {});
+  if (part.type->id() == Type::NA) return arrow::MakeArrayOfNull(part.type, rows);
+  if (part.type->id() == Type::BOOL) {
+    return MakeColumn<bool>(part.type, std::move(validity),
+                            [&](int64_t row) { return values[row] != 0; });
+  }
+  // A copy is aligned, and holds no spare room.
+  ARROW_ASSIGN_OR_RAISE(BufferPtr buffer, arrow::AllocateBuffer(std::ssize(values)));
+  std::ranges::copy(values, buffer->mutable_data());
+  if (part.width != 0) return std::move(validity).Finish(part.type, {buffer});
+  return std::move(validity).Finish(
+      part.type, {arrow::Buffer::FromVector(std::exchange(part.offsets, {0})), buffer});
+}
+
+Result<Batch> RowBuilder::Take(std::vector<uint32_t>& runs) {
+  Batch batch{.rows = std::ssize(runs_)};
+  for (Part& part : parts_) {
+    ARROW_ASSIGN_OR_RAISE(Column column, Finish(part));
+    batch.columns.push_back(std::move(column));
+  }
+  runs = std::exchange(runs_, {});
+  bytes_ = 0;
+  return batch;
+}
+
+}  // namespace tenon::sql

@@ -1,0 +1,154 @@
+#include "runtime/connectors/sql/connection.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <mutex>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/batch/frame.h"
+#include "tenon/v1/discovery.pb.h"
+
+namespace tenon::sql {
+namespace {
+
+Result<std::string> FindUrl(const JobContext& job, const std::string& connection) {
+  if (const auto found = job.connections.find(connection); found != job.connections.end()) {
+    return found->second;
+  }
+  if (connection.empty()) return Status::Invalid("it names no connection; add 'connection'");
+  if (connection.find(':') != std::string::npos) {
+    return Status::Invalid("'connection' takes a name; put the URL under 'connections'");
+  }
+  std::vector<std::string> known;
+  known.reserve(job.connections.size());
+  for (const auto& [name, url] : job.connections) known.push_back(name);
+  return Status::Invalid("no connection ", Quote(connection), "; ",
+                         known.empty() ? "add it under 'connections', or pass --connection"
+                                       : Suggest(connection, known));
+}
+
+/// A library would take part of such a password for the host, and show it in its message.
+bool HasBarePassword(std::string_view url) {
+  url.remove_prefix(std::min(url.find("://") + 3, url.size()));
+  const size_t path = url.find('/');
+  const size_t at = url.substr(0, url.find('?', path)).rfind('@');
+  return at != std::string_view::npos && url.find_first_of("@/") < at;
+}
+
+Result<std::string> SqlitePath(const Access& access, std::string_view url) {
+  url.remove_prefix(url.starts_with("sqlite://") ? 9 : 7);
+  if (url.empty() || url == ":memory:") {
+    return Status::Invalid("a SQLite connection needs a file; write sqlite:FILE");
+  }
+  ARROW_ASSIGN_OR_RAISE(const std::string revealed, access.Reveal(url, Access::Escape::kNone));
+  ARROW_ASSIGN_OR_RAISE(const std::string path, access.Path(revealed));
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::weakly_canonical(path, error);
+  return error ? path : real.string();
+}
+
+}  // namespace
+
+Result<Target> FindTarget(const JobContext& job, const std::string& connection) {
+  ARROW_ASSIGN_OR_RAISE(std::string url, FindUrl(job, connection));
+  Target target{.connection = connection};
+  // The whole URL may be a secret.
+  if (url.starts_with("${secret:")) {
+    ARROW_ASSIGN_OR_RAISE(url, job.access.Reveal(url, Access::Escape::kNone));
+  }
+  if (url.starts_with("sqlite:")) {
+    ARROW_ASSIGN_OR_RAISE(target.url, SqlitePath(job.access, url));
+    return target;
+  }
+  const bool postgres = url.starts_with("postgresql://") || url.starts_with("postgres://");
+  if (!postgres && !url.starts_with("mysql://") && !url.starts_with("mariadb://")) {
+    return Status::Invalid("connection ", Quote(connection),
+                           " is not a database; start its URL with postgresql://, mysql:// or "
+                           "sqlite:");
+  }
+  ARROW_ASSIGN_OR_RAISE(target.url, job.access.Reveal(url, Access::Escape::kUrl));
+  if (HasBarePassword(target.url)) {
+    return Status::Invalid("connection ", Quote(connection),
+                           " has an @ or / in its user or password; write %40 or %2F, or use "
+                           "${secret:NAME}");
+  }
+  target.dialect = postgres ? Dialect::kPostgres : Dialect::kMysql;
+  return target;
+}
+
+Result<std::unique_ptr<Database>> Connect(JobContext& job, const std::string& connection,
+                                          bool writable) {
+  ARROW_ASSIGN_OR_RAISE(Target target, FindTarget(job, connection));
+  target.writable = writable;
+  if (target.dialect == Dialect::kSqlite) return OpenSqlite(target);
+  return target.dialect == Dialect::kPostgres ? OpenPostgres(target) : OpenMysql(target);
+}
+
+struct Lease::Pool {
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Database>> idle;
+};
+
+Result<Lease> Lease::Take(Context& context, const std::string& connection,
+                          const std::atomic<bool>* abandoned) {
+  Lease lease;
+  lease.pool_ = context.job.Shared<Pool>("sql pool " + connection, std::make_shared<Pool>);
+  {
+    const std::scoped_lock lock(lease.pool_->mutex);
+    if (!lease.pool_->idle.empty()) {
+      lease.database_ = std::move(lease.pool_->idle.back());
+      lease.pool_->idle.pop_back();
+    }
+  }
+  if (!lease.database_) {
+    ARROW_ASSIGN_OR_RAISE(lease.database_, Connect(context.job, connection, false));
+  }
+  lease->Watch([&cancelled = context.cancelled, abandoned] {
+    return cancelled || (abandoned != nullptr && *abandoned);
+  });
+  return lease;
+}
+
+Lease::~Lease() {
+  if (!database_) return;
+  database_->Watch(nullptr);
+  if (!database_->idle()) return;
+  const std::scoped_lock lock(pool_->mutex);
+  pool_->idle.push_back(std::move(database_));
+}
+
+Result<Table> DescribeTable(Context& context, const std::string& connection,
+                            const std::string& table, const std::vector<std::string>& used,
+                            bool may_be_absent) {
+  ARROW_ASSIGN_OR_RAISE(const TableName name, TableName::Parse(table));
+  ARROW_ASSIGN_OR_RAISE(const Lease database, Lease::Take(context, connection));
+  ARROW_ASSIGN_OR_RAISE(Table described, database->Describe(name));
+  if (!described.exists) {
+    if (may_be_absent) return described;
+    ARROW_ASSIGN_OR_RAISE(const std::vector<std::string> known, database->ListTables(name.schema));
+    return Status::Invalid(
+        "connection ", Quote(connection), " has no table ", name.Shown(), "; ",
+        known.empty() ? "create it, or check the connection's URL" : Suggest(name.name, known));
+  }
+  const std::vector<std::string> names = described.schema()->field_names();
+  ColumnSet flagged(names.size());
+  for (size_t i = 0; i < names.size(); ++i)
+    flagged[i] = used.empty() || described.columns[i].primary;
+  for (const std::string& name_used : used) {
+    if (const int column = FindName(names, name_used); column >= 0) flagged[column] = true;
+  }
+  ARROW_RETURN_NOT_OK(database->SurveyTable(described, flagged));
+  return described;
+}
+
+Result<v1::Discovery> DiscoveryOf(const Table& table) {
+  v1::Discovery discovery;
+  ARROW_ASSIGN_OR_RAISE(*discovery.mutable_schema(), EncodeSchema(*table.schema()));
+  ARROW_ASSIGN_OR_RAISE(*discovery.mutable_detail(), table.Encode());
+  return discovery;
+}
+
+}  // namespace tenon::sql

@@ -1,0 +1,175 @@
+#include "runtime/connectors/sql/database.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/type.h>
+
+#include <utility>
+
+#include "runtime/base/access.h"
+#include "runtime/base/names.h"
+#include "runtime/values/cast.h"
+#include "runtime/values/columns.h"
+#include "runtime/values/format.h"
+#include "runtime/values/types.h"
+
+namespace tenon::sql {
+namespace {
+
+class Refusal final : public arrow::StatusDetail {
+ public:
+  const char* type_id() const override { return "tenon::Denied"; }
+  std::string ToString() const override { return ""; }
+};
+
+Result<Column> CastWhole(const Column& values, const TypePtr& type) {
+  ARROW_ASSIGN_OR_RAISE(Column cast, Cast(values, type));
+  const Kind from = KindOf(*values->type());
+  const Kind to = KindOf(*type);
+  const bool may_cut = (to == Kind::kInteger && (from == Kind::kFloat || from == Kind::kDecimal)) ||
+                       (to == Kind::kDate && from == Kind::kTimestamp);
+  if (!may_cut) return cast;
+  ARROW_ASSIGN_OR_RAISE(const Column back, Cast(cast, values->type()));
+  if (back->Equals(*values)) return cast;
+  int64_t row = 0;
+  while (back->RangeEquals(row, row + 1, row, *values)) ++row;
+  return Status::Invalid(DescribeValue(*values, row), " would lose a part as ", TypeName(*type),
+                         "; cast it first, or change the column's type");
+}
+
+}  // namespace
+
+Result<Batch> Cursor::Next() {
+  while (!ended_ && !rows_.full()) {
+    ARROW_ASSIGN_OR_RAISE(const bool more, Step(rows_));
+    ended_ = !more;
+  }
+  return rows_.Take(runs_);
+}
+
+Status Cursor::ForEach(const std::function<Status(Batch)>& take) {
+  while (!ended_) {
+    ARROW_ASSIGN_OR_RAISE(Batch batch, Next());
+    if (batch.rows > 0) ARROW_RETURN_NOT_OK(take(std::move(batch)));
+  }
+  return Status::OK();
+}
+
+std::string Database::Name(const TableName& table) const {
+  return (table.schema.empty() ? "" : Name(table.schema) + ".") + Name(table.name);
+}
+
+std::string Database::Names(const SqlColumns& columns) const {
+  return ListOf(columns.size(), [&](size_t i) { return Name(columns[i].name); });
+}
+
+void Database::Watch(std::function<bool()> stop) {
+  const std::scoped_lock lock(stop_mutex_);
+  stop_ = std::move(stop);
+}
+
+Status Database::CheckStopped() const {
+  const std::scoped_lock lock(stop_mutex_);
+  return stop_ && stop_() ? Status::Cancelled("the job was cancelled") : Status::OK();
+}
+
+Status Database::Error(arrow::StatusCode code, const std::string& message) const {
+  // Libraries wrap their messages, and servers quote values.
+  std::string line;
+  for (char c : Access::Redact(message)) {
+    if (static_cast<unsigned char>(c) > ' ') {
+      line += c;
+    } else if (!line.empty() && line.back() != ' ') {
+      line += ' ';
+    }
+  }
+  if (line.ends_with(' ')) line.pop_back();
+  return {code, "connection " + Quote(connection_) + ": " + line};
+}
+
+Result<int64_t> Database::Execute(const Statement& statement) {
+  ARROW_ASSIGN_OR_RAISE(const auto cursor, Query(statement, {}));
+  ARROW_RETURN_NOT_OK(cursor->ForEach([](const Batch&) { return Status::OK(); }));
+  return cursor->changed();
+}
+
+Result<Database::TextRows> Database::Ask(std::string sql, size_t width,
+                                         const std::vector<std::string>& texts) {
+  Statement statement{.sql = std::move(sql), .parameters = {.rows = 1}};
+  for (const std::string& text : texts) {
+    ARROW_ASSIGN_OR_RAISE(Column value, ParseValue(text, arrow::utf8()));
+    statement.parameters.columns.push_back(std::move(value));
+  }
+  // Some servers call their catalogue's texts binary.
+  ARROW_ASSIGN_OR_RAISE(const auto cursor,
+                        Query(statement, SqlColumns(width, {.type = arrow::binary()})));
+  TextRows rows;
+  ARROW_RETURN_NOT_OK(cursor->ForEach([&](const Batch& batch) {
+    for (int64_t row = 0; row < batch.rows; ++row) {
+      rows.emplace_back();
+      for (const Column& column : batch.columns) {
+        rows.back().emplace_back(Values<std::string_view>(*column)[row]);
+      }
+    }
+    return Status::OK();
+  }));
+  return rows;
+}
+
+Result<std::vector<std::string>> Database::AskList(std::string sql,
+                                                   const std::vector<std::string>& texts) {
+  ARROW_ASSIGN_OR_RAISE(TextRows rows, Ask(std::move(sql), 1, texts));
+  std::vector<std::string> list;
+  list.reserve(rows.size());
+  for (std::vector<std::string>& row : rows) list.push_back(std::move(row.front()));
+  return list;
+}
+
+std::string Database::Select(const SqlColumns& columns, const std::string& from) const {
+  return "SELECT " + Names(columns) + " FROM " + from;
+}
+
+std::string Database::Readable(const std::string& sql, const SqlColumns& /*columns*/) const {
+  return sql;
+}
+
+Status Database::SurveyTable(Table& table, const ColumnSet& flagged) {
+  SqlColumns picked = table.Pick(flagged);
+  if (picked.empty()) return Status::OK();
+  ARROW_RETURN_NOT_OK(Survey("SELECT " + Names(picked) + " FROM " + Name(table.name), picked));
+  size_t next = 0;
+  for (size_t i = 0; i < flagged.size(); ++i) {
+    if (flagged[i]) table.columns[i] = std::move(picked[next++]);
+  }
+  return Status::OK();
+}
+
+Result<Column> Database::Conform(const Column& values, const SqlColumn& column) const {
+  if (column.loose) return values;
+  Result<Column> cast = CastWhole(values, column.type);
+  if (!cast.ok()) return Prefix("column " + Quote(column.name), cast.status());
+  return cast;
+}
+
+Status Database::Insert(const Table& table, const SqlColumns& columns, const Batch& rows) {
+  return Execute({"INSERT INTO " + Name(table.name) + " (" + Names(columns) + ") VALUES (" +
+                      ListOf(columns.size(), [](size_t) { return "?"; }) + ")",
+                  rows})
+      .status();
+}
+
+Status Database::Update(const Table& table, const SqlColumns& columns, const Batch& rows) {
+  const auto equals = [&](size_t i) { return Name(columns[i].name) + " = ?"; };
+  const size_t last = columns.size() - 1;
+  return Execute({"UPDATE " + Name(table.name) + " SET " + ListOf(last, equals) + " WHERE " +
+                      equals(last),
+                  rows})
+      .status();
+}
+
+Status Denied(const Status& error) { return error.WithDetail(std::make_shared<Refusal>()); }
+
+bool IsDenied(const Status& error) {
+  return dynamic_cast<const Refusal*>(error.detail().get()) != nullptr;
+}
+
+}  // namespace tenon::sql

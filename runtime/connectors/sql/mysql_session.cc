@@ -1,0 +1,422 @@
+#include "runtime/connectors/sql/mysql_session.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/type.h>
+#include <arrow/util/uri.h>
+#include <errmsg.h>
+#include <fcntl.h>
+#include <mysqld_error.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <condition_variable>
+#include <map>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/values/columns.h"
+#include "runtime/values/format.h"
+#include "runtime/values/parse.h"
+#include "runtime/values/types.h"
+
+namespace tenon::sql::mysql {
+namespace {
+
+using arrow::StatusCode;
+using Form = Cell::Form;
+using Text = std::string_view;
+
+constexpr std::chrono::milliseconds kStopCheck{100};
+constexpr unsigned kBinaryCharset = 63;
+constexpr size_t kFirstTextBytes = 128;
+
+SqlColumn ColumnOf(const MYSQL_FIELD& field) {
+  SqlColumn column{.name = field.name, .type = arrow::utf8(), .type_id = field.type};
+  const bool is_unsigned = (field.flags & UNSIGNED_FLAG) != 0;
+  switch (field.type) {
+    case MYSQL_TYPE_TINY:
+      column.type = field.length == 1 ? arrow::boolean() : arrow::int32();
+      break;
+    case MYSQL_TYPE_SHORT:
+    case MYSQL_TYPE_INT24:
+    case MYSQL_TYPE_YEAR:
+      column.type = arrow::int32();
+      break;
+    case MYSQL_TYPE_LONG:
+      column.type = is_unsigned ? arrow::int64() : arrow::int32();
+      break;
+    case MYSQL_TYPE_LONGLONG:
+      column.type = is_unsigned ? arrow::decimal128(20, 0) : arrow::int64();
+      break;
+    case MYSQL_TYPE_FLOAT:
+    case MYSQL_TYPE_DOUBLE:
+      column.type = arrow::float64();
+      column.searchable = field.type == MYSQL_TYPE_DOUBLE;
+      break;
+    case MYSQL_TYPE_NEWDECIMAL: {
+      // The length counts the sign and the point. A wider value fails when it is read.
+      const auto scale = static_cast<int>(field.decimals);
+      const int digits = static_cast<int>(field.length) - !is_unsigned - (scale > 0);
+      column.loose = digits > kMaxDecimalDigits && field.org_table_length > 0;
+      column.searchable = !column.loose;
+      if (!column.loose) {
+        column.type =
+            arrow::decimal128(std::clamp(digits, std::max(scale, 1), kMaxDecimalDigits), scale);
+      }
+      break;
+    }
+    case MYSQL_TYPE_DATE:
+      column.type = arrow::date32();
+      break;
+    case MYSQL_TYPE_DATETIME:
+      column.type = arrow::timestamp(arrow::TimeUnit::MICRO);
+      break;
+    case MYSQL_TYPE_TIMESTAMP:
+      column.type = arrow::timestamp(arrow::TimeUnit::MICRO, "UTC");
+      break;
+    case MYSQL_TYPE_BIT:
+      column.type = field.length == 1 ? arrow::boolean() : arrow::int64();
+      break;
+    case MYSQL_TYPE_JSON:
+      column.native = "json";
+      column.searchable = false;
+      break;
+    case MYSQL_TYPE_TIME:
+    case MYSQL_TYPE_NULL:
+      column.searchable = false;
+      break;
+    default:
+      if (field.charsetnr == kBinaryCharset) column.type = arrow::binary();
+  }
+  return column;
+}
+
+/// Where the library puts one column of each row.
+struct Slot {
+  Kind kind;
+  uint32_t type_id;
+  int64_t integer = 0;
+  double real = 0;
+  float narrow = 0;
+  std::string text = std::string(kFirstTextBytes, '\0');
+  unsigned long length = 0;  // The library's own type.
+  my_bool null = 0;
+
+  MYSQL_BIND Binding() {
+    MYSQL_BIND bind{.length = &length, .is_null = &null};
+    const auto point = [&](enum_field_types type, void* buffer, size_t size) {
+      bind.buffer_type = type;
+      bind.buffer = buffer;
+      bind.buffer_length = size;
+      return bind;
+    };
+    if (type_id == MYSQL_TYPE_FLOAT) return point(MYSQL_TYPE_FLOAT, &narrow, sizeof(narrow));
+    if (type_id == MYSQL_TYPE_DOUBLE) return point(MYSQL_TYPE_DOUBLE, &real, sizeof(real));
+    if (IsWhole()) return point(MYSQL_TYPE_LONGLONG, &integer, sizeof(integer));
+    return point(MYSQL_TYPE_STRING, text.data(), text.size());
+  }
+
+  bool IsWhole() const {
+    return (kind == Kind::kInteger || kind == Kind::kBoolean) && type_id != MYSQL_TYPE_BIT;
+  }
+
+  Cell Read() const {
+    if (null != 0) return {};
+    if (type_id == MYSQL_TYPE_FLOAT) return Cell::Float(narrow);
+    if (type_id == MYSQL_TYPE_DOUBLE) return Cell::Real(real);
+    if (IsWhole()) return Cell::Integer(integer);
+    const Text bytes(text.data(), length);
+    if (type_id == MYSQL_TYPE_BIT) {
+      uint64_t bits = 0;
+      for (char byte : bytes) bits = bits << 8 | static_cast<uint8_t>(byte);
+      return Cell::Integer(static_cast<int64_t>(bits));
+    }
+    if (IsTime(kind) && bytes.starts_with("0000-00-00")) return {};  // MySQL's word for no date.
+    return Cell::Text(bytes, kind == Kind::kBinary ? Form::kBytes : Form::kText);
+  }
+};
+
+/// `cell` must stay where it is until the statement has run.
+MYSQL_BIND BindingOf(Cell& cell, Kind kind) {
+  MYSQL_BIND bind{};
+  bind.buffer_type = MYSQL_TYPE_NULL;
+  if (cell.form == Form::kInteger) {
+    bind.buffer_type = MYSQL_TYPE_LONGLONG;
+    bind.buffer = &cell.integer;
+  } else if (cell.form == Form::kReal) {
+    bind.buffer_type = MYSQL_TYPE_DOUBLE;
+    bind.buffer = &cell.real;
+  } else if (cell.form != Form::kNull) {
+    // The session's zone is UTC, and the server knows no Z.
+    if (kind == Kind::kTimestamp && cell.text.ends_with('Z')) cell.text.remove_suffix(1);
+    bind.buffer_type = cell.form == Form::kBytes ? MYSQL_TYPE_BLOB
+                       : IsNumber(kind)          ? MYSQL_TYPE_NEWDECIMAL
+                                                 : MYSQL_TYPE_STRING;
+    bind.buffer = const_cast<char*>(cell.text.data());
+    bind.buffer_length = cell.text.size();
+  }
+  return bind;
+}
+
+Status SetOption(MYSQL* connection, const std::string& key, const std::string& value) {
+  static const std::map<std::string, mysql_option> kFiles = {
+      {"ssl_ca", MYSQL_OPT_SSL_CA},
+      {"ssl_cert", MYSQL_OPT_SSL_CERT},
+      {"ssl_key", MYSQL_OPT_SSL_KEY},
+  };
+  const my_bool yes = 1;
+  const auto seconds = static_cast<unsigned>(ParseInteger(value).value_or(0));
+  if (const auto file = kFiles.find(key); file != kFiles.end()) {
+    mysql_options(connection, file->second, value.c_str());
+    if (key == "ssl_ca") return SetOption(connection, "ssl_mode", "verify");
+  } else if (key == "ssl_mode" && (value == "required" || value == "verify")) {
+    mysql_options(connection, MYSQL_OPT_SSL_ENFORCE, &yes);
+    if (value == "verify") mysql_options(connection, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &yes);
+  } else if (key == "connect_timeout" && seconds > 0) {
+    mysql_options(connection, MYSQL_OPT_CONNECT_TIMEOUT, &seconds);
+  } else {
+    return Status::Invalid("its URL has a bad parameter ", Quote(key),
+                           "; use connect_timeout=SECONDS, ssl_mode=required or verify, ssl_ca, "
+                           "ssl_cert or ssl_key");
+  }
+  return Status::OK();
+}
+
+}  // namespace
+
+class Session::StatementCursor final : public Cursor {
+ public:
+  StatementCursor(Session& session, Prepared prepared, std::vector<Cells> parameters,
+                  Statement statement, const SqlColumns& columns)
+      : Cursor(columns),
+        session_(session),
+        prepared_(std::move(prepared)),
+        parameters_(std::move(parameters)),
+        statement_(std::move(statement)) {
+    for (const SqlColumn& column : columns) {
+      slots_.push_back({KindOf(*column.type), column.type_id});
+    }
+  }
+
+  // Closing the statement would first read the rest of its result.
+  ~StatementCursor() override {
+    if (reading_) session_.Break();
+  }
+
+ private:
+  Result<bool> Step(RowBuilder& rows) override {
+    while (run_ < statement_.runs()) {
+      if (!reading_) ARROW_RETURN_NOT_OK(Execute());
+      const int outcome = reading_ ? mysql_stmt_fetch(prepared_.get()) : MYSQL_NO_DATA;
+      if (outcome == 1) return session_.Failure(prepared_.get());
+      if (outcome == MYSQL_NO_DATA) {
+        reading_ = false;
+        ++run_;
+      } else if (given_++ < statement_.limit.value_or(INT64_MAX)) {
+        ARROW_RETURN_NOT_OK(AddRow(rows));
+        return true;
+      }
+    }
+    return false;
+  }
+
+  Status Execute() {
+    std::vector<Cell> cells;
+    std::vector<MYSQL_BIND> binds;
+    cells.reserve(statement_.rows_per_run() * parameters_.size());
+    for (int64_t row = run_; row < run_ + statement_.rows_per_run(); ++row) {
+      for (size_t i = 0; i < parameters_.size(); ++i) {
+        Cell& cell = cells.emplace_back(parameters_[i][row]);
+        if (cell.form == Form::kReal && !std::isfinite(cell.real)) {
+          return Status::Invalid("MySQL has no NaN or infinity; make such values NULL first");
+        }
+        binds.push_back(BindingOf(cell, KindOf(*statement_.parameters.columns[i]->type())));
+      }
+    }
+    if ((!binds.empty() && mysql_stmt_bind_param(prepared_.get(), binds.data()) != 0) ||
+        mysql_stmt_execute(prepared_.get()) != 0) {
+      return session_.Failure(prepared_.get());
+    }
+    given_ = 0;
+    reading_ = mysql_stmt_field_count(prepared_.get()) > 0;
+    if (reading_) return BindSlots();
+    changed_ += static_cast<int64_t>(mysql_stmt_affected_rows(prepared_.get()));
+    return Status::OK();
+  }
+
+  Status BindSlots() {
+    slots_.resize(mysql_stmt_field_count(prepared_.get()), {Kind::kText, 0});
+    std::vector<MYSQL_BIND> binds(slots_.size());
+    std::ranges::transform(slots_, binds.begin(), &Slot::Binding);
+    if (mysql_stmt_bind_result(prepared_.get(), binds.data()) == 0) return Status::OK();
+    return session_.Failure(prepared_.get());
+  }
+
+  Status AddRow(RowBuilder& rows) {
+    bool grew = false;
+    for (size_t i = 0; i < rows.columns(); ++i) {
+      Slot& slot = slots_[i];
+      if (slot.null == 0 && slot.length > slot.text.size()) {
+        slot.text.resize(2 * slot.length);
+        MYSQL_BIND bind = slot.Binding();
+        if (mysql_stmt_fetch_column(prepared_.get(), &bind, i, 0) != 0) {
+          return session_.Failure(prepared_.get());
+        }
+        grew = true;
+      }
+      ARROW_RETURN_NOT_OK(rows.Add(i, slot.Read()));
+    }
+    rows.EndRow(run_);
+    return grew ? BindSlots() : Status::OK();
+  }
+
+  Session& session_;
+  const Prepared prepared_;
+  const std::vector<Cells> parameters_;
+  const Statement statement_;
+  std::vector<Slot> slots_;
+  bool reading_ = false;
+  int64_t run_ = 0;
+  int64_t given_ = 0;
+};
+
+Session::~Session() {
+  watch_ = {};
+  if (socket_ >= 0) close(socket_);
+}
+
+Result<Session::Connection> Session::Connect() const {
+  static const int initialised = mysql_library_init(0, nullptr, nullptr);
+  arrow::util::Uri uri;
+  Connection connection(initialised == 0 ? mysql_init(nullptr) : nullptr, mysql_close);
+  if (!connection) return owner_.Error(StatusCode::IOError, "the MySQL library did not start");
+  if (!uri.Parse(url_).ok() || uri.host().empty()) {
+    return owner_.Error(StatusCode::Invalid,
+                        "its URL is malformed; write mysql://USER:PASSWORD@HOST:PORT/DATABASE");
+  }
+  const unsigned no = 0;
+  const unsigned tcp = MYSQL_PROTOCOL_TCP;
+  const my_bool unverified = 0;
+  mysql_options(connection.get(), MYSQL_OPT_LOCAL_INFILE, &no);
+  mysql_options(connection.get(), MYSQL_OPT_PROTOCOL, &tcp);
+  mysql_options(connection.get(), MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &unverified);
+  mysql_options(connection.get(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
+  ARROW_ASSIGN_OR_RAISE(auto options, uri.query_items());
+  options.insert(options.begin(), {"connect_timeout", "10"});
+  for (const auto& [key, value] : options) {
+    const Status set = SetOption(connection.get(), key, value);
+    if (!set.ok()) return owner_.Error(set.code(), set.message());
+  }
+  const std::string database = uri.path().substr(std::min<size_t>(1, uri.path().size()));
+  if (mysql_real_connect(connection.get(), uri.host().c_str(), uri.username().c_str(),
+                         uri.password().c_str(), database.c_str(),
+                         uri.port() > 0 ? uri.port() : 3306, nullptr, 0) == nullptr) {
+    return owner_.Error(StatusCode::IOError, std::string("cannot connect; check its URL, its "
+                                                         "password and the server: ") +
+                                                 mysql_error(connection.get()));
+  }
+  return connection;
+}
+
+Status Session::Open(const std::string& url) {
+  url_ = url;
+  ARROW_ASSIGN_OR_RAISE(connection_, Connect());
+  // The library closes its own on an error, and another file could take the number.
+  socket_ = fcntl(mysql_get_socket(connection_.get()), F_DUPFD_CLOEXEC, 0);
+  id_ = mysql_thread_id(connection_.get());
+  watch_ = std::jthread([this](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any timer;
+    while (!stop.stop_requested()) {
+      if (!owner_.CheckStopped().ok()) Break();
+      timer.wait_for(lock, stop, kStopCheck, [] { return false; });
+    }
+  });
+  return Status::OK();
+}
+
+void Session::Break() {
+  if (broken_.exchange(true)) return;
+  // A server at work does not notice that its client has gone.
+  if (const Result<Connection> other = Connect(); other.ok()) {
+    mysql_query(other->get(), ("KILL " + std::to_string(id_)).c_str());
+  }
+  shutdown(socket_, SHUT_RDWR);
+}
+
+bool Session::idle() const {
+  return !broken_ && (connection_->server_status & SERVER_STATUS_IN_TRANS) == 0;
+}
+
+Status Session::Failure(unsigned code, Text state, const std::string& message) {
+  ARROW_RETURN_NOT_OK(owner_.CheckStopped());
+  if (code == CR_SERVER_GONE_ERROR || code == CR_SERVER_LOST || code == CR_SSL_CONNECTION_ERROR ||
+      code == ER_CONNECTION_KILLED || state.starts_with("08")) {
+    broken_ = true;
+    return owner_.Error(StatusCode::IOError,
+                        "the connection was lost; check the server and run again: " + message);
+  }
+  if (code == ER_TABLEACCESS_DENIED_ERROR || code == ER_DBACCESS_DENIED_ERROR ||
+      code == ER_COLUMNACCESS_DENIED_ERROR) {
+    return Denied(owner_.Error(StatusCode::IOError, message));
+  }
+  // The classes of bad SQL and bad data.
+  const bool invalid = state.starts_with("42") || state.starts_with('2');
+  return owner_.Error(invalid ? StatusCode::Invalid : StatusCode::IOError, message);
+}
+
+Status Session::Failure(MYSQL_STMT* statement) {
+  return Failure(mysql_stmt_errno(statement), mysql_stmt_sqlstate(statement),
+                 mysql_stmt_error(statement));
+}
+
+Result<int64_t> Session::Run(const std::string& sql) {
+  MYSQL* connection = connection_.get();
+  if (mysql_real_query(connection, sql.data(), sql.size()) != 0) {
+    return Failure(mysql_errno(connection), mysql_sqlstate(connection), mysql_error(connection));
+  }
+  mysql_free_result(mysql_store_result(connection));
+  return static_cast<int64_t>(mysql_affected_rows(connection));
+}
+
+Result<Session::Prepared> Session::Prepare(const std::string& sql) {
+  Prepared prepared(mysql_stmt_init(connection_.get()), mysql_stmt_close);
+  if (!prepared) return Status::OutOfMemory("no memory for a MySQL statement");
+  if (mysql_stmt_prepare(prepared.get(), sql.data(), sql.size()) != 0) {
+    return Failure(prepared.get());
+  }
+  return prepared;
+}
+
+Result<SqlColumns> Session::Describe(const std::string& sql, bool markers) {
+  ARROW_ASSIGN_OR_RAISE(const Prepared prepared, Prepare(sql));
+  if (!markers && mysql_stmt_param_count(prepared.get()) > 0) {
+    return owner_.Error(StatusCode::Invalid,
+                        "the query has a parameter; use database_join to fill it");
+  }
+  const std::unique_ptr<MYSQL_RES, void (*)(MYSQL_RES*)> result(
+      mysql_stmt_result_metadata(prepared.get()), mysql_free_result);
+  SqlColumns columns;
+  for (unsigned i = 0; result && i < mysql_num_fields(result.get()); ++i) {
+    columns.push_back(ColumnOf(*mysql_fetch_field_direct(result.get(), i)));
+  }
+  return columns;
+}
+
+Result<std::unique_ptr<Cursor>> Session::Query(const Statement& statement,
+                                               const SqlColumns& columns) {
+  ARROW_ASSIGN_OR_RAISE(Prepared prepared, Prepare(statement.sql));
+  if (mysql_stmt_param_count(prepared.get()) !=
+      statement.parameters.columns.size() * statement.rows_per_run()) {
+    return owner_.Error(StatusCode::Invalid, "the SQL has a parameter that nothing fills");
+  }
+  ARROW_ASSIGN_OR_RAISE(auto cells, Cells::Of(statement.parameters, Cells::Forms::kNumbers));
+  return std::make_unique<StatementCursor>(*this, std::move(prepared), std::move(cells), statement,
+                                           columns);
+}
+
+}  // namespace tenon::sql::mysql

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <mysql.h>
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include "runtime/connectors/sql/database.h"
+
+namespace tenon::sql::mysql {
+
+/// The conversation with a MySQL or MariaDB server. The library blocks, so a thread keeps watch
+/// and breaks the connection when the owner says to stop.
+class Session {
+ public:
+  /// `owner` words the errors and says when to stop.
+  explicit Session(const Database& owner) : owner_(owner) {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  Status Open(const std::string& url);
+  bool idle() const;
+  bool is_mariadb() const { return mariadb_connection(connection_.get()) != 0; }
+
+  Result<SqlColumns> Describe(const std::string& sql, bool markers);
+  Result<std::unique_ptr<Cursor>> Query(const Statement& statement, const SqlColumns& columns);
+
+  /// Runs SQL that has no parameters and no result. Gives how many rows it changed.
+  Result<int64_t> Run(const std::string& sql);
+
+ private:
+  class StatementCursor;
+  using Connection = std::unique_ptr<MYSQL, void (*)(MYSQL*)>;
+  using Prepared = std::unique_ptr<MYSQL_STMT, my_bool (*)(MYSQL_STMT*)>;
+
+  Result<Connection> Connect() const;
+  Result<Prepared> Prepare(const std::string& sql);
+  Status Failure(unsigned code, std::string_view state, const std::string& message);
+  Status Failure(MYSQL_STMT* statement);
+
+  /// Ends the connection at both ends, from any thread.
+  void Break();
+
+  const Database& owner_;
+  std::string url_;
+  Connection connection_{nullptr, mysql_close};
+  int socket_ = -1;
+  uint64_t id_ = 0;
+  std::atomic<bool> broken_ = false;
+  std::jthread watch_;
+};
+
+}  // namespace tenon::sql::mysql

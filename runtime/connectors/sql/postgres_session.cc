@@ -1,0 +1,326 @@
+#include "runtime/connectors/sql/postgres_session.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/sql/postgres_codec.h"
+#include "runtime/values/parse.h"
+
+namespace tenon::sql::pg {
+namespace {
+
+using arrow::StatusCode;
+using Text = std::string_view;
+
+constexpr int kStopCheckMillis = 50;
+constexpr int kBinary = 1;
+
+/// A result's rows arrive so many at a time, however wide they are.
+constexpr int kChunkRows = 64;
+
+std::string Field(const PGresult* reply, int code) {
+  const char* text = PQresultErrorField(reply, code);
+  return text != nullptr ? text : "";
+}
+
+std::vector<uint32_t> TypesOf(const SqlColumns& columns) {
+  std::vector<uint32_t> types(columns.size());
+  std::ranges::transform(columns, types.begin(), &SqlColumn::type_id);
+  return types;
+}
+
+/// The parameter that the server could not find a type for, counted from 1; else 0.
+size_t UntypedParameter(const PGresult* reply) {
+  if (Field(reply, PG_DIAG_SQLSTATE) != "42P18") return 0;
+  const std::string message = Field(reply, PG_DIAG_MESSAGE_PRIMARY);
+  return std::strtoul(message.c_str() + (message.find('$') + 1), nullptr, 10);
+}
+
+}  // namespace
+
+class Session::PipelineCursor final : public Cursor {
+ public:
+  PipelineCursor(Session& session, const SqlColumns& columns)
+      : Cursor(columns), session_(session), types_(TypesOf(columns)) {}
+
+ private:
+  Result<bool> Step(RowBuilder& rows) override {
+    while (row_ == PQntuples(reply_.get())) {
+      row_ = 0;
+      if (const Status lost = session_.NextReply().Value(&reply_); !lost.ok()) {
+        return failure_.ok() ? lost : failure_;
+      }
+      if (!reply_) {
+        ++run_;
+        PQsetChunkedRowsMode(session_.connection_, kChunkRows);
+        continue;
+      }
+      // After an error the server skips the other runs, and the connection stays of use.
+      if (failure_.ok()) failure_ = session_.Check(reply_.get());
+      if (PQresultStatus(reply_.get()) == PGRES_PIPELINE_SYNC) {
+        PQexitPipelineMode(session_.connection_);
+        ARROW_RETURN_NOT_OK(failure_);
+        return false;
+      }
+      changed_ += ParseInteger(PQcmdTuples(reply_.get())).value_or(0);
+    }
+    for (int i = 0; i < std::ssize(types_); ++i) {
+      const Text bytes(PQgetvalue(reply_.get(), row_, i), PQgetlength(reply_.get(), row_, i));
+      const bool null = PQgetisnull(reply_.get(), row_, i) != 0;
+      ARROW_RETURN_NOT_OK(rows.Add(i, null ? Cell() : Decode(types_[i], bytes, room_)));
+    }
+    rows.EndRow(run_);
+    ++row_;
+    return true;
+  }
+
+  Session& session_;
+  const std::vector<uint32_t> types_;
+  Reply reply_;
+  Status failure_;
+  std::string room_;
+  int row_ = 0;
+  int run_ = -1;  // Preparing has the first reply.
+};
+
+class Session::CopyCursor final : public Cursor {
+ public:
+  CopyCursor(Session& session, const SqlColumns& columns)
+      : Cursor(columns), session_(session), types_(TypesOf(columns)) {}
+
+ private:
+  Result<bool> Step(RowBuilder& rows) override {
+    for (;;) {
+      char* data = nullptr;
+      const int size = PQgetCopyData(session_.connection_, &data, /*async=*/1);
+      const std::unique_ptr<char, void (*)(void*)> owned(data, PQfreemem);
+      if (size == 0) {
+        ARROW_RETURN_NOT_OK(session_.Wait());
+        continue;
+      }
+      ARROW_RETURN_NOT_OK(session_.Check(static_cast<int>(size >= -1)));
+      if (size == -1) {
+        ARROW_RETURN_NOT_OK(session_.LastReply());
+        return false;
+      }
+      // Each message is one row, or the end mark. The first has the header too.
+      Text row(data, size);
+      row.remove_prefix(std::min(row.size(), std::exchange(header_, 0)));
+      const auto count = Take<int16_t>(row);
+      if (count <= 0) continue;
+      if (count != std::ssize(types_)) {
+        return Status::IOError("the query's columns changed during the job; run it again");
+      }
+      for (size_t i = 0; i < types_.size(); ++i) {
+        const auto length = Take<int32_t>(row);
+        const Text bytes = row.substr(0, std::max(length, 0));
+        ARROW_RETURN_NOT_OK(rows.Add(i, length < 0 ? Cell() : Decode(types_[i], bytes, room_)));
+        row.remove_prefix(bytes.size());
+      }
+      rows.EndRow(0);
+      return true;
+    }
+  }
+
+  Session& session_;
+  const std::vector<uint32_t> types_;
+  std::string room_;
+  size_t header_ = kCopyHeaderBytes;
+};
+
+Session::~Session() {
+  // A server at work does not notice that its client has gone.
+  if (PQtransactionStatus(connection_) == PQTRANS_ACTIVE) {
+    PGcancelConn* cancel = PQcancelCreate(connection_);
+    PQcancelBlocking(cancel);
+    PQcancelFinish(cancel);
+  }
+  PQfinish(connection_);
+}
+
+Status Session::Open(const std::string& url) {
+  // libpq's own message would show the URL.
+  PQconninfoOption* parsed = PQconninfoParse(url.c_str(), nullptr);
+  if (parsed == nullptr) {
+    return owner_.Error(StatusCode::Invalid,
+                        "its URL is malformed or has an unknown parameter; write "
+                        "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %25 for a %");
+  }
+  PQconninfoFree(parsed);
+  // The URL overrides what comes before it.
+  const auto keys = std::to_array<const char*>(
+      {"connect_timeout", "keepalives_idle", "keepalives_interval", "keepalives_count",
+       "fallback_application_name", "dbname", "client_encoding", nullptr});
+  const auto values =
+      std::to_array<const char*>({"10", "30", "10", "3", "tenon", url.c_str(), "UTF8", nullptr});
+  connection_ = PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1);
+  if (PQstatus(connection_) != CONNECTION_OK) {
+    return owner_.Error(StatusCode::IOError, std::string("cannot connect; check its URL, its "
+                                                         "password and the server: ") +
+                                                 PQerrorMessage(connection_));
+  }
+  PQsetNoticeProcessor(connection_, [](void*, const char*) {}, nullptr);
+  return Check(static_cast<int>(PQsetnonblocking(connection_, 1) == 0));
+}
+
+bool Session::idle() const {
+  return PQtransactionStatus(connection_) == PQTRANS_IDLE &&
+         PQpipelineStatus(connection_) == PQ_PIPELINE_OFF;
+}
+
+Status Session::Check(int outcome) const {
+  if (outcome > 0) return Status::OK();
+  return owner_.Error(StatusCode::IOError,
+                      std::string("the connection was lost; check the server and run again: ") +
+                          PQerrorMessage(connection_));
+}
+
+Status Session::Check(const PGresult* reply) const {
+  if (PQresultStatus(reply) != PGRES_FATAL_ERROR) return Status::OK();
+  const std::string state = Field(reply, PG_DIAG_SQLSTATE);
+  if (state.empty()) return Check(0);
+  std::string message = Field(reply, PG_DIAG_MESSAGE_PRIMARY);
+  if (Field(reply, PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") {
+    message = "the connection was lost; check the server and run again: " + message;
+  }
+  for (int code : {PG_DIAG_MESSAGE_DETAIL, PG_DIAG_MESSAGE_HINT}) {
+    if (const std::string more = Field(reply, code); !more.empty()) message += "; " + more;
+  }
+  if (state == "42501") return Denied(owner_.Error(StatusCode::IOError, message));
+  // The classes of bad SQL and bad data.
+  constexpr auto kFaults = std::to_array<Text>({"0A", "21", "22", "23", "25", "3F", "42"});
+  const bool invalid = std::ranges::count(kFaults, Text(state).substr(0, 2)) > 0;
+  return owner_.Error(invalid ? StatusCode::Invalid : StatusCode::IOError, message);
+}
+
+Status Session::Wait() {
+  for (;;) {
+    ARROW_RETURN_NOT_OK(owner_.CheckStopped());
+    const int unsent = PQflush(connection_);
+    ARROW_RETURN_NOT_OK(Check(static_cast<int>(unsent >= 0 && PQsocket(connection_) >= 0)));
+    pollfd socket{.fd = PQsocket(connection_),
+                  .events = static_cast<int16_t>(unsent > 0 ? POLLIN | POLLOUT : POLLIN)};
+    // Flushing may have read what is waited for.
+    if (poll(&socket, 1, kStopCheckMillis) == 0) return Status::OK();
+    if (socket.revents != 0) return Check(PQconsumeInput(connection_));
+  }
+}
+
+Result<Reply> Session::NextReply() {
+  while (PQisBusy(connection_) != 0) ARROW_RETURN_NOT_OK(Wait());
+  Reply reply(PQgetResult(connection_));
+  if (!reply) ARROW_RETURN_NOT_OK(Check(static_cast<int>(PQstatus(connection_) == CONNECTION_OK)));
+  return reply;
+}
+
+Result<Reply> Session::LastReply() {
+  Reply last;
+  for (;;) {
+    Result<Reply> reply = NextReply();
+    if (!reply.ok() || *reply == nullptr) {
+      // The server's last words say more than the loss of the connection does.
+      if (last) ARROW_RETURN_NOT_OK(Check(last.get()));
+      ARROW_RETURN_NOT_OK(reply);
+      return last;
+    }
+    const ExecStatusType kind = PQresultStatus(reply->get());
+    if (kind == PGRES_COPY_IN || kind == PGRES_COPY_OUT) return reply;
+    if (!last || PQresultStatus(last.get()) != PGRES_FATAL_ERROR) last = std::move(*reply);
+  }
+}
+
+Result<Reply> Session::Describe(const std::string& sql, std::vector<Oid> types) {
+  for (;;) {
+    ARROW_RETURN_NOT_OK(Check(
+        PQsendPrepare(connection_, "", sql.c_str(), static_cast<int>(types.size()), types.data())));
+    ARROW_ASSIGN_OR_RAISE(const Reply prepared, NextReply());
+    ARROW_RETURN_NOT_OK(LastReply());
+    // As in "? IS NULL", where any type will do.
+    const size_t untyped = UntypedParameter(prepared.get());
+    if (untyped > 0 && untyped <= types.size() && types[untyped - 1] == 0) {
+      types[untyped - 1] = kText;
+      continue;
+    }
+    ARROW_RETURN_NOT_OK(Check(prepared.get()));
+    ARROW_RETURN_NOT_OK(Check(PQsendDescribePrepared(connection_, "")));
+    return LastReply();
+  }
+}
+
+Status Session::SendRuns(const Statement& statement) {
+  ARROW_ASSIGN_OR_RAISE(const auto cells, Cells::Of(statement.parameters, Cells::Forms::kText));
+  const int count = static_cast<int>(cells.size());
+  std::vector<std::string> texts(count);
+  std::vector<const char*> values(count);
+  std::vector<int> lengths(count);
+  std::vector<int> formats(count);
+  for (int64_t run = 0; run < statement.runs(); ++run) {
+    for (int i = 0; i < count; ++i) {
+      const Cell cell = cells[i][run];
+      if (cell.form == Cell::Form::kText && cell.text.find('\0') != Text::npos) {
+        return Status::Invalid(
+            "the parameter ", Quote(cell.text),
+            " holds a NUL, which PostgreSQL's text cannot; filter such rows out");
+      }
+      texts[i] = cell.text;
+      values[i] = cell.form == Cell::Form::kNull ? nullptr : texts[i].c_str();
+      lengths[i] = static_cast<int>(cell.text.size());
+      formats[i] = static_cast<int>(cell.form == Cell::Form::kBytes);
+    }
+    ARROW_RETURN_NOT_OK(Check(PQsendQueryPrepared(connection_, "", count, values.data(),
+                                                  lengths.data(), formats.data(), kBinary)));
+  }
+  return Status::OK();
+}
+
+Status Session::SendList(const Statement& statement) {
+  const int count = static_cast<int>(statement.list_of.size());
+  std::vector<std::string> arrays(count);
+  std::vector<const char*> values(count);
+  std::vector<int> lengths(count);
+  for (int i = 0; i < count; ++i) {
+    ARROW_ASSIGN_OR_RAISE(arrays[i],
+                          EncodeArray(statement.list_of[i], statement.parameters.columns[i]));
+    values[i] = arrays[i].data();
+    lengths[i] = static_cast<int>(arrays[i].size());
+  }
+  const std::vector<int> formats(count, kBinary);
+  return Check(PQsendQueryPrepared(connection_, "", count, values.data(), lengths.data(),
+                                   formats.data(), kBinary));
+}
+
+Result<std::unique_ptr<Cursor>> Session::Pipeline(const std::string& sql,
+                                                  const std::vector<Oid>& types,
+                                                  const Statement& statement,
+                                                  const SqlColumns& columns) {
+  ARROW_RETURN_NOT_OK(Check(PQenterPipelineMode(connection_)));
+  ARROW_RETURN_NOT_OK(Check(
+      PQsendPrepare(connection_, "", sql.c_str(), static_cast<int>(types.size()), types.data())));
+  ARROW_RETURN_NOT_OK(statement.list_of.empty() ? SendRuns(statement) : SendList(statement));
+  ARROW_RETURN_NOT_OK(Check(PQpipelineSync(connection_)));
+  return std::make_unique<PipelineCursor>(*this, columns);
+}
+
+Result<std::unique_ptr<Cursor>> Session::CopyOut(const std::string& sql,
+                                                 const SqlColumns& columns) {
+  ARROW_RETURN_NOT_OK(Check(
+      PQsendQueryParams(connection_, sql.c_str(), 0, nullptr, nullptr, nullptr, nullptr, kBinary)));
+  ARROW_RETURN_NOT_OK(LastReply());
+  return std::make_unique<CopyCursor>(*this, columns);
+}
+
+Status Session::CopyIn(const std::string& sql, const std::string& data) {
+  ARROW_RETURN_NOT_OK(Check(PQsendQuery(connection_, sql.c_str())));
+  ARROW_RETURN_NOT_OK(LastReply());
+  ARROW_RETURN_NOT_OK(
+      Check(PQputCopyData(connection_, data.data(), static_cast<int>(data.size()))));
+  ARROW_RETURN_NOT_OK(Check(PQputCopyEnd(connection_, nullptr)));
+  return LastReply().status();
+}
+
+}  // namespace tenon::sql::pg

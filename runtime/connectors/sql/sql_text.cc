@@ -1,0 +1,134 @@
+#include "runtime/connectors/sql/sql_text.h"
+
+#include <algorithm>
+
+#include "runtime/base/names.h"
+#include "runtime/values/text.h"
+
+namespace tenon::sql {
+namespace {
+
+using Text = std::string_view;
+
+/// A word, a quoted text or name, a comment, or any other single character.
+struct Token {
+  size_t size = 1;
+  bool blank = false;
+  bool closed = true;
+};
+
+bool InWord(char c) {
+  const char lower = LowerAscii(c);
+  return (lower >= 'a' && lower <= 'z') || IsAsciiDigit(c) || c == '_' || (c & 0x80) != 0;
+}
+
+Token Until(Text sql, size_t from, Text end, bool blank = false) {
+  const size_t at = sql.find(end, from);
+  if (at == Text::npos) return {sql.size(), blank, end == "\n"};
+  return {at + end.size(), blank};
+}
+
+Token Quoted(Text sql, size_t open, bool backslashes) {
+  for (size_t i = open + 1; i < sql.size(); ++i) {
+    if (sql[i] == sql[open] && (i + 1 == sql.size() || sql[i + 1] != sql[open])) return {i + 1};
+    if (sql[i] == sql[open] || (backslashes && sql[i] == '\\')) ++i;
+  }
+  return {sql.size(), false, false};
+}
+
+Token NestedComment(Text sql) {
+  int depth = 0;
+  for (size_t i = 0; i + 1 < sql.size(); ++i) {
+    const Text pair = sql.substr(i, 2);
+    if (pair != "/*" && pair != "*/") continue;
+    depth += pair == "/*" ? 1 : -1;
+    ++i;
+    if (depth == 0) return {i + 1, true};
+  }
+  return {sql.size(), true, false};
+}
+
+Token FirstToken(Dialect dialect, Text sql) {
+  const bool postgres = dialect == Dialect::kPostgres;
+  const bool mysql = dialect == Dialect::kMysql;
+  const char first = sql.front();
+  if (sql.starts_with("--") && (!mysql || sql.size() == 2 || IsAsciiBlank(sql[2]))) {
+    return Until(sql, 2, "\n", true);
+  }
+  if (mysql && first == '#') return Until(sql, 1, "\n", true);
+  if (sql.starts_with("/*")) return postgres ? NestedComment(sql) : Until(sql, 2, "*/", true);
+  if (first == '\'' || first == '"') return Quoted(sql, 0, mysql);
+  if (first == '`' && !postgres) return Quoted(sql, 0, false);
+  if (first == '[' && dialect == Dialect::kSqlite) return Until(sql, 1, "]");
+  if (postgres && (sql.starts_with("E'") || sql.starts_with("e'"))) return Quoted(sql, 1, true);
+  if (postgres && first == '$') {
+    const size_t end = std::find_if_not(sql.begin() + 1, sql.end(), InWord) - sql.begin();
+    if (end < sql.size() && sql[end] == '$' && !IsAsciiDigit(sql[1])) {
+      return Until(sql, end + 1, sql.substr(0, end + 1));
+    }
+  }
+  if (!InWord(first)) return {1, IsAsciiBlank(first)};
+  const auto end = std::ranges::find_if(sql, [](char c) { return !InWord(c) && c != '$'; });
+  return {static_cast<size_t>(end - sql.begin())};
+}
+
+}  // namespace
+
+std::string QuoteName(Dialect dialect, std::string_view name) {
+  // SQLite would take an unknown name in double quotes for a text.
+  const char quote = dialect == Dialect::kPostgres ? '"' : '`';
+  std::string quoted(1, quote);
+  for (char c : name) quoted.append(c == quote ? 2 : 1, c);
+  return quoted + quote;
+}
+
+std::string ListOf(size_t count, const std::function<std::string(size_t)>& item,
+                   std::string_view separator) {
+  std::string list;
+  for (size_t i = 0; i < count; ++i) list.append(i == 0 ? "" : separator).append(item(i));
+  return list;
+}
+
+Result<std::string> OneStatement(Dialect dialect, std::string_view sql) {
+  if (sql.find('\0') != Text::npos) return Status::Invalid("the SQL holds a NUL; remove it");
+  size_t end = 0;
+  bool ended = false;
+  int depth = 0;
+  for (size_t at = 0; at < sql.size();) {
+    const Text rest = sql.substr(at);
+    const Token token = FirstToken(dialect, rest);
+    if (!token.closed) {
+      return Status::Invalid("the SQL has a quote or comment that never closes, at ", Quote(rest));
+    }
+    at += token.size;
+    ended = ended || rest.front() == ';';
+    if (token.blank || rest.front() == ';') continue;
+    if (ended) {
+      return Status::Invalid("the SQL has a second statement, ", Quote(rest), "; give only one");
+    }
+    depth += static_cast<int>(rest.front() == '(') - static_cast<int>(rest.front() == ')');
+    if (depth < 0) return Status::Invalid("the SQL has a ) too many, at ", Quote(rest));
+    end = at;
+  }
+  if (end == 0) return Status::Invalid("the SQL is empty; give a statement");
+  return std::string(sql.substr(0, end));
+}
+
+std::vector<std::string> CutAtMarkers(Dialect dialect, std::string_view sql) {
+  std::vector<std::string> pieces(1);
+  while (!sql.empty()) {
+    size_t size = FirstToken(dialect, sql).size;
+    if (dialect == Dialect::kPostgres && sql.starts_with("??")) {
+      pieces.back() += '?';
+      size = 2;
+    } else if (sql.front() == '?') {
+      pieces.emplace_back();
+    } else {
+      pieces.back() += sql.substr(0, size);
+    }
+    sql.remove_prefix(size);
+  }
+  return pieces;
+}
+
+}  // namespace tenon::sql

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/batch/batch.h"
+
+namespace tenon::sql {
+
+/// A column of a table or of a query's result.
+struct SqlColumn {
+  std::string name;
+
+  /// What it is read as: boolean, int32, int64, double, decimal, string, binary, date, timestamp or
+  /// timestamptz; after a survey, also Arrow's null type. A caller may put a wider type here.
+  TypePtr type;
+
+  /// The database's own name for its type, such as "uuid".
+  std::string native;
+
+  /// Whether the declaration leaves the type open, as a numeric with no scale does. `type` is then
+  /// string until Database::Survey has seen the values.
+  bool loose = false;
+
+  /// Whether the database, asked for a value of `type`, finds every row that tenon calls equal.
+  bool searchable = true;
+
+  /// Whether it is part of the primary key.
+  bool primary = false;
+
+  /// The sequence behind a PostgreSQL identity or serial column.
+  std::string sequence;
+
+  /// For the drivers: PostgreSQL's type id; MySQL's collation if that is not a utf8mb4 one.
+  uint32_t type_id = 0;
+  std::string collation;
+};
+
+using SqlColumns = std::vector<SqlColumn>;
+
+struct TableName {
+  /// Empty for the connection's default.
+  std::string schema;
+  std::string name;
+
+  /// Reads NAME or SCHEMA.NAME. A part that holds a dot goes in double quotes.
+  static Result<TableName> Parse(std::string_view text);
+
+  /// For messages, in quotes.
+  std::string Shown() const;
+};
+
+/// A table or view as the database describes it. A query is described as a table with no name.
+struct Table {
+  /// Fully resolved, so that any connection to the database finds the same table by it.
+  TableName name;
+  bool exists = false;
+  SqlColumns columns;
+
+  /// A hidden int64 column that can be selected to give the rows' stored order; none if nameless.
+  SqlColumn position;
+
+  /// Whether it is an ordinary table, not a view or the like.
+  bool plain = true;
+
+  /// Whether a failed transaction leaves it unchanged; not so for MySQL's MyISAM.
+  bool transactional = true;
+
+  SchemaPtr schema() const;
+
+  /// The columns flagged, or those listed.
+  SqlColumns Pick(const ColumnSet& flagged) const;
+  SqlColumns Pick(const std::vector<int>& listed) const;
+
+  /// Finds a column as FindColumn does. The error names the table.
+  Result<int> Find(std::string_view column) const;
+
+  /// As bytes, for a Discovery's detail.
+  Result<std::string> Encode() const;
+  static Result<Table> Decode(std::string_view bytes);
+};
+
+/// The native type that a field was read from if that says more than the field's type does:
+/// "uuid", "json" or "jsonb". Else empty. Table::schema notes it in the field's metadata.
+std::string NativeHint(const arrow::Field& field);
+
+/// Puts the columns of `picked`, which are those flagged in `flagged`, back in their places.
+Batch Spread(Batch picked, const ColumnSet& flagged);
+
+}  // namespace tenon::sql

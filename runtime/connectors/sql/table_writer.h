@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/connectors/sql/transaction.h"
+
+namespace tenon::sql {
+
+/// What an absent table is created as. The lists index `fields`, and each may be empty.
+struct NewTable {
+  arrow::FieldVector fields;
+  std::vector<int> primary_key;
+  std::vector<int> unique_key;
+  std::vector<int> index;
+};
+
+/// Writes one table in the job's transaction. For a transform that is `pinned`, `writes`, `waits`
+/// and kOneTask, and whose type settles with SettleTable. It must not outlive its Context.
+class TableWriter {
+ public:
+  enum class Sharing {
+    /// Others may write the table meanwhile.
+    kShared,
+    /// Waits for other writers, and keeps them out until the commit. Readers never wait.
+    kExclusive,
+  };
+
+  /// Joins the transaction, takes the lock, and creates the table if it is absent then.
+  static Result<std::unique_ptr<TableWriter>> Open(Context& context, const std::string& connection,
+                                                   const std::string& table,
+                                                   const NewTable& if_absent, Sharing sharing);
+  static Result<std::unique_ptr<TableWriter>> Open(Context& context, Transaction::Joined joined,
+                                                   const NewTable& if_absent, Sharing sharing);
+
+  TableWriter(Context& context, std::shared_ptr<Transaction> transaction, Database& database)
+      : context_(context), transaction_(std::move(transaction)), database_(database) {}
+  ~TableWriter() { database_.Watch(nullptr); }
+
+  /// As declared, not surveyed. Another job may have created it since this one was bound, and in
+  /// MySQL a new table has another name until the commit: so use this in SQL, not a Discovery's.
+  const Table& table() const { return table_; }
+
+  /// The transaction's connection, which sees the job's own writes. For FetchCandidates and
+  /// Execute.
+  Database& database();
+
+  /// Gives values as `column` would store them: cast to its type, unless it is loose.
+  Result<Column> Conform(int column, const Column& values) const;
+  Result<Batch> Conform(const std::vector<int>& columns, Batch rows) const;
+
+  /// Adds rows in bulk. `rows` has a column, of any type that casts, for each of `columns`.
+  Status Insert(const std::vector<int>& columns, Batch rows);
+
+  /// Sets `columns` in the rows that `key` finds. `rows` has those columns and then the key, whose
+  /// values must not repeat. The key should be indexed.
+  Status Update(std::vector<int> columns, int key, Batch rows);
+
+  /// Gives new values for an integer column, rising: from its sequence if it has one, else on from
+  /// its highest value or 0. Requires kExclusive.
+  Result<std::vector<int64_t>> DrawKeys(int column, int64_t count);
+
+ private:
+  Status Prepare(const TableName& name, const NewTable& if_absent, Sharing sharing);
+  Status Create(const TableName& name, const NewTable& layout);
+
+  Context& context_;
+  const std::shared_ptr<Transaction> transaction_;
+  Database& database_;
+  Table table_;
+  std::optional<int64_t> highest_key_;
+};
+
+}  // namespace tenon::sql

@@ -1,0 +1,267 @@
+#include "runtime/connectors/sql/transaction.h"
+
+#include <chrono>
+#include <map>
+#include <mutex>
+#include <ranges>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/sql/connection.h"
+
+namespace tenon::sql {
+namespace {
+
+using Marker = Transaction::Marker;
+
+constexpr const char* kMarkerTable = "tenon_commits";
+constexpr const char* kMarkerColumns =
+    "(token VARCHAR(190) PRIMARY KEY, outcome VARCHAR(10) NOT NULL, unix_time BIGINT NOT NULL)";
+constexpr std::chrono::days kMarkerLife{90};
+
+/// Starts each staged item and each token.
+constexpr std::string_view kFormat = "1";
+
+/// The job's transactions on this worker, by their databases' identities.
+struct Transactions {
+  std::mutex mutex;
+  std::map<std::string, std::shared_ptr<Transaction>> open;
+
+  static std::shared_ptr<Transactions> Of(JobContext& job) {
+    return job.Shared<Transactions>("sql transactions", std::make_shared<Transactions>);
+  }
+};
+
+int64_t UnixTime(std::chrono::system_clock::time_point time) {
+  return std::chrono::duration_cast<std::chrono::seconds>(time.time_since_epoch()).count();
+}
+
+std::string Token(const JobContext& job, uint32_t run) {
+  return std::string(kFormat) + ":" + job.id + ":" + std::to_string(UnixTime(job.started_at)) +
+         ":" + std::to_string(run);
+}
+
+std::string Stage(const Marker& marker) {
+  return std::string(kFormat) + '\0' + marker.token + '\0' + marker.connection + '\0' +
+         marker.schema;
+}
+
+Result<Marker> Unstage(const std::string& staged) {
+  std::vector<std::string> parts;
+  for (const auto& part : std::views::split(staged, '\0'))
+    parts.emplace_back(part.begin(), part.end());
+  if (parts.size() != 4 || parts[0] != kFormat) {
+    return Status::IOError("another release of tenon began this commit; finish it with that one");
+  }
+  return Marker{parts[1], parts[2], parts[3]};
+}
+
+/// In MySQL, creating a table commits. So a new table is made on another connection under this
+/// name, and gets its own after the commit.
+TableName UnpublishedName(const JobContext& job, const TableName& table) {
+  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a, which is the same in every release.
+  for (unsigned char c : Token(job, 0) + table.name) hash = (hash ^ c) * 0x100000001B3;
+  return {table.schema, "tenon_new_" + std::to_string(hash)};
+}
+
+Result<std::unique_ptr<Database>> ConnectToSettle(Context& context, const std::string& connection) {
+  ARROW_ASSIGN_OR_RAISE(auto database, Connect(context.job, connection, true));
+  database->Watch([&context] { return context.cancelled.load(); });
+  return database;
+}
+
+/// Adds the marker's row in `database`'s transaction. The key lets only one outcome in.
+Status Mark(JobContext& job, Database& database, const Marker& marker, const std::string& outcome) {
+  ARROW_ASSIGN_OR_RAISE(const Table table, database.Describe({marker.schema, kMarkerTable}));
+  const std::string name = database.Name(table.name);
+  if (!table.exists) {
+    const std::string create = "CREATE TABLE IF NOT EXISTS " + name + " " + kMarkerColumns;
+    if (database.dialect() == Dialect::kMysql) {
+      ARROW_ASSIGN_OR_RAISE(const auto other, Connect(job, marker.connection, true));
+      ARROW_RETURN_NOT_OK(other->Run(create));
+    } else {
+      ARROW_RETURN_NOT_OK(database.Lock(table));
+      ARROW_RETURN_NOT_OK(database.Run(create));
+    }
+  }
+  const auto now = std::chrono::system_clock::now();
+  ARROW_RETURN_NOT_OK(database.Ask("DELETE FROM " + name + " WHERE unix_time < ?", 0,
+                                   {std::to_string(UnixTime(now - kMarkerLife))}));
+  return database
+      .Ask("INSERT INTO " + name + " VALUES (?, ?, ?)", 0,
+           {marker.token, outcome, std::to_string(UnixTime(now))})
+      .status();
+}
+
+/// Empty if there is no marker.
+Result<std::string> ReadOutcome(Database& database, const Marker& marker) {
+  ARROW_ASSIGN_OR_RAISE(const Table table, database.Describe({marker.schema, kMarkerTable}));
+  if (!table.exists) return "";
+  ARROW_ASSIGN_OR_RAISE(
+      const auto outcomes,
+      database.AskList("SELECT outcome FROM " + database.Name(table.name) + " WHERE token = ?",
+                       {marker.token}));
+  return outcomes.empty() ? "" : outcomes.front();
+}
+
+/// Learns whether a transaction committed. It may still be in flight, so this races it for the
+/// marker's row: afterwards the answer cannot change.
+Result<bool> DidCommit(const Marker& marker, Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const auto database, ConnectToSettle(context, marker.connection));
+  ARROW_RETURN_NOT_OK(database->Evict(marker.token));
+  ARROW_RETURN_NOT_OK(database->Begin(marker.token + " settling"));
+  const Status marked = Mark(context.job, *database, marker, "abandoned");
+  ARROW_RETURN_NOT_OK(database->Run(marked.ok() ? "COMMIT" : "ROLLBACK"));
+  ARROW_ASSIGN_OR_RAISE(const std::string outcome, ReadOutcome(*database, marker));
+  if (outcome.empty()) ARROW_RETURN_NOT_OK(marked);
+  return outcome == "committed";
+}
+
+Status Publish(const Marker& marker, Context& context) {
+  const std::shared_ptr<Transactions> all = Transactions::Of(context.job);
+  const std::scoped_lock lock(all->mutex);
+  // No database commits while another can still refuse its rows.
+  for (const auto& [identity, transaction] : all->open) {
+    ARROW_RETURN_NOT_OK(transaction->Prepare(context));
+  }
+  for (const auto& [identity, transaction] : all->open) {
+    if (Stage(transaction->marker()) != Stage(marker)) continue;
+    ARROW_ASSIGN_OR_RAISE(const bool known, transaction->Commit(context));
+    if (known) return Status::OK();
+  }
+  const Result<bool> committed = DidCommit(marker, context);
+  if (!committed.ok()) {
+    return Status::IOError(
+        "the commit was cut short, and whether it took effect is unknown; look "
+        "at the table before running again: ",
+        committed.status().message());
+  }
+  if (*committed) return Status::OK();
+  return StartOver("the transaction on connection " + Quote(marker.connection) +
+                   " was lost before its commit");
+}
+
+/// Gives a table that the job made in MySQL its name, or drops it.
+Status SettleNewTable(const std::string& connection, const std::string& table, bool publish,
+                      Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const TableName name, TableName::Parse(table));
+  ARROW_ASSIGN_OR_RAISE(const auto database, ConnectToSettle(context, connection));
+  ARROW_ASSIGN_OR_RAISE(const Table made, database->Describe(UnpublishedName(context.job, name)));
+  if (!made.exists) return Status::OK();
+  if (publish) {
+    return Prefix("the rows are committed in table " + made.name.Shown() + "; rename it",
+                  database->Run("RENAME TABLE " + database->Name(made.name) + " TO " +
+                                database->Name({made.name.schema, name.name})));
+  }
+  const Marker marker{Token(context.job, context.job.run), connection, made.name.schema};
+  ARROW_RETURN_NOT_OK(database->Evict(marker.token));
+  ARROW_ASSIGN_OR_RAISE(const std::string outcome, ReadOutcome(*database, marker));
+  if (outcome == "committed") return Status::OK();
+  return database->Run("DROP TABLE " + database->Name(made.name));
+}
+
+}  // namespace
+
+Result<Transaction::Joined> Transaction::Join(Context& context, const std::string& connection,
+                                              const std::string& table) {
+  ARROW_ASSIGN_OR_RAISE(const TableName name, TableName::Parse(table));
+  ARROW_ASSIGN_OR_RAISE(const Lease database, Lease::Take(context, connection));
+  ARROW_ASSIGN_OR_RAISE(const std::string identity, database->Identity());
+  ARROW_ASSIGN_OR_RAISE(const Table described, database->Describe(name));
+  const std::shared_ptr<Transactions> all = Transactions::Of(context.job);
+  const std::scoped_lock lock(all->mutex);
+  std::shared_ptr<Transaction>& transaction = all->open[identity];
+  if (!transaction) {
+    transaction = std::make_shared<Transaction>(
+        Marker{Token(context.job, context.job.run), connection, described.name.schema},
+        database->dialect());
+  }
+  context.staged.push_back(Stage(transaction->marker_));
+  return Joined{transaction, described.name};
+}
+
+Result<Database*> Transaction::Use(Context& context) {
+  const bool first = !database_;
+  if (first) {
+    ARROW_ASSIGN_OR_RAISE(database_, Connect(context.job, marker_.connection, true));
+  }
+  database_->Watch([&cancelled = context.cancelled] { return cancelled.load(); });
+  if (!first) return database_.get();
+  // A worker that was given up for lost may still hold an earlier run's locks.
+  Status begun;
+  for (uint32_t run = 0; run < context.job.run; ++run)
+    begun &= database_->Evict(Token(context.job, run));
+  if (begun.ok()) begun = database_->Begin(marker_.token);
+  if (begun.ok()) return database_.get();
+  database_.reset();
+  return begun;
+}
+
+Result<Table> Transaction::Describe(JobContext& job, const TableName& table) {
+  const bool unpublished = created_.contains(database_->Name(table));
+  return database_->Describe(unpublished ? UnpublishedName(job, table) : table);
+}
+
+Status Transaction::Create(JobContext& job, const TableName& table, const std::string& definition) {
+  if (dialect_ != Dialect::kMysql) {
+    return database_->Run("CREATE TABLE " + database_->Name(table) + " " + definition);
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto other, Connect(job, marker_.connection, true));
+  const std::string name = other->Name(UnpublishedName(job, table));
+  ARROW_RETURN_NOT_OK(other->Run("DROP TABLE IF EXISTS " + name));
+  created_.insert(other->Name(table));
+  return other->Run("CREATE TABLE " + name + " " + definition);
+}
+
+Status Transaction::Prepare(Context& context) {
+  if (!prepared_) {
+    prepared_ = RunDeferredAndMark(context);
+    if (database_) database_->Watch(nullptr);
+  }
+  return *prepared_;
+}
+
+Status Transaction::RunDeferredAndMark(Context& context) {
+  ARROW_RETURN_NOT_OK(Use(context));
+  if (dialect_ == Dialect::kSqlite) ARROW_RETURN_NOT_OK(database_->Run("PRAGMA cache_spill = ON"));
+  for (const Work& work : std::exchange(deferred_, {})) ARROW_RETURN_NOT_OK(work(*this, context));
+  ARROW_RETURN_NOT_OK(Use(context));
+  if (dialect_ == Dialect::kPostgres) {
+    ARROW_RETURN_NOT_OK(database_->Run("SET CONSTRAINTS ALL IMMEDIATE"));
+  }
+  // A user who may write only the job's own tables does without a marker.
+  ARROW_RETURN_NOT_OK(database_->Run("SAVEPOINT tenon_marker"));
+  const Status marked = Mark(context.job, *database_, marker_, "committed");
+  return IsDenied(marked) ? database_->Run("ROLLBACK TO SAVEPOINT tenon_marker") : marked;
+}
+
+Result<bool> Transaction::Commit(Context& context) {
+  if (!committed_) {
+    ARROW_RETURN_NOT_OK(Use(context));
+    const Status outcome = database_->Run("COMMIT");
+    database_->Watch(nullptr);
+    const bool refused = !outcome.ok() && database_->Run("ROLLBACK").ok();
+    committed_ = refused ? Result<bool>(outcome) : outcome.ok();
+  }
+  return *committed_;
+}
+
+Status SettleTable(const std::string& connection, const std::string& table, bool publish,
+                   std::span<const std::string> staged, Context& context) {
+  const Result<Target> target = FindTarget(context.job, connection);
+  const bool mysql = target.ok() && target->dialect == Dialect::kMysql;
+  if (!publish) {
+    const std::shared_ptr<Transactions> all = Transactions::Of(context.job);
+    const std::scoped_lock lock(all->mutex);
+    all->open.clear();
+    // The job has failed already, perhaps for the very reason that this would.
+    if (mysql) std::ignore = SettleNewTable(connection, table, false, context);
+    return Status::OK();
+  }
+  if (staged.empty()) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const Marker marker, Unstage(staged.front()));
+  ARROW_RETURN_NOT_OK(Publish(marker, context));
+  return mysql ? SettleNewTable(connection, table, true, context) : Status::OK();
+}
+
+}  // namespace tenon::sql

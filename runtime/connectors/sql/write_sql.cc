@@ -1,0 +1,259 @@
+#include "runtime/connectors/sql/write_sql.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/sql/connection.h"
+#include "runtime/connectors/sql/upsert.h"
+#include "runtime/values/cast.h"
+#include "runtime/values/types.h"
+#include "tenon/v1/databases.pb.h"
+#include "tenon/v1/discovery.pb.h"
+
+namespace tenon {
+namespace sql {
+namespace {
+
+using Options = v1::WriteSql;
+
+struct Spec {
+  Options options;
+
+  /// The input's columns but the flag. Its unique key is the upsert's.
+  NewTable layout;
+
+  /// The flag's place in the input, or -1.
+  int flag = -1;
+
+  bool Is(Options::Mode mode) const { return options.mode() == mode; }
+};
+
+/// Finds the table's column for each field.
+Result<std::vector<int>> MatchColumns(const Table& table, const arrow::FieldVector& fields) {
+  std::vector<int> columns;
+  for (const auto& field : fields) {
+    ARROW_ASSIGN_OR_RAISE(const int found, table.Find(field->name()));
+    const SqlColumn& column = table.columns[found];
+    if (std::ranges::count(columns, found) > 0) {
+      return Status::Invalid("two columns would fill ", Quote(column.name),
+                             "; drop one with select");
+    }
+    if (!CanCast(*field->type(), *column.type)) {
+      return Status::Invalid("column ", Quote(field->name()), " is ", TypeName(*field->type()),
+                             " but the table's is ", TypeName(*column.type), "; cast it first");
+    }
+    columns.push_back(found);
+  }
+  return columns;
+}
+
+/// Puts rows in the table as they come.
+class Load {
+ public:
+  static Result<std::unique_ptr<Load>> Open(const Spec& spec, Transaction::Joined joined,
+                                            Context& context) {
+    using enum TableWriter::Sharing;
+    auto load = std::make_unique<Load>(spec);
+    const bool deletes = spec.Is(Options::MODE_REPLACE) || spec.Is(Options::MODE_UPSERT);
+    ARROW_ASSIGN_OR_RAISE(load->writer_, TableWriter::Open(context, std::move(joined), spec.layout,
+                                                           deletes ? kExclusive : kShared));
+    ARROW_ASSIGN_OR_RAISE(load->columns_, MatchColumns(load->writer_->table(), spec.layout.fields));
+    if (spec.Is(Options::MODE_REPLACE)) ARROW_RETURN_NOT_OK(load->Clear());
+    if (spec.Is(Options::MODE_UPSERT)) {
+      ARROW_ASSIGN_OR_RAISE(load->upsert_,
+                            Upsert::Open(*load->writer_, load->columns_, spec.layout.unique_key));
+    }
+    return load;
+  }
+
+  explicit Load(const Spec& spec) : spec_(spec) {}
+
+  Status Add(Batch rows) {
+    Column flags;
+    if (spec_.flag >= 0) {
+      flags = rows.columns[spec_.flag];
+      rows.columns.erase(rows.columns.begin() + spec_.flag);
+    }
+    return upsert_ ? upsert_->Add(std::move(rows), flags)
+                   : writer_->Insert(columns_, std::move(rows));
+  }
+
+  Status Finish() {
+    if (!upsert_) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(const int64_t deleted, upsert_->Apply());
+    return CheckDeleted(deleted);
+  }
+
+ private:
+  Status Clear() {
+    Database& database = writer_->database();
+    std::string sql = "DELETE FROM " + database.Name(writer_->table().name);
+    if (!spec_.options.replace_where().empty()) {
+      ARROW_ASSIGN_OR_RAISE(const std::string condition,
+                            OneStatement(database.dialect(), spec_.options.replace_where()));
+      sql += " WHERE (" + condition + ")";
+    }
+    ARROW_ASSIGN_OR_RAISE(const int64_t deleted, database.Execute({.sql = sql}));
+    return CheckDeleted(deleted);
+  }
+
+  Status CheckDeleted(int64_t deleted) const {
+    const Options& options = spec_.options;
+    if (!options.has_max_deleted() || std::cmp_less_equal(deleted, options.max_deleted()))
+      return Status::OK();
+    return Status::Invalid("it would delete ", deleted, " rows of table ", Quote(options.table()),
+                           ", and max_deleted is ", options.max_deleted(),
+                           "; check the input, or raise max_deleted");
+  }
+
+  const Spec& spec_;
+  std::unique_ptr<TableWriter> writer_;
+  std::vector<int> columns_;
+  std::unique_ptr<Upsert> upsert_;
+};
+
+class DirectWrite final : public Transform {
+ public:
+  explicit DirectWrite(std::unique_ptr<Load> load) : load_(std::move(load)) {}
+
+  Status Push(Batch batch, Output& /*out*/) override { return load_->Add(std::move(batch)); }
+  Status Finish(Output& /*out*/) override { return load_->Finish(); }
+
+ private:
+  const std::unique_ptr<Load> load_;
+};
+
+/// A large write to SQLite locks out readers, the job's own among them. So its rows wait on disk
+/// until the commit.
+class DeferredWrite final : public Transform {
+ public:
+  DeferredWrite(const Spec& spec, std::string name, Transaction::Joined joined, Context& context)
+      : spec_(spec),
+        name_(std::move(name)),
+        joined_(std::move(joined)),
+        rows_(std::make_shared<SpillFile>(context.spill())) {}
+
+  Status Push(Batch batch, Output& /*out*/) override { return rows_.Append(batch); }
+
+  Status Finish(Output& /*out*/) override {
+    joined_.transaction->Defer([spec = spec_, name = name_, table = joined_.table, rows = rows_](
+                                   Transaction& transaction, Context& context) {
+      return Prefix("writing " + Quote(name),
+                    Replay(spec, {transaction.shared_from_this(), table}, rows, context));
+    });
+    return Status::OK();
+  }
+
+ private:
+  static Status Replay(const Spec& spec, Transaction::Joined joined, const SpilledRows& rows,
+                       Context& context) {
+    ARROW_ASSIGN_OR_RAISE(const auto load, Load::Open(spec, std::move(joined), context));
+    for (size_t i = 0; i < rows.batches(); ++i) {
+      ARROW_ASSIGN_OR_RAISE(Batch batch, rows.Read(i));
+      ARROW_RETURN_NOT_OK(load->Add(std::move(batch)));
+    }
+    return load->Finish();
+  }
+
+  const Spec& spec_;
+  const std::string name_;
+  const Transaction::Joined joined_;
+  SpilledRows rows_;
+};
+
+class WriteSql final : public Operator {
+ public:
+  WriteSql(Spec spec, std::string name)
+      : Operator({.shape = Shape::kOneTask,
+                  .uses_order = true,
+                  .waits = true,
+                  .pinned = true,
+                  .writes = true}),
+        spec_(std::move(spec)),
+        name_(std::move(name)) {}
+
+  std::vector<ColumnSet> Prune(const Demand& /*demand*/) override {
+    return {ColumnSet(spec_.layout.fields.size() + (spec_.flag >= 0 ? 1 : 0), true)};
+  }
+
+  Result<std::unique_ptr<Transform>> Start(const Step& /*step*/, Context& context) const override {
+    ARROW_ASSIGN_OR_RAISE(
+        Transaction::Joined joined,
+        Transaction::Join(context, spec_.options.connection(), spec_.options.table()));
+    if (joined.transaction->dialect() == Dialect::kSqlite) {
+      return std::make_unique<DeferredWrite>(spec_, name_, std::move(joined), context);
+    }
+    ARROW_ASSIGN_OR_RAISE(auto load, Load::Open(spec_, std::move(joined), context));
+    return std::make_unique<DirectWrite>(std::move(load));
+  }
+
+ private:
+  const Spec spec_;
+  const std::string name_;
+};
+
+Status CheckOptions(const Options& options) {
+  const bool upsert = options.mode() == Options::MODE_UPSERT;
+  const bool replace = options.mode() == Options::MODE_REPLACE;
+  if (upsert && options.keys().empty()) return Status::Invalid("an upsert needs keys; add 'keys'");
+  if (!upsert && (!options.keys().empty() || !options.flag().empty())) {
+    return Status::Invalid(
+        "'keys' and 'flag' belong to an upsert; add 'mode: upsert', or drop them");
+  }
+  if (!replace && !options.replace_where().empty()) {
+    return Status::Invalid("'replace_where' needs 'mode: replace'; add that, or drop it");
+  }
+  return Status::OK();
+}
+
+}  // namespace
+}  // namespace sql
+
+Result<v1::Discovery> DiscoverWriteSql(const v1::WriteSql& options, bool /*survey*/,
+                                       Context& context) {
+  ARROW_RETURN_NOT_OK(sql::CheckOptions(options));
+  ARROW_ASSIGN_OR_RAISE(const sql::TableName name, sql::TableName::Parse(options.table()));
+  ARROW_ASSIGN_OR_RAISE(const sql::Lease database, sql::Lease::Take(context, options.connection()));
+  ARROW_ASSIGN_OR_RAISE(const sql::Table table, database->Describe(name));
+  if (!options.replace_where().empty()) {
+    ARROW_ASSIGN_OR_RAISE(const std::string condition,
+                          sql::OneStatement(database->dialect(), options.replace_where()));
+    if (table.exists) {
+      const std::string query =
+          "SELECT 1 FROM " + database->Name(table.name) + " WHERE (" + condition + ")";
+      ARROW_RETURN_NOT_OK(Prefix("replace_where", database->DescribeQuery(query, false).status()));
+    }
+  }
+  return sql::DiscoveryOf(table);
+}
+
+Result<OperatorPtr> BindWriteSql(const v1::WriteSql& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
+  sql::Spec spec{.options = options, .layout = {.fields = input.schema->fields()}};
+  if (!options.flag().empty()) {
+    ARROW_ASSIGN_OR_RAISE(spec.flag, FindColumn(*input.schema, options.flag()));
+    const arrow::DataType& type = *input.schema->field(spec.flag)->type();
+    if (KindOf(type) != Kind::kText && KindOf(type) != Kind::kNull) {
+      return Status::Invalid("the flag ", Quote(options.flag()), " is ", TypeName(type),
+                             "; name a diff's flag column");
+    }
+    spec.layout.fields.erase(spec.layout.fields.begin() + spec.flag);
+  }
+  if (spec.layout.fields.empty())
+    return Status::Invalid("the input has no columns to write; add some");
+  ARROW_ASSIGN_OR_RAISE(spec.layout.unique_key,
+                        FindColumns(arrow::Schema(spec.layout.fields), options.keys()));
+  ARROW_ASSIGN_OR_RAISE(const sql::Table table, sql::Table::Decode(binding.discovery().detail()));
+  if (table.exists) ARROW_RETURN_NOT_OK(sql::MatchColumns(table, spec.layout.fields));
+  return std::make_unique<sql::WriteSql>(std::move(spec), binding.name());
+}
+
+Status SettleWriteSql(const v1::WriteSql& options, bool publish,
+                      std::span<const std::string> staged, Context& context) {
+  return sql::SettleTable(options.connection(), options.table(), publish, staged, context);
+}
+
+}  // namespace tenon

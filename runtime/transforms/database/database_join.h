@@ -1,0 +1,15 @@
+#pragma once
+
+#include "runtime/transform/binding.h"
+
+namespace tenon {
+
+namespace v1 {
+class DatabaseJoin;
+}
+
+Result<v1::Discovery> DiscoverDatabaseJoin(const v1::DatabaseJoin& options, bool survey,
+                                           Context& context);
+Result<OperatorPtr> BindDatabaseJoin(const v1::DatabaseJoin& options, Binding& binding);
+
+}  // namespace tenon

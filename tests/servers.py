@@ -1,0 +1,196 @@
+"""Real database servers on free loopback ports, as fixtures and for the benchmarks."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+ENV = Path(__file__).resolve().parents[1] / ".env"
+MYSQL_BIN = ENV / "envs/mysql/bin"
+NOBODY = 65534
+START_SECONDS = 120
+
+type Command = Sequence[str | Path]
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port: int = probe.getsockname()[1]
+        return port
+
+
+def succeeds(command: Command) -> bool:
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def output_of(command: Command, stdin: str = "", cwd: Path | None = None) -> str:
+    done = subprocess.run(
+        command, input=stdin, capture_output=True, encoding="utf-8", cwd=cwd, check=False
+    )
+    if done.returncode != 0:
+        raise RuntimeError(f"{command[0]} failed: {done.stderr}")
+    return done.stdout
+
+
+@contextmanager
+def serving(command: Command, ready: Command, folder: Path, stop: signal.Signals) -> Iterator[None]:
+    """Run a server, and go on once the command `ready` succeeds."""
+    log = folder / "log"
+    with (
+        log.open("w") as out,
+        subprocess.Popen(command, stdout=out, stderr=out, cwd=folder) as server,
+    ):
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while not succeeds(ready):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"the server did not start:\n{log.read_text()}")
+                time.sleep(0.1)
+            yield
+        finally:
+            server.send_signal(stop)
+
+
+def without_root(folder: Path) -> list[str]:
+    """What to put before a PostgreSQL program, which refuses to run as root."""
+    if os.getuid() != 0:
+        return []
+    shutil.chown(folder, NOBODY, NOBODY)
+    prefix = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    if succeeds([*prefix, "test", "-x", ENV / "bin/postgres"]):
+        return prefix
+    # The checkout is in a private folder, such as root's home.
+    keep = "-all,+dac_override"
+    return [*prefix, f"--inh-caps={keep}", f"--ambient-caps={keep}", "--securebits=+no_setuid_fixup"]
+
+
+@contextmanager
+def postgres_server() -> Iterator[str]:
+    """Give an administrator's URL. Any other user needs a password."""
+    with tempfile.TemporaryDirectory(prefix="tenon-postgres-") as temp:
+        folder = Path(temp)
+        prefix = without_root(folder)
+        data = folder / "data"
+        options = ["--username=tenon", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        output_of([*prefix, ENV / "bin/initdb", "-D", data, *options], cwd=folder)
+        (data / "pg_hba.conf").write_text(
+            "host all,replication tenon 127.0.0.1/32 trust\n"
+            "host all all 127.0.0.1/32 scram-sha-256\n"
+        )
+        port = free_port()
+        settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
+        command = [*prefix, str(ENV / "bin/postgres"), "-D", str(data), f"--port={port}", *settings]
+        url = f"postgresql://tenon@127.0.0.1:{port}/postgres"
+        with serving(command, [ENV / "bin/pg_isready", "-d", url], folder, signal.SIGINT):
+            yield url
+
+
+def mysql_client(url: str) -> list[str]:
+    parts = urlsplit(url)
+    options = ["--no-defaults", "--host=127.0.0.1", f"--port={parts.port}", "--user=root"]
+    output = ["--batch", "--raw", "--skip-column-names", "--default-character-set=utf8mb4"]
+    return [str(MYSQL_BIN / "mysql"), *options, *output, parts.path.removeprefix("/")]
+
+
+@contextmanager
+def mysql_server() -> Iterator[str]:
+    """Give an administrator's URL."""
+    if not MYSQL_BIN.exists():
+        raise RuntimeError("there is no MySQL server; run scripts/setup --tests")
+    with tempfile.TemporaryDirectory(prefix="tenon-mysql-") as temp:
+        folder = Path(temp)
+        mysqld = [
+            str(MYSQL_BIN / "mysqld"),
+            "--no-defaults",
+            f"--user={pwd.getpwuid(os.getuid()).pw_name}",
+            f"--datadir={folder / 'data'}",
+            "--innodb-flush-method=nosync",
+            "--innodb-flush-log-at-trx-commit=0",
+            "--innodb-doublewrite=OFF",
+            "--performance-schema=OFF",
+            "--skip-log-bin",
+        ]
+        output_of([*mysqld, "--initialize-insecure"])
+        port = free_port()
+        listen = ["--bind-address=127.0.0.1", f"--port={port}", "--mysqlx=OFF", "--socket=socket"]
+        url = f"mysql://root@127.0.0.1:{port}/mysql"
+        with serving([*mysqld, *listen], [*mysql_client(url), "-e", "DO 1"], folder, signal.SIGKILL):
+            yield url
+
+
+@dataclass(frozen=True)
+class Database:
+    """A database of any kind, reached with its own client."""
+
+    url: str
+
+    @property
+    def kind(self) -> str:
+        return urlsplit(self.url).scheme
+
+    def sql(self, statements: str) -> list[str]:
+        """Give the rows, with commas between cells and NULL as nothing. "x" is always a name."""
+        if self.kind == "postgresql":
+            psql = [str(ENV / "bin/psql"), "-XqAt", "-F,", "-v", "ON_ERROR_STOP=1", self.url]
+            return output_of(psql, statements).splitlines()
+        if self.kind == "mysql":
+            standard = "SET sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES';"
+            lines = output_of(mysql_client(self.url), standard + statements).splitlines()
+            rows = [["" if cell == "NULL" else cell for cell in line.split("\t")] for line in lines]
+            return [",".join(row) for row in rows]
+        with closing(sqlite3.connect(urlsplit(self.url).path, isolation_level=None)) as db:
+            found = [row for part in statements.split(";\n") for row in db.execute(part)]
+        return [",".join("" if cell is None else str(cell) for cell in row) for row in found]
+
+    def tables(self) -> list[str]:
+        if self.kind == "sqlite":
+            return self.sql("select name from sqlite_schema where type = 'table' order by 1")
+        own = "database()" if self.kind == "mysql" else "current_schema()"
+        return self.sql(
+            f"select table_name from information_schema.tables where table_schema = {own} order by 1"
+        )
+
+
+@contextmanager
+def empty_database(server: str) -> Iterator[Database]:
+    name = f"test_{uuid.uuid4().hex}"
+    admin = Database(server)
+    admin.sql(f"create database {name}")
+    yield Database(urlsplit(server)._replace(path=f"/{name}").geturl())
+    admin.sql(f"drop database {name}" + (" with (force)" if admin.kind == "postgresql" else ""))
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[str]:
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mysql() -> Iterator[str]:
+    with mysql_server() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mysql"])
+def database(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Database]:
+    """An empty database of each kind in turn. Parametrize it indirectly to have only some."""
+    if request.param == "sqlite":
+        yield Database(f"sqlite:{tmp_path / 'db.sqlite'}")
+        return
+    with empty_database(request.getfixturevalue(request.param)) as empty:
+        yield empty
