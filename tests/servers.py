@@ -75,7 +75,12 @@ def without_root(folder: Path) -> list[str]:
         return prefix
     # The checkout is in a private folder, such as root's home.
     keep = "-all,+dac_override"
-    return [*prefix, f"--inh-caps={keep}", f"--ambient-caps={keep}", "--securebits=+no_setuid_fixup"]
+    return [
+        *prefix,
+        f"--inh-caps={keep}",
+        f"--ambient-caps={keep}",
+        "--securebits=+no_setuid_fixup",
+    ]
 
 
 @contextmanager
@@ -128,7 +133,9 @@ def mysql_server() -> Iterator[str]:
         port = free_port()
         listen = ["--bind-address=127.0.0.1", f"--port={port}", "--mysqlx=OFF", "--socket=socket"]
         url = f"mysql://root@127.0.0.1:{port}/mysql"
-        with serving([*mysqld, *listen], [*mysql_client(url), "-e", "DO 1"], folder, signal.SIGKILL):
+        with serving(
+            [*mysqld, *listen], [*mysql_client(url), "-e", "DO 1"], folder, signal.SIGKILL
+        ):
             yield url
 
 
@@ -160,9 +167,8 @@ class Database:
         if self.kind == "sqlite":
             return self.sql("select name from sqlite_schema where type = 'table' order by 1")
         own = "database()" if self.kind == "mysql" else "current_schema()"
-        return self.sql(
-            f"select table_name from information_schema.tables where table_schema = {own} order by 1"
-        )
+        tables = "select table_name from information_schema.tables"
+        return self.sql(f"{tables} where table_schema = {own} order by 1")
 
 
 @contextmanager
