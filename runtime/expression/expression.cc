@@ -182,7 +182,7 @@ Result<std::vector<uint32_t>> Expression::Select(const Batch& batch) const {
   size_t count = 0;
   for (uint32_t row = 0; row < batch.rows; ++row) {
     rows[count] = row;
-    count += values[row] & validity[row];
+    count += validity[row] && values[row];
   }
   rows.resize(count);
   return rows;

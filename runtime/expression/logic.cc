@@ -32,7 +32,7 @@ Result<Column> Connect(const Column& left, const Column& right, bool decisive) {
   const Is right_decides(*right, decisive);
   const Validity known = both.validity();
   return MakeColumn<bool>(arrow::boolean(), Validity(both.rows()), [&](int64_t row) {
-    const bool decided = left_decides(row) | right_decides(row);
+    const bool decided = left_decides(row) || right_decides(row);
     return known[row] || decided ? std::optional(decided == decisive) : std::nullopt;
   });
 }

@@ -224,9 +224,10 @@ std::optional<bool> Like(Text text, Text pattern, Text escape) {
       if (++next == pattern.size()) return true;
       retry_at = at;
       retry_next = next;
-    } else if (at == text.size()) {
-      return false;
-    } else if (more && !escaped && pattern[next] == '_') {
+      continue;
+    }
+    if (at == text.size()) return false;
+    if (more && !escaped && pattern[next] == '_') {
       at = Skip(text, at);
       ++next;
     } else if (more && pattern[next] == text[at]) {

@@ -58,8 +58,9 @@ std::optional<double> ParseDouble(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   if (text.empty() || text.back() == ')') return std::nullopt;
   double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = fast_float::from_chars(text.data(), end, value);
+  const char* begin = &text.front();
+  const char* end = begin + text.size();
+  const auto [stop, error] = fast_float::from_chars(begin, end, value);
   if (error != std::errc() || stop != end) return std::nullopt;
   return value;
 }
