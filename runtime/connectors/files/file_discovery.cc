@@ -1,0 +1,419 @@
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/base/parallel.h"
+#include "runtime/connectors/files/listing.h"
+#include "runtime/connectors/files/read_file.h"
+#include "runtime/connectors/files/table_scan.h"
+#include "runtime/connectors/files/text/csv_layout.h"
+#include "runtime/connectors/files/text/text_file.h"
+#include "runtime/values/columns.h"
+#include "runtime/values/text.h"
+#include "runtime/values/types.h"
+#include "tenon/v1/files.pb.h"
+
+namespace tenon {
+namespace {
+
+constexpr int64_t kLargestSplit = 24 << 20;
+constexpr int64_t kSmallestSplit = 2 << 20;
+constexpr int64_t kMostSplits = 10'000;
+
+/// How much text discovery reads: of one file, of all of them, and of each however many they are.
+constexpr int64_t kSampleBytes = 1 << 20;
+constexpr int64_t kAllSampleBytes = 8 << 20;
+constexpr int64_t kLeastSampleBytes = 16 << 10;
+
+/// Of many files, so many get their own notes and warnings.
+constexpr int kMostRemarks = 10;
+
+/// Formats that take the same options, and may be read together.
+enum class Family { kCsv, kJson, kTable };
+
+Family FamilyOf(v1::FileFormat format) {
+  if (format == v1::FILE_FORMAT_CSV || format == v1::FILE_FORMAT_TSV) return Family::kCsv;
+  return TableFormatOf(format) != nullptr ? Family::kTable : Family::kJson;
+}
+
+Result<v1::FileFormat> FormatOf(const std::string& path, const v1::ReadFile& options) {
+  static const std::map<std::string, v1::FileFormat> formats = {
+      {"csv", v1::FILE_FORMAT_CSV},         {"txt", v1::FILE_FORMAT_CSV},
+      {"psv", v1::FILE_FORMAT_CSV},         {"tsv", v1::FILE_FORMAT_TSV},
+      {"tab", v1::FILE_FORMAT_TSV},         {"jsonl", v1::FILE_FORMAT_JSONL},
+      {"ndjson", v1::FILE_FORMAT_JSONL},    {"json", v1::FILE_FORMAT_JSON},
+      {"parquet", v1::FILE_FORMAT_PARQUET}, {"pq", v1::FILE_FORMAT_PARQUET},
+      {"arrow", v1::FILE_FORMAT_ARROW},     {"arrows", v1::FILE_FORMAT_ARROW},
+      {"feather", v1::FILE_FORMAT_ARROW},   {"ipc", v1::FILE_FORMAT_ARROW}};
+  const bool given = !options.format().empty();
+  const std::string name = given ? LowerAscii(options.format()) : FormatExtension(path);
+  if (const auto found = formats.find(name); found != formats.end()) return found->second;
+  if (name == "xlsx" || name == "xls") {
+    return Status::Invalid(Quote(path), ": Excel workbooks are not read; save the sheet as CSV");
+  }
+  return Status::Invalid(given ? "unknown 'format' " + Quote(options.format())
+                               : "the name " + Quote(path) + " does not tell its format",
+                         "; set 'format' to csv, tsv, parquet, jsonl, json or arrow");
+}
+
+Status CheckOptions(const v1::ReadFile& options, Family family, const std::string& path) {
+  if (family == Family::kCsv) return CheckCsvOptions(options);
+  const std::pair<const char*, bool> given[] = {
+      {"delimiter", !options.delimiter().empty()},
+      {"quote", options.has_quote()},
+      {"decimal", !options.decimal().empty()},
+      {"thousands", options.has_thousands()},
+      {"header", options.has_header()},
+      {"skip_rows", options.has_skip_rows()},
+      {"null_values", !options.null_values().empty()},
+      {"encoding", family == Family::kTable && !options.encoding().empty()}};
+  for (const auto& [option, set] : given) {
+    if (!set) continue;
+    return Status::Invalid("the option '", option, "' does not apply to the format of ",
+                           Quote(path), "; remove it, or set 'format'");
+  }
+  return Status::OK();
+}
+
+/// Spells a file's columns as the first file does. It must have no more than `needed` besides.
+Status LineUp(const std::vector<std::string>& first, const std::string& first_path,
+              std::vector<std::string>& needed, v1::PinnedFile& file) {
+  if (needed == first) return Status::OK();
+  const std::vector<std::string> own(file.names().begin(), file.names().end());
+  std::map<std::string, std::string> renamed;
+  std::vector<std::string> missing;
+  for (const std::string& name : first) {
+    const int column = FindName(own, name);
+    if (column >= 0 && FindName(first, own[column]) >= 0 &&
+        renamed.emplace(own[column], name).second) {
+      file.set_names(column, name);
+    } else {
+      missing.push_back(name);
+    }
+  }
+  std::vector<std::string> extra;
+  for (std::string& name : needed) {
+    if (const auto found = renamed.find(name); found != renamed.end()) {
+      name = found->second;
+    } else {
+      extra.push_back(name);
+    }
+  }
+  if (missing.empty() && extra.empty()) return Status::OK();
+  return Status::Invalid(Quote(file.path()), " has other columns than ", Quote(first_path), ": it",
+                         missing.empty() ? "" : " lacks " + QuoteAll(missing),
+                         missing.empty() || extra.empty() ? "" : " and",
+                         extra.empty() ? "" : " adds " + QuoteAll(extra),
+                         "; read files that differ with separate transforms");
+}
+
+/// Counts rejected rows, and notes the first.
+class RejectionCounter final : public Output {
+ public:
+  explicit RejectionCounter(v1::ScanDetail& detail) : detail_(detail) {}
+
+  Status Emit(int port, Batch batch) override {
+    if (port != kRejectedPort) return Status::OK();
+    if (detail_.rejected_rows() == 0) {
+      detail_.set_first_rejection(Quote(Values<std::string_view>(*batch.columns[0])[0]) + ": row " +
+                                  std::to_string(Values<int64_t>(*batch.columns[1])[0]) + ": " +
+                                  std::string(Values<std::string_view>(*batch.columns[3])[0]));
+    }
+    detail_.set_rejected_rows(detail_.rejected_rows() + batch.rows);
+    return Status::OK();
+  }
+
+ private:
+  v1::ScanDetail& detail_;
+};
+
+class Discoverer {
+ public:
+  Discoverer(const v1::ReadFile& options, Context& context)
+      : options_(options), context_(context), files_(context.job.access) {}
+
+  Result<v1::Discovery> Run(int64_t sample_bytes) {
+    ARROW_ASSIGN_OR_RAISE(declared_, DeclaredColumns(options_.columns()));
+    ARROW_RETURN_NOT_OK(Pin());
+    if (FamilyOf(pinned_[0].format()) == Family::kTable) {
+      ARROW_RETURN_NOT_OK(InspectTables());
+    } else {
+      const int64_t share = std::max(kAllSampleBytes / std::ssize(pinned_), kLeastSampleBytes);
+      ARROW_RETURN_NOT_OK(
+          InspectTexts(sample_bytes == kNoEnd ? kNoEnd : std::min(sample_bytes, share)));
+    }
+    if (rules_.empty()) {
+      return Status::Invalid(Quote(pinned_[0].path()), " is empty, so its columns are unknown; ",
+                             "declare them in 'columns'");
+    }
+    ARROW_RETURN_NOT_OK(StoreRules(rules_, detail_, discovery_));
+    PackSplits();
+    return std::move(discovery_);
+  }
+
+ private:
+  Status Pin() {
+    if (options_.path().empty()) return Status::Invalid("it has no 'path'; name a file to read");
+    std::set<std::string> seen;
+    int64_t bytes = 0;
+    for (const std::string& pattern : options_.path()) {
+      if (pattern == "-") {
+        return Status::Invalid("the path \"-\" is standard input, which only 'tenon run' can ",
+                               "read; name a file that the workers can see");
+      }
+      ARROW_ASSIGN_OR_RAISE(const std::vector<FileInfo> matches, MatchFiles(files_, pattern));
+      for (const FileInfo& match : matches) {
+        ARROW_RETURN_NOT_OK(PinFile(match));
+        if (!seen.insert(match.path).second)
+          Warn(match.path, "'path' names it again, so it is read again");
+        bytes += match.size;
+      }
+    }
+    // Enough splits to keep every thread busy to the end.
+    split_bytes_ =
+        context_.job.split_bytes > 0
+            ? std::max(context_.job.split_bytes, bytes / kMostSplits)
+            : std::clamp(bytes / (4 * context_.threads()), kSmallestSplit, kLargestSplit);
+    return CheckOptions(options_, FamilyOf(pinned_[0].format()), pinned_[0].path());
+  }
+
+  Status PinFile(const FileInfo& info) {
+    if (!IsUtf8(info.path)) {
+      return Status::Invalid("the name ", Quote(EscapeInvalidUtf8(info.path)),
+                             " is not UTF-8; rename the file");
+    }
+    ARROW_ASSIGN_OR_RAISE(const v1::FileFormat format, FormatOf(info.path, options_));
+    if (!pinned_.empty() && FamilyOf(format) != FamilyOf(pinned_[0].format())) {
+      return Status::Invalid(Quote(pinned_[0].path()), " and ", Quote(info.path),
+                             " are of different formats; narrow 'path' with a glob such as *.",
+                             FormatExtension(pinned_[0].path()));
+    }
+    v1::PinnedFile& file = pinned_.emplace_back();
+    file.set_path(info.path);
+    file.set_size(info.size);
+    file.set_modified_nanos(info.modified_nanos);
+    file.set_format(format);
+    if (IsRemote(info.path)) detail_.set_remote(true);
+    return Status::OK();
+  }
+
+  /// Gives the error of the first file that has one, whichever thread came first.
+  template <class T, class Inspect>
+  Result<std::vector<T>> InspectEach(int threads, Inspect inspect) {
+    std::vector<T> found(pinned_.size());
+    std::vector<Status> outcomes(pinned_.size());
+    const Status any = ParallelFor(std::ssize(pinned_), threads, [&](int i) {
+      ARROW_RETURN_NOT_OK(context_.CheckCancelled());
+      return outcomes[i] = InFile(pinned_[i].path(), inspect(pinned_[i]).Value(&found[i]));
+    });
+    for (const Status& outcome : outcomes) ARROW_RETURN_NOT_OK(outcome);
+    ARROW_RETURN_NOT_OK(any);
+    return found;
+  }
+
+  Status InspectTexts(int64_t sample_bytes) {
+    const int threads = context_.threads();
+    const bool few = std::ssize(pinned_) < 2 * threads && sample_bytes == kNoEnd;
+    const TextRequest request{options_, declared_, split_bytes_, sample_bytes, few ? threads : 1};
+    ARROW_ASSIGN_OR_RAISE(std::vector<TextFile> texts,
+                          InspectEach<TextFile>(threads, [&](const v1::PinnedFile& file) {
+                            return InspectText(files_, file, request, context_);
+                          }));
+    ARROW_ASSIGN_OR_RAISE(const Tally all, Combine(texts));
+    detail_.set_surveyed(
+        std::ranges::all_of(texts, [](const TextFile& text) { return text.tally.exhausted; }));
+    if (!detail_.surveyed() && sample_bytes != kNoEnd && all.CallsForSurvey(declared_)) {
+      return InspectTexts(kNoEnd);
+    }
+    int64_t rows = 0;
+    for (TextFile& text : texts) {
+      const std::string& path = text.pinned.path();
+      if (text.tally.rejected_rows > 0 && detail_.first_rejection().empty()) {
+        detail_.set_first_rejection(Quote(path) + ": line " +
+                                    std::to_string(text.tally.first_rejected_line) + ": " +
+                                    text.tally.first_rejection);
+      }
+      if (discovery_.notes_size() < kMostRemarks)
+        discovery_.add_notes(Quote(path) + ": " + text.note);
+      for (const std::string& warning : text.warnings) Warn(path, warning);
+      for (v1::FilePiece& piece : text.pieces) {
+        *pieces_.emplace_back(std::move(piece)).mutable_file() = text.pinned;
+      }
+      rows += text.estimated_rows;
+    }
+    detail_.set_rejected_rows(all.rejected_rows);
+    rules_ = ChooseRules(all, declared_, rows, discovery_);
+    return Status::OK();
+  }
+
+  /// CSV files must have the same columns; JSON records have whichever keys they like.
+  Result<Tally> Combine(std::vector<TextFile>& texts) const {
+    Tally all;
+    const TextFile* first = nullptr;
+    for (TextFile& text : texts) {
+      if (!text.pinned.names().empty()) {
+        if (first == nullptr) {
+          first = &text;
+          ARROW_RETURN_NOT_OK(CheckDeclared(text.tally.names, text.pinned.path()));
+        }
+        ARROW_RETURN_NOT_OK(
+            LineUp(first->tally.names, first->pinned.path(), text.tally.names, text.pinned));
+      }
+      all.Append(text.tally);
+    }
+    return all;
+  }
+
+  Status CheckDeclared(const std::vector<std::string>& names, const std::string& path) const {
+    std::set<int> columns;
+    for (const ColumnRule& rule : declared_) {
+      const int column = FindName(names, rule.name);
+      if (column < 0) {
+        return Status::Invalid("'columns' has ", Quote(rule.name), ", which ", Quote(path),
+                               " does not; ", Suggest(rule.name, names));
+      }
+      if (!columns.insert(column).second) {
+        return Status::Invalid("'columns' has ", Quote(names[column]), " twice; remove one");
+      }
+    }
+    return Status::OK();
+  }
+
+  Result<TableLayout> InspectTable(const v1::PinnedFile& file) const {
+    if (CompressionOfName(file.path()) != Compression::kNone) {
+      return Status::Invalid("Parquet and Arrow files are read in place; decompress it first");
+    }
+    ARROW_ASSIGN_OR_RAISE(const OpenFile opened, files_.Open(file.path()));
+    return TableFormatOf(file.format())->Inspect(opened, split_bytes_);
+  }
+
+  Status InspectTables() {
+    ARROW_ASSIGN_OR_RAISE(
+        const std::vector<TableLayout> layouts,
+        InspectEach<TableLayout>(
+            context_.threads(), [this](const v1::PinnedFile& file) { return InspectTable(file); }));
+    std::vector<std::string> first;
+    for (size_t i = 0; i < layouts.size(); ++i) {
+      arrow::FieldVector fields;
+      for (const auto& field : layouts[i].schema->fields()) {
+        AppendField(fields, field->name(), field->type());
+      }
+      std::vector<std::string> names = arrow::schema(fields)->field_names();
+      pinned_[i].mutable_names()->Assign(names.begin(), names.end());
+      if (i == 0) {
+        first = names;
+        ARROW_RETURN_NOT_OK(StartTableRules(first));
+      }
+      ARROW_RETURN_NOT_OK(LineUp(first, pinned_[0].path(), names, pinned_[i]));
+      ARROW_RETURN_NOT_OK(AddTable(layouts[i], pinned_[i], first));
+    }
+    detail_.set_surveyed(true);
+    return options_.has_max_rejected() && !declared_.empty() ? CountTableRejections()
+                                                             : Status::OK();
+  }
+
+  Status StartTableRules(const std::vector<std::string>& names) {
+    ARROW_RETURN_NOT_OK(CheckDeclared(names, pinned_[0].path()));
+    for (const std::string& name : names) {
+      rules_.push_back({name, arrow::null()});
+      discovery_.add_estimated_bytes(0);
+    }
+    for (ColumnRule rule : declared_) {
+      const int column = FindName(names, rule.name);
+      rule.name = names[column];
+      if (rule.declared) rules_[column] = std::move(rule);
+    }
+    return Status::OK();
+  }
+
+  Status AddTable(const TableLayout& layout, const v1::PinnedFile& file,
+                  const std::vector<std::string>& names) {
+    for (int i = 0; i < file.names_size(); ++i) {
+      const int column = names[i] == file.names(i) ? i : FindName(names, file.names(i));
+      ColumnRule& rule = rules_[column];
+      const TypePtr& stored = layout.schema->field(i)->type();
+      if (!rule.declared) {
+        rule.type = Widen(rule.type, stored);
+      } else if (!CanDeclare(*stored, rule)) {
+        return Status::Invalid(Quote(file.path()), ": column ", Quote(rule.name), " is ",
+                               TypeName(*stored), ", which cannot be read as ",
+                               TypeName(*rule.type), "; declare another type");
+      }
+      discovery_.set_estimated_bytes(column,
+                                     discovery_.estimated_bytes(column) + layout.column_bytes[i]);
+    }
+    discovery_.set_estimated_rows(discovery_.estimated_rows() + layout.rows);
+    for (const TablePiece& own : layout.pieces) {
+      v1::FilePiece& piece = pieces_.emplace_back();
+      *piece.mutable_file() = file;
+      piece.set_begin(own.begin);
+      piece.set_end(own.end);
+      piece.set_line(own.rows_before + 1);
+      piece.set_bytes(own.bytes);
+    }
+    return Status::OK();
+  }
+
+  /// No task sees all rejected rows, so a limit on them takes a pass over the declared columns.
+  Status CountTableRejections() {
+    const ScanPlan plan{rules_, detail_, {ColumnSet(rules_.size()), true}};
+    RejectionCounter counter(detail_);
+    for (const v1::FilePiece& piece : pieces_) {
+      ARROW_ASSIGN_OR_RAISE(const auto reader, ScanTable(files_, piece, plan, context_));
+      for (bool more = true; more;) {
+        ARROW_RETURN_NOT_OK(context_.CheckCancelled());
+        ARROW_ASSIGN_OR_RAISE(more, reader->Read(counter));
+      }
+    }
+    return Status::OK();
+  }
+
+  /// Small files share a split. There is always one, if only to report a failure.
+  void PackSplits() {
+    v1::FileSplit split;
+    int64_t bytes = 0;
+    for (v1::FilePiece& piece : pieces_) {
+      if (!split.pieces().empty() && bytes + piece.bytes() > split_bytes_) {
+        discovery_.add_splits()->set_detail(std::exchange(split, {}).SerializeAsString());
+        bytes = 0;
+      }
+      bytes += piece.bytes();
+      *split.add_pieces() = std::move(piece);
+    }
+    discovery_.add_splits()->set_detail(split.SerializeAsString());
+  }
+
+  void Warn(const std::string& path, const std::string& warning) {
+    if (discovery_.warnings_size() < kMostRemarks) {
+      discovery_.add_warnings(Quote(path) + ": " + warning);
+    }
+  }
+
+  const v1::ReadFile& options_;
+  Context& context_;
+  const FileSystem files_;
+  std::vector<ColumnRule> declared_;
+  std::vector<v1::PinnedFile> pinned_;
+  int64_t split_bytes_ = 0;
+  std::vector<ColumnRule> rules_;
+  std::vector<v1::FilePiece> pieces_;
+  v1::ScanDetail detail_;
+  v1::Discovery discovery_;
+};
+
+}  // namespace
+
+Result<v1::Discovery> SampleFiles(const v1::ReadFile& options, int64_t sample_bytes,
+                                  Context& context) {
+  return Discoverer(options, context).Run(sample_bytes);
+}
+
+Result<v1::Discovery> DiscoverReadFile(const v1::ReadFile& options, bool survey, Context& context) {
+  return SampleFiles(options, survey ? kNoEnd : kSampleBytes, context);
+}
+
+}  // namespace tenon

@@ -1,0 +1,101 @@
+#include "runtime/connectors/files/read_file.h"
+
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/files/table_scan.h"
+#include "runtime/connectors/files/text/record_scan.h"
+#include "runtime/connectors/files/text/text_file.h"
+#include "tenon/v1/files.pb.h"
+
+namespace tenon {
+namespace {
+
+/// Reads a split's pieces in turn.
+class SplitReader final : public Reader {
+ public:
+  SplitReader(v1::FileSplit split, const ScanPlan& plan, Context& context)
+      : split_(std::move(split)), plan_(plan), context_(context), files_(context.job.access) {}
+
+  Result<bool> Read(Output& out) override {
+    if (next_ == split_.pieces_size()) return false;
+    const v1::FilePiece& piece = split_.pieces(next_);
+    if (!reader_) {
+      ARROW_RETURN_NOT_OK(CheckUnchanged(piece.file()));
+      ARROW_ASSIGN_OR_RAISE(reader_, InFile(piece.file().path(), Open(piece)));
+    }
+    const Result<bool> more = reader_->Read(out);
+    if (more.ok() && *more) return true;
+    // A change would also explain an error.
+    ARROW_RETURN_NOT_OK(CheckUnchanged(piece.file()));
+    ARROW_RETURN_NOT_OK(more);
+    reader_.reset();
+    return ++next_ < split_.pieces_size();
+  }
+
+ private:
+  Result<std::unique_ptr<Reader>> Open(const v1::FilePiece& piece) {
+    if (TableFormatOf(piece.file().format()) != nullptr) {
+      return ScanTable(files_, piece, plan_, context_);
+    }
+    ARROW_ASSIGN_OR_RAISE(auto records, OpenTextPiece(files_, piece, plan_.names()));
+    return ScanRecords(std::move(records), piece.file().path(), plan_, context_);
+  }
+
+  Status CheckUnchanged(const v1::PinnedFile& file) const {
+    ARROW_ASSIGN_OR_RAISE(const FileInfo now, files_.Stat(file.path()));
+    if (now.kind != FileInfo::Kind::kFile) {
+      return Status::IOError(Quote(file.path()), " was there when the job started, and is not ",
+                             "now; keep it in place, where every worker can see it");
+    }
+    if (now.size != file.size() || now.modified_nanos != file.modified_nanos()) {
+      return Status::IOError(Quote(file.path()), " has changed since the job started (it had ",
+                             file.size(), " bytes and has ", now.size,
+                             "); run the job again once it is fully written");
+    }
+    return Status::OK();
+  }
+
+  const v1::FileSplit split_;
+  const ScanPlan& plan_;
+  Context& context_;
+  const FileSystem files_;
+  int next_ = 0;
+  std::unique_ptr<Reader> reader_;
+};
+
+class ReadFile final : public Source {
+ public:
+  ReadFile(const ScanPlan& plan, uint64_t max_rejected)
+      : Source(plan, {.waits = plan.detail.remote()}), max_rejected_(max_rejected) {}
+
+  Result<std::unique_ptr<Reader>> Scan(std::string_view split, Context& context) const override {
+    // The survey's count is the whole job's, and its first bad row is the first of all tasks'.
+    const v1::ScanDetail& detail = plan().detail;
+    if (detail.rejected_rows() > 0 && !plan().demand.rejected_used) {
+      return RowFailure(plan(), detail.first_rejection());
+    }
+    if (detail.rejected_rows() > max_rejected_) {
+      return Status::Invalid(
+          "'max_rejected' is ", max_rejected_, ", and ", detail.rejected_rows(),
+          " rows are rejected; mend them, or raise it. The first: ", detail.first_rejection());
+    }
+    v1::FileSplit parsed;
+    if (!parsed.ParseFromString(split)) return Status::IOError("a split is damaged");
+    return std::make_unique<SplitReader>(std::move(parsed), plan(), context);
+  }
+
+ private:
+  const uint64_t max_rejected_;
+};
+
+}  // namespace
+
+Result<OperatorPtr> BindReadFile(const v1::ReadFile& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(ScanPlan plan, ScanPlan::Load(binding.discovery()));
+  plan.can_reject = true;
+  return std::make_unique<ReadFile>(
+      plan, options.has_max_rejected() ? options.max_rejected() : UINT64_MAX);
+}
+
+}  // namespace tenon

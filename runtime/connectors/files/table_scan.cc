@@ -1,0 +1,183 @@
+#include "runtime/connectors/files/table_scan.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/files/text/records.h"
+#include "runtime/values/cast.h"
+#include "runtime/values/columns.h"
+#include "runtime/values/format.h"
+#include "runtime/values/types.h"
+
+namespace tenon {
+namespace {
+
+TypePtr WidenNumbers(const arrow::DataType& a, const arrow::DataType& b) {
+  const Kind narrow = std::min(KindOf(a), KindOf(b));
+  const Kind wide = std::max(KindOf(a), KindOf(b));
+  if (wide == Kind::kFloat) return narrow == Kind::kDecimal ? arrow::utf8() : arrow::float64();
+  if (wide == Kind::kInteger && a.id() != arrow::Type::UINT64 && b.id() != arrow::Type::UINT64) {
+    return arrow::int64();
+  }
+  const Digits x = DigitsOf(a);
+  const Digits y = DigitsOf(b);
+  const int scale = std::max(x.scale, y.scale);
+  const int precision = std::max(x.precision - x.scale, y.precision - y.scale) + scale;
+  if (precision > arrow::Decimal128Type::kMaxPrecision) return arrow::utf8();
+  return arrow::decimal128(precision, scale);
+}
+
+/// Where a cast would round or has no format, the value is read as a text file's would be.
+bool GoesByText(const arrow::DataType& stored, const ColumnRule& rule) {
+  const Kind from = KindOf(stored);
+  const Kind to = KindOf(*rule.type);
+  if (to == Kind::kText || to == Kind::kBinary) return false;
+  return from == Kind::kText || (from == Kind::kInteger && !rule.format.empty()) ||
+         (IsNumber(from) && from != Kind::kInteger && to == Kind::kInteger);
+}
+
+Result<Column> Declare(const Column& column, const ColumnRule& rule, std::vector<Fault>& faults) {
+  if (GoesByText(*column->type(), rule)) {
+    ARROW_ASSIGN_OR_RAISE(const Column text, FormatColumn(column));
+    const Values<std::string_view> values(*text);
+    std::vector<Cell> cells(text->length());
+    for (int64_t row = 0; row < text->length(); ++row) {
+      if (text->IsNull(row)) continue;
+      cells[row] = {values[row].data(), static_cast<uint32_t>(values[row].size()),
+                    Cell::Kind::kUntyped};
+    }
+    return ConvertCells(cells, rule, {}, faults);
+  }
+  ARROW_ASSIGN_OR_RAISE(Column cast, Cast(column, rule.type, OnBadValue::kNull));
+  if (cast->null_count() == column->null_count()) return cast;
+  for (uint32_t row = 0; row < cast->length(); ++row) {
+    if (cast->IsNull(row) && !column->IsNull(row)) {
+      faults.push_back({row, DescribeMisfit(rule, DescribeValue(*column, row))});
+    }
+  }
+  return cast;
+}
+
+Result<Column> CastWider(const Column& column, const ColumnRule& rule) {
+  ARROW_ASSIGN_OR_RAISE(Column wide, Cast(column, rule.type));
+  if (KindOf(*column->type()) == Kind::kInteger && KindOf(*rule.type) == Kind::kFloat) {
+    ARROW_ASSIGN_OR_RAISE(const Column back, Cast(wide, column->type(), OnBadValue::kNull));
+    if (!back->Equals(*column)) {
+      return Status::Invalid("it is a double in another file, which would round these integers; ",
+                             "declare it in 'columns' as a decimal or a string");
+    }
+  }
+  return wide;
+}
+
+/// Stands between a format's reader and the task's output.
+class TableScan final : public Reader, private Output {
+ public:
+  TableScan(const v1::FilePiece& piece, const ScanPlan& plan)
+      : path_(piece.file().path()), plan_(plan), line_(piece.line()) {
+    std::map<std::string_view, size_t> places;
+    for (const ColumnRule& rule : plan.rules) places.emplace(rule.name, places.size());
+    for (const std::string& name : piece.file().names()) outputs_.push_back(places[name]);
+  }
+
+  Status Open(const FileSystem& files, const v1::FilePiece& piece, Context& context) {
+    ColumnSet wanted;
+    for (const size_t output : outputs_) wanted.push_back(plan_.Reads(output));
+    ARROW_ASSIGN_OR_RAISE(const OpenFile file, files.Open(path_));
+    const TablePiece own{piece.begin(), piece.end(), piece.line() - 1, piece.bytes()};
+    return TableFormatOf(piece.file().format())->Open(file, own, wanted, context).Value(&reader_);
+  }
+
+  Result<bool> Read(Output& out) override {
+    out_ = &out;
+    const Result<bool> more = reader_->Read(*this);
+    if (!emitted_.ok()) return emitted_;
+    return InFile(path_, more);
+  }
+
+ private:
+  /// What goes wrong further down the chain is not this file's fault, so it is kept apart.
+  Status Emit(int /*port*/, Batch batch) override {
+    for (int64_t at = 0; at < batch.rows && emitted_.ok(); at += kMaxBatchRows) {
+      emitted_ = Conform(batch.Slice(at, std::min(kMaxBatchRows, batch.rows - at)));
+    }
+    return emitted_;
+  }
+
+  Status Conform(const Batch& stored) {
+    Batch batch{stored.rows, std::vector<Column>(plan_.rules.size())};
+    std::vector<Rejection> rejections;
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const Column& column = stored.columns[i];
+      if (!column) continue;
+      const ColumnRule& rule = plan_.rules[outputs_[i]];
+      std::vector<Fault> faults;
+      Result<Column> made = rule.declared ? Declare(column, rule, faults) : CastWider(column, rule);
+      if (!made.ok()) return InFile(path_, Prefix("column " + Quote(rule.name), made.status()));
+      batch.columns[outputs_[i]] = *std::move(made);
+      if (faults.empty()) continue;
+      ARROW_ASSIGN_OR_RAISE(const Column text, FormatColumn(column));
+      for (const Fault& fault : faults) {
+        rejections.push_back({fault.row, line_ + fault.row,
+                              EscapeInvalidUtf8(Values<std::string_view>(*text)[fault.row]),
+                              fault.error});
+      }
+    }
+    line_ += stored.rows;
+    KeepFirstFaults(rejections);
+    if (!rejections.empty() && !plan_.demand.rejected_used) {
+      return RowFailure(plan_, Quote(path_) + ": row " + std::to_string(rejections[0].line) + ": " +
+                                   rejections[0].error);
+    }
+    return EmitSifted(std::move(batch), path_, rejections, *out_);
+  }
+
+  const std::string path_;
+  const ScanPlan& plan_;
+  int64_t line_;
+
+  /// For each of the file's columns, its place in the output.
+  std::vector<size_t> outputs_;
+
+  std::unique_ptr<Reader> reader_;
+  Output* out_ = nullptr;
+  Status emitted_;
+};
+
+}  // namespace
+
+const TableFormat* TableFormatOf(v1::FileFormat format) {
+  if (format == v1::FILE_FORMAT_PARQUET) return &ParquetFormat();
+  return format == v1::FILE_FORMAT_ARROW ? &ArrowFormat() : nullptr;
+}
+
+TypePtr Widen(const TypePtr& a, const TypePtr& b) {
+  const Kind x = KindOf(*a);
+  const Kind y = KindOf(*b);
+  if (a->Equals(*b) || y == Kind::kNull) return a;
+  if (x == Kind::kNull) return b;
+  if (IsNumber(x) && IsNumber(y)) return WidenNumbers(*a, *b);
+  if (x == Kind::kBinary && y == Kind::kBinary) return arrow::binary();
+  if (IsTime(x) && IsTime(y) && IsZoned(*a) == IsZoned(*b)) {
+    if (x != y) return x == Kind::kTimestamp ? a : b;
+    return TicksPerDay(*a) >= TicksPerDay(*b) ? a : b;
+  }
+  return arrow::utf8();
+}
+
+bool CanDeclare(const arrow::DataType& stored, const ColumnRule& rule) {
+  return GoesByText(stored, rule) || CanCast(stored, *rule.type);
+}
+
+Result<std::unique_ptr<Reader>> ScanTable(const FileSystem& files, const v1::FilePiece& piece,
+                                          const ScanPlan& plan, Context& context) {
+  auto scan = std::make_unique<TableScan>(piece, plan);
+  ARROW_RETURN_NOT_OK(scan->Open(files, piece, context));
+  return scan;
+}
+
+}  // namespace tenon

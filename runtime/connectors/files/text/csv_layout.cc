@@ -1,0 +1,408 @@
+#include "runtime/connectors/files/text/csv_layout.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/files/text/csv_records.h"
+#include "runtime/values/text.h"
+#include "runtime/values/types.h"
+#include "tenon/v1/files.pb.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kSampleLines = 1000;
+constexpr size_t kMostTitleRows = 30;
+
+/// In the order that wins a tie: the commoner in ordinary text, the later.
+constexpr std::string_view kDelimiters = "\t;|,";
+constexpr std::string_view kThousands[] = {",", ".", "'", " ", "\u00A0", "\u202F", "\u2019"};
+
+struct Row {
+  Position start;
+  std::vector<std::string> cells;
+  std::string error;
+
+  /// How many cells are not blank, and how many there are up to the last of those.
+  size_t filled = 0;
+  size_t reach = 0;
+
+  bool blank() const { return filled == 0 && error.empty(); }
+};
+
+/// The head of a file, as one dialect reads it.
+struct Reading {
+  v1::CsvDialect dialect;
+  std::vector<Row> rows;
+  Position end;
+
+  /// The header, or else the first row; `rows.size()` if all are blank.
+  size_t top = 0;
+  bool titles = false;
+
+  /// The share of the rows below that have its number of cells.
+  double agreement = 1;
+
+  size_t width() const { return top < rows.size() ? rows[top].cells.size() : 0; }
+  std::span<const Row> below() const {
+    return std::span(rows).subspan(std::min(top + 1, rows.size()));
+  }
+  auto rank() const { return std::tuple(agreement - (titles ? 0.5 : 0), !titles, width()); }
+};
+
+std::string DelimiterOf(const v1::ReadFile& options) {
+  const std::string& given = options.delimiter();
+  return given == "\\t" || LowerAscii(given) == "tab" ? "\t" : given;
+}
+
+/// The size of the first so many lines.
+size_t SizeOfLines(std::string_view text, size_t lines) {
+  size_t size = 0;
+  for (; lines > 0 && size < text.size(); --lines) {
+    size = std::min(text.find_first_of("\r\n", size), text.size() - 1);
+    size += text.substr(size, 2) == "\r\n" ? 2 : 1;
+  }
+  return size;
+}
+
+void SkipLines(TextHead& head, size_t lines) {
+  const size_t size = SizeOfLines(head.text, lines);
+  head.start.offset += static_cast<int64_t>(size);
+  head.start.line += static_cast<int64_t>(lines);
+  head.text.remove_prefix(size);
+}
+
+/// Excel takes the delimiter from a first line such as sep=;
+std::string AnnouncedDelimiter(std::string_view text) {
+  std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  if (line.size() == 7 && line.front() == '"' && line.back() == '"') line = line.substr(1, 5);
+  const bool announces = line.size() == 5 && LowerAscii(line).starts_with("sep=");
+  return announces && line[4] > 0 && line[4] != '"' ? std::string(1, line[4]) : "";
+}
+
+/// Whether a space follows every delimiter, as when people type a list.
+bool IsSpaced(std::string_view text, char delimiter) {
+  size_t spaces = 0;
+  for (size_t at = 0; (at = text.find(delimiter, at)) < text.size() - 1 && !text.empty();) {
+    const char next = text[++at];
+    if (next != ' ' && next != '\r' && next != '\n') return false;
+    spaces += static_cast<size_t>(next == ' ');
+  }
+  return spaces > 0 && delimiter != ' ';
+}
+
+Status ReadRows(const TextHead& head, Reading& reading) {
+  CsvRecords records({BytesOf(head.text), head.start}, reading.dialect, {});
+  while (true) {
+    ARROW_ASSIGN_OR_RAISE(const bool more, records.Next());
+    if (!more) break;
+    const size_t first = reading.rows.size();
+    size_t width = 0;
+    for (size_t i = 0; i < records.size(); ++i) {
+      reading.rows.push_back({.start = records.PositionOf(i)});
+      width = std::max(width, records.WidthOf(i));
+    }
+    for (const Fault& fault : records.faults()) reading.rows[first + fault.row].error = fault.error;
+    // One past the limit is enough to refuse the file.
+    for (size_t column = 0; column < std::min(width, RecordReader::kMaxColumns + 1); ++column) {
+      const std::span<const Cell> cells = records.Cells(column);
+      for (size_t i = 0; i < cells.size(); ++i) {
+        if (column >= records.WidthOf(i)) continue;
+        Row& row = reading.rows[first + i];
+        if (TrimBlanks(row.cells.emplace_back(cells[i].text())).empty()) continue;
+        ++row.filled;
+        row.reach = column + 1;
+      }
+    }
+  }
+  reading.end = records.position();
+  if (!head.whole && reading.rows.size() > 1) {
+    reading.end = reading.rows.back().start;
+    reading.rows.pop_back();
+  }
+  return Status::OK();
+}
+
+bool IsNumber(std::string_view text, const NumberStyle& style) {
+  Respelt room{};
+  double value = 0;
+  return ExactDouble(PlainNumber(text, style, room), false, value);
+}
+
+/// A header has no numbers, unless they are years.
+bool LooksLikeHeader(const Row& row) {
+  return std::ranges::none_of(row.cells, [](const std::string& cell) {
+    const bool year = cell.size() == 4 && (cell.starts_with("19") || cell.starts_with("20"));
+    return !year && (IsNumber(cell, {}) || IsNumber(cell, {true, ""}));
+  });
+}
+
+/// Moves `top` past title rows: lone cells and comments, or narrow rows that a blank one sets off.
+void SkipTitles(Reading& reading) {
+  const std::vector<Row>& rows = reading.rows;
+  std::map<size_t, size_t, std::greater<>> reaches;
+  for (const Row& row : std::span(rows).subspan((reading.top + rows.size()) / 2)) {
+    if (row.filled > 0) ++reaches[row.reach];
+  }
+  if (reaches.empty()) return;
+  const size_t usual =
+      std::ranges::max_element(reaches, {}, [](const auto& entry) { return entry.second; })->first;
+  bool lone = true;
+  for (size_t i = reading.top; i + 1 < rows.size() && i <= reading.top + kMostTitleRows; ++i) {
+    const Row& row = rows[i];
+    if (!row.error.empty() || usual < 2) return;
+    if (row.filled >= 2 && row.reach >= usual) {
+      reading.titles = i > reading.top && (lone || rows[i - 1].blank()) && LooksLikeHeader(row);
+      if (reading.titles) reading.top = i;
+      return;
+    }
+    lone &= row.reach <= 1 || row.cells[0].starts_with('#');
+  }
+}
+
+Result<Reading> Read(const TextHead& head, char delimiter, const v1::ReadFile& options) {
+  Reading reading;
+  reading.dialect.set_delimiter(std::string(1, delimiter));
+  reading.dialect.set_quote(options.has_quote() ? options.quote() : "\"");
+  const bool header = !options.has_header() || options.header();
+  reading.dialect.set_spaced(header && IsSpaced(head.text, delimiter));
+  ARROW_RETURN_NOT_OK(ReadRows(head, reading));
+  reading.top = std::ranges::find_if_not(reading.rows, &Row::blank) - reading.rows.begin();
+  if (header && !options.has_skip_rows()) SkipTitles(reading);
+  double rows = 0;
+  double agreeing = 0;
+  for (const Row& row : reading.below()) {
+    if (row.blank()) continue;
+    ++rows;
+    if (row.cells.size() >= reading.rows[reading.top].reach && row.reach <= reading.width()) {
+      agreeing += static_cast<double>(row.error.empty());
+    }
+  }
+  if (rows > 0) reading.agreement = agreeing / rows;
+  return reading;
+}
+
+Result<Reading> BestReading(const TextHead& head, const v1::ReadFile& options,
+                            std::vector<std::string>& warnings) {
+  std::vector<Reading> readings;
+  for (const char delimiter : kDelimiters) {
+    if (head.text.find(delimiter) == std::string_view::npos) continue;
+    if (options.quote() == std::string_view(&delimiter, 1)) continue;
+    ARROW_ASSIGN_OR_RAISE(Reading reading, Read(head, delimiter, options));
+    if (reading.width() > 1) readings.push_back(std::move(reading));
+  }
+  if (readings.empty()) return Read(head, ',', options);
+  std::ranges::stable_sort(readings, std::greater<>(), &Reading::rank);
+  if (readings.size() > 1 && readings[1].agreement == 1 && !readings[1].titles) {
+    warnings.push_back("both " + Quote(readings[0].dialect.delimiter()) + " and " +
+                       Quote(readings[1].dialect.delimiter()) +
+                       " could be the delimiter, and the first was taken; set 'delimiter'");
+  }
+  return std::move(readings[0]);
+}
+
+/// What numbers prove of their style. 1,234 and 1.234 prove nothing.
+struct StyleEvidence {
+  bool point = false;
+  bool comma = false;
+
+  /// The separators seen together with a decimal point, and with a decimal comma.
+  std::string_view thousands[2];
+
+  /// Gives whether the text is a number in any style.
+  bool Add(std::string_view text) {
+    bool number = false;
+    for (const bool decimal_comma : {false, true}) {
+      const std::string mark = decimal_comma ? "," : ".";
+      if (text.find(mark) == std::string_view::npos) continue;
+      bool& proven = decimal_comma ? comma : point;
+      if (IsNumber(text, {decimal_comma, ""})) {
+        proven |= !IsNumber(text, {!decimal_comma, mark});
+        return true;
+      }
+      for (const std::string_view separator : kThousands) {
+        if (separator == mark || !IsNumber(text, {decimal_comma, std::string(separator)})) continue;
+        thousands[static_cast<int>(decimal_comma)] = separator;
+        proven = number = true;
+      }
+    }
+    return number || IsNumber(text, {});
+  }
+};
+
+void DetectNumberStyle(std::span<const Row> rows, const v1::ReadFile& options,
+                       const std::vector<ColumnRule>& declared, CsvLayout& layout) {
+  std::map<int, bool> declared_number;
+  for (const ColumnRule& rule : declared) {
+    if (rule.type)
+      declared_number[FindName(layout.names, rule.name)] = IsNumber(KindOf(*rule.type));
+  }
+  StyleEvidence file;
+  for (size_t column = 0; column < layout.names.size(); ++column) {
+    const auto number = declared_number.find(static_cast<int>(column));
+    if (number != declared_number.end() && !number->second) continue;
+    StyleEvidence own;
+    int majority = 0;
+    for (const Row& row : rows) {
+      if (column >= row.cells.size()) continue;
+      const std::string_view text = TrimBlanks(row.cells[column]);
+      if (text.empty() || std::ranges::count(options.null_values(), text) > 0) continue;
+      majority += own.Add(text) ? 1 : -1;
+    }
+    if (majority <= 0 && number == declared_number.end()) continue;
+    // Between commas, "1,5" is as likely a list.
+    file.comma |= own.comma && (layout.dialect.delimiter() != "," || !own.thousands[1].empty() ||
+                                number != declared_number.end());
+    file.point |= own.point;
+    for (const int i : {0, 1}) {
+      if (file.thousands[i].empty()) file.thousands[i] = own.thousands[i];
+    }
+  }
+  bool comma = file.comma && !file.point;
+  if (options.thousands() == "." || options.thousands() == ",") comma = options.thousands() == ".";
+  if (!options.decimal().empty()) comma = options.decimal() == ",";
+  layout.dialect.set_decimal_comma(comma);
+  layout.dialect.set_thousands(options.has_thousands() ? options.thousands()
+                                                       : file.thousands[static_cast<int>(comma)]);
+}
+
+std::string NumberedName(size_t column) { return "column" + std::to_string(column + 1); }
+
+void NameByHeader(const Reading& reading, CsvLayout& layout) {
+  const Row& header = reading.rows[reading.top];
+  std::vector<std::string> cells = header.cells;
+  // Some programs end every row but the header with a delimiter.
+  size_t narrowest = 0;
+  for (const Row& row : reading.below()) {
+    if (row.filled == 0) continue;
+    const size_t width = row.reach <= cells.size() ? row.cells.size() : cells.size();
+    narrowest = narrowest == 0 ? width : std::min(narrowest, width);
+  }
+  cells.resize(std::max(cells.size(), narrowest));
+  layout.dialect.set_nameless_columns(cells.size() - header.reach);
+
+  std::set<std::string> given;
+  for (std::string& cell : cells) {
+    cell = std::string(TrimBlanks(cell));
+    given.insert(cell);
+  }
+  std::map<std::string, int> uses;
+  for (const std::string& cell : cells) {
+    const std::string base = cell.empty() ? NumberedName(layout.names.size()) : cell;
+    std::string name = base;
+    int& count = uses[cell];
+    if (cell.empty() || count > 0) {
+      int suffix = cell.empty() ? 1 : count;
+      while (!given.insert(name).second) name = base + "_" + std::to_string(suffix++);
+      if (cell.empty()) layout.nameless.push_back(name);
+    }
+    if (++count == 2 && !cell.empty()) {
+      layout.warnings.push_back("the header repeats " + Quote(cell) + "; the second is called " +
+                                Quote(name));
+    }
+    layout.names.push_back(name);
+  }
+}
+
+/// Declared columns name the first ones in order, unless they all go by their numbers.
+Status NameByPlace(size_t width, const std::vector<ColumnRule>& declared, CsvLayout& layout) {
+  for (size_t i = 0; i < width; ++i) layout.names.push_back(NumberedName(i));
+  auto numbered = [&](const ColumnRule& rule) { return FindName(layout.names, rule.name) >= 0; };
+  if (std::ranges::all_of(declared, numbered)) return Status::OK();
+  layout.names.resize(std::max(width, declared.size()));
+  std::ranges::transform(declared, layout.names.begin(), &ColumnRule::name);
+  if (std::set(layout.names.begin(), layout.names.end()).size() < layout.names.size()) {
+    return Status::Invalid("with no header, 'columns' names the columns in order, and a name in ",
+                           "it is also that of a later column; name them all");
+  }
+  return Status::OK();
+}
+
+}  // namespace
+
+Status CheckCsvOptions(const v1::ReadFile& options) {
+  auto one_character = [](const std::string& text) {
+    return text.size() == 1 && text[0] > 0 && text[0] != '\r' && text[0] != '\n';
+  };
+  const std::string delimiter = DelimiterOf(options);
+  if (!delimiter.empty() && !one_character(delimiter)) {
+    return Status::Invalid("'delimiter' is ", Quote(delimiter),
+                           "; give one ASCII character, or 'tab'");
+  }
+  if (!options.quote().empty() && !one_character(options.quote())) {
+    return Status::Invalid("'quote' is ", Quote(options.quote()),
+                           "; give one ASCII character, or \"\" for none");
+  }
+  if (!delimiter.empty() && delimiter == (options.has_quote() ? options.quote() : "\"")) {
+    return Status::Invalid("'delimiter' and 'quote' are both ", Quote(delimiter), "; change one");
+  }
+  if (!options.decimal().empty() && options.decimal() != "." && options.decimal() != ",") {
+    return Status::Invalid("'decimal' is ", Quote(options.decimal()), "; give \".\" or \",\"");
+  }
+  if (options.thousands().find_first_of("0123456789+-eE") != std::string::npos ||
+      (!options.decimal().empty() && options.thousands() == options.decimal())) {
+    return Status::Invalid("'thousands' is ", Quote(options.thousands()),
+                           "; give a mark that is not the decimal mark or part of a number");
+  }
+  return Status::OK();
+}
+
+Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
+                                  const std::vector<ColumnRule>& declared, bool tabs) {
+  const std::string announced = AnnouncedDelimiter(head.text);
+  SkipLines(head, std::max<size_t>(options.skip_rows(), announced.empty() ? 0 : 1));
+  const size_t sampled = SizeOfLines(head.text, kSampleLines);
+  head.whole &= sampled == head.text.size();
+  head.text = head.text.substr(0, sampled);
+
+  CsvLayout layout;
+  std::string delimiter = DelimiterOf(options);
+  if (delimiter.empty()) delimiter = announced.empty() && tabs ? "\t" : announced;
+  ARROW_ASSIGN_OR_RAISE(const Reading reading, delimiter.empty()
+                                                   ? BestReading(head, options, layout.warnings)
+                                                   : Read(head, delimiter[0], options));
+  layout.dialect = reading.dialect;
+  *layout.dialect.mutable_null_values() = options.null_values();
+  layout.start = head.start;
+  if (reading.top == reading.rows.size()) {
+    if (head.whole) return layout;
+    return Status::Invalid("it starts with over ", kSampleLines, " blank lines; set 'skip_rows'");
+  }
+  const Row& top = reading.rows[reading.top];
+  if (!top.error.empty()) return Status::Invalid("line ", top.start.line, ": ", top.error);
+  if (reading.width() > RecordReader::kMaxColumns) {
+    return Status::Invalid("line ", top.start.line, ": there are more columns than the limit of ",
+                           RecordReader::kMaxColumns, "; check 'format' and 'delimiter'");
+  }
+  std::span<const Row> rows = reading.rows;
+  if (options.has_header() && !options.header()) {
+    ARROW_RETURN_NOT_OK(NameByPlace(reading.width(), declared, layout));
+  } else {
+    NameByHeader(reading, layout);
+    rows = reading.below();
+    layout.start = rows.empty() ? reading.end : rows[0].start;
+  }
+  if (reading.titles) {
+    layout.warnings.push_back("the header is taken to be line " + std::to_string(top.start.line) +
+                              ", and what is above it a title; set 'skip_rows' to say where it is");
+  }
+  DetectNumberStyle(rows, options, declared, layout);
+  return layout;
+}
+
+std::string DescribeDialect(const v1::CsvDialect& dialect) {
+  std::string text =
+      "delimiter " + (dialect.delimiter() == "\t" ? "tab" : Quote(dialect.delimiter()));
+  if (dialect.spaced()) text += " and a space";
+  if (dialect.decimal_comma()) text += ", decimal comma";
+  if (!dialect.thousands().empty()) text += ", thousands " + Quote(dialect.thousands());
+  return text;
+}
+
+}  // namespace tenon

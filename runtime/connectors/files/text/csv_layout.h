@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/connectors/files/text/convert.h"
+#include "runtime/connectors/files/text/records.h"
+#include "tenon/v1/scans.pb.h"
+
+namespace tenon {
+
+namespace v1 {
+class ReadFile;
+}
+
+/// How a CSV file is written, and where its rows start.
+struct CsvLayout {
+  v1::CsvDialect dialect;
+
+  /// Unique. None if the file has no rows at all, not even a header.
+  std::vector<std::string> names;
+
+  /// Those of `names` that were made up for empty header cells.
+  std::vector<std::string> nameless;
+
+  Position start;
+  std::vector<std::string> warnings;
+};
+
+/// The start of a file's text, past any byte-order mark.
+struct TextHead {
+  std::string_view text;
+  Position start;
+
+  /// Whether the file ends there too.
+  bool whole = false;
+};
+
+/// Refuses CSV options that cannot work.
+Status CheckCsvOptions(const v1::ReadFile& options);
+
+/// Detects what the options leave open. `tabs` makes the tab the default delimiter.
+Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
+                                  const std::vector<ColumnRule>& declared, bool tabs);
+
+/// Such as "delimiter ';', decimal comma".
+std::string DescribeDialect(const v1::CsvDialect& dialect);
+
+}  // namespace tenon

@@ -1,0 +1,171 @@
+#include "runtime/connectors/files/text/spelling.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "runtime/values/parse.h"
+#include "runtime/values/text.h"
+
+namespace tenon {
+namespace {
+
+constexpr size_t kLongestRespelt = Cell::kPadding;
+
+std::string_view TakeDigits(std::string_view& text) {
+  const std::string_view digits(text.begin(), std::ranges::find_if_not(text, IsAsciiDigit));
+  text.remove_prefix(digits.size());
+  return digits;
+}
+
+bool Take(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+char* Put(std::string_view text, char* out) { return std::ranges::copy(text, out).out; }
+
+/// A mantissa's digits, without the zeros at either end.
+std::string_view Significant(std::string_view mantissa, Respelt& room) {
+  const std::string_view digits(room.data(),
+                                std::ranges::copy_if(mantissa, room.data(), IsAsciiDigit).out);
+  const size_t first = digits.find_first_not_of('0');
+  if (first == std::string_view::npos) return {};
+  return digits.substr(first, digits.find_last_not_of('0') + 1 - first);
+}
+
+/// Whether writing `value` gives back every digit of the mantissa that it was read from.
+bool KeepsDigits(std::string_view mantissa, double value) {
+  constexpr size_t kSafeDigits = std::numeric_limits<double>::digits10;
+  if (std::isnormal(value) && mantissa.size() <= kSafeDigits) return true;
+  if (!std::isfinite(value) || mantissa.size() > sizeof(Respelt)) return false;
+  Respelt written;
+  Respelt given_room;
+  Respelt written_room;
+  char* end =
+      std::to_chars(written.begin(), written.end(), value, std::chars_format::scientific).ptr;
+  return Significant(mantissa, given_room) ==
+         Significant({written.data(), std::find(written.data(), end, 'e')}, written_room);
+}
+
+/// Spells a date and what follows it as ISO 8601 does. Gives no text if it is no such date.
+std::string_view IsoSpelling(std::string_view text, DateParts order, Respelt& room) {
+  if (text.size() > kLongestRespelt) return {};
+  std::string_view year = TakeDigits(text);
+  const std::string_view mark = text.substr(0, 1);
+  // 2026.1.31 is as likely a version.
+  if (mark != "/" && mark != "-" && (mark != "." || order == DateParts::kYearFirst)) return {};
+  text.remove_prefix(1);
+  std::string_view month = TakeDigits(text);
+  if (!Take(text, mark)) return {};
+  std::string_view day = TakeDigits(text);
+  if (order != DateParts::kYearFirst) std::swap(year, day);
+  if (order == DateParts::kMonthFirst) std::swap(month, day);
+  if (year.size() != 4 || month.size() - 1 > 1 || day.size() - 1 > 1) return {};
+  // And 1234-5-6 a part number.
+  if (order == DateParts::kYearFirst && mark == "-" && month.size() + day.size() < 4) return {};
+  char* out = Put(year, room.data());
+  out = Put(month, Put(month.size() == 1 ? "-0" : "-", out));
+  out = Put(day, Put(day.size() == 1 ? "-0" : "-", out));
+  if (text.empty()) return {room.data(), out};
+  if (!Take(text, " ") && !Take(text, "T")) return {};
+  const std::string_view hour = TakeDigits(text);
+  if (hour.size() - 1 > 1 || !text.starts_with(':')) return {};
+  return {room.data(), Put(text, Put(hour, Put(hour.size() == 1 ? " 0" : " ", out)))};
+}
+
+}  // namespace
+
+bool spelling::AnyInteger(std::string_view text, int64_t& value) {
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  return error == std::errc() && stop == end && (text[text[0] == '-'] != '0' || text.size() == 1);
+}
+
+bool spelling::AnyDouble(std::string_view text, bool known_number, double& value) {
+  constexpr int64_t kLargestExact = int64_t{1} << std::numeric_limits<double>::digits;
+  if (int64_t integer = 0; ExactInteger(text, integer)) {
+    value = static_cast<double>(integer);
+    return integer >= -kLargestExact && integer <= kLargestExact;
+  }
+  std::string_view rest = text;
+  Take(rest, "-");
+  if (text == "NaN" || rest == "Infinity" || text == "-0") {
+    value = ParseDouble(text).value_or(0);
+    return true;
+  }
+  const std::string_view whole = TakeDigits(rest);
+  const bool point = Take(rest, ".");
+  if (point && TakeDigits(rest).empty()) return false;
+  if (whole.size() > 1 && whole[0] == '0') return false;
+  const bool signed_exponent = rest.size() > 1 && (rest[1] == '+' || rest[1] == '-');
+  if (!point && (rest.empty() || !(known_number || signed_exponent))) return false;
+  if (!rest.empty() && rest[0] != 'e' && rest[0] != 'E') return false;
+  const std::optional<double> parsed = ParseDouble(text);
+  if (!parsed) return false;
+  value = *parsed;
+  return KeepsDigits(text.substr(0, text.size() - rest.size()), value);
+}
+
+std::string_view PlainNumber(std::string_view text, const NumberStyle& style, Respelt& room) {
+  if (text.size() > kLongestRespelt) return {};
+  char* out = room.data();
+  if (text.starts_with('-') || text.starts_with('+')) {
+    *out++ = text[0];
+    text.remove_prefix(1);
+  }
+  std::string_view group = TakeDigits(text);
+  out = Put(group, out);
+  if (!style.thousands.empty() && text.starts_with(style.thousands)) {
+    if (group.size() - 1 > 2 || group[0] == '0') return {};
+    while (Take(text, style.thousands)) {
+      group = TakeDigits(text);
+      if (group.size() != 2 && group.size() != 3) return {};  // India groups by two.
+      out = Put(group, out);
+    }
+    if (group.size() != 3) return {};
+  }
+  if (Take(text, style.decimal_comma ? "," : ".")) *out++ = '.';
+  if (text.find('.') != std::string_view::npos) return {};
+  return {room.data(), Put(text, out)};
+}
+
+bool IsNumberInSomeStyle(std::string_view text) {
+  const size_t mark = text.find_first_not_of("-0123456789");
+  if (mark == std::string_view::npos || mark == 0) return false;
+  const std::string first(1, text[mark]);
+  if (first != "," && first != "." && first != "'" && first != " ") return false;
+  Respelt room{};
+  double value = 0;
+  return ExactDouble(PlainNumber(text, {true, ""}, room), false, value) ||
+         ExactDouble(PlainNumber(text, {true, first}, room), false, value) ||
+         ExactDouble(PlainNumber(text, {false, first}, room), false, value) ||
+         ExactDouble(text, false, value);
+}
+
+std::optional<bool> ExactBoolean(std::string_view text) {
+  if (text == "true" || text == "TRUE" || text == "True") return true;
+  if (text == "false" || text == "FALSE" || text == "False") return false;
+  return std::nullopt;
+}
+
+std::optional<Moment> ExactMoment(std::string_view text, DateParts order) {
+  constexpr size_t kDateSize = 10;
+  Respelt room;
+  const bool iso = order == DateParts::kYearFirst && text.size() >= kDateSize && text[4] == '-' &&
+                   text[7] == '-' &&
+                   (text.size() == kDateSize || (text.size() > 13 && text[13] == ':'));
+  if (!iso) text = IsoSpelling(text, order, room);
+  if (text.size() == kDateSize) {
+    const std::optional<int32_t> days = ParseDate(text);
+    if (!days) return std::nullopt;
+    return Moment{Moment::Kind::kDate, *days * kMicrosPerDay};
+  }
+  const std::optional<ParsedTimestamp> parsed = ParseTimestamp(text);
+  if (!parsed || !parsed->exact) return std::nullopt;
+  return Moment{parsed->zoned ? Moment::Kind::kZoned : Moment::Kind::kTimestamp, parsed->micros};
+}
+
+}  // namespace tenon

@@ -1,0 +1,142 @@
+#include "runtime/connectors/files/text/tally.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <map>
+
+#include "runtime/base/names.h"
+#include "tenon/v1/discovery.pb.h"
+
+namespace tenon {
+namespace {
+
+/// For each name, the rule that declares its type, or null.
+std::vector<const ColumnRule*> TypedRules(const std::vector<std::string>& names,
+                                          const std::vector<ColumnRule>& declared) {
+  std::vector<const ColumnRule*> rules(names.size());
+  for (const ColumnRule& rule : declared) {
+    const int column = FindName(names, rule.name);
+    if (column >= 0 && rule.declared) rules[column] = &rule;
+  }
+  return rules;
+}
+
+Status TallyBlock(RecordReader& records, const std::vector<ColumnRule>& declared, Tally& tally) {
+  std::vector<Fault> faults = records.faults();
+  const std::vector<const ColumnRule*> rules = TypedRules(records.names(), declared);
+  for (size_t column = 0; column < rules.size(); ++column) {
+    if (rules[column] == nullptr || rules[column]->type->id() == arrow::Type::STRING) continue;
+    ARROW_RETURN_NOT_OK(
+        ConvertCells(records.Cells(column), *rules[column], records.style(), faults));
+  }
+  KeepFirstFaults(faults);
+  if (tally.rejected_rows == 0 && !faults.empty()) {
+    tally.first_rejected_line = records.PositionOf(faults[0].row).line;
+    tally.first_rejection = faults[0].error;
+  }
+  tally.rejected_rows += std::ssize(faults);
+  tally.rows += static_cast<int64_t>(records.size() - faults.size());
+  tally.guesses.resize(rules.size());
+  for (size_t column = 0; column < rules.size(); ++column) {
+    const std::span<Cell> cells = records.Cells(column);
+    for (const Fault& fault : faults) cells[fault.row] = {};
+    tally.guesses[column].Add(cells, records.style());
+  }
+  return Status::OK();
+}
+
+}  // namespace
+
+void Tally::Append(const Tally& next, int64_t line_shift) {
+  std::map<std::string, size_t> places;
+  for (const std::string& name : names) places.emplace(name, places.size());
+  for (size_t i = 0; i < next.names.size(); ++i) {
+    const auto [place, added] = places.emplace(next.names[i], names.size());
+    if (added) {
+      names.push_back(next.names[i]);
+      guesses.emplace_back();
+    }
+    guesses[place->second].Merge(next.guesses[i]);
+  }
+  if (rejected_rows == 0) {
+    first_rejected_line = next.first_rejected_line + line_shift;
+    first_rejection = next.first_rejection;
+  }
+  rows += next.rows;
+  rejected_rows += next.rejected_rows;
+  for (const Position& cut : next.cuts) cuts.push_back({cut.offset, cut.line + line_shift});
+  end = {next.end.offset, next.end.line + line_shift};
+  exhausted = next.exhausted;
+}
+
+bool Tally::CallsForSurvey(const std::vector<ColumnRule>& declared) const {
+  const std::vector<const ColumnRule*> rules = TypedRules(names, declared);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (rules[i] == nullptr && guesses[i].undecided()) return true;
+  }
+  return rejected_rows > 0 || rows == 0;
+}
+
+Result<Tally> TallyRecords(RecordReader& records, const std::vector<ColumnRule>& declared,
+                           int64_t cut_bytes, const Context& context) {
+  Tally tally;
+  tally.cuts.push_back(records.position());
+  while (true) {
+    ARROW_RETURN_NOT_OK(context.CheckCancelled());
+    ARROW_ASSIGN_OR_RAISE(const bool more, records.Next());
+    if (!more) break;
+    ARROW_RETURN_NOT_OK(TallyBlock(records, declared, tally));
+    for (size_t row = 0; row < records.size(); ++row) {
+      const Position start = records.PositionOf(row);
+      if (start.offset - tally.cuts.back().offset >= cut_bytes) tally.cuts.push_back(start);
+    }
+  }
+  tally.names = records.names();
+  tally.guesses.resize(tally.names.size());
+  tally.end = records.position();
+  tally.exhausted = records.exhausted();
+  return tally;
+}
+
+std::vector<ColumnRule> ChooseRules(const Tally& tally, const std::vector<ColumnRule>& declared,
+                                    int64_t rows, v1::Discovery& discovery) {
+  std::vector<ColumnRule> rules;
+  const std::vector<const ColumnRule*> typed = TypedRules(tally.names, declared);
+  discovery.set_estimated_rows(rows);
+  for (size_t i = 0; i < tally.names.size(); ++i) {
+    const TypeGuess& guess = tally.guesses[i];
+    ColumnRule& rule = rules.emplace_back(typed[i] != nullptr ? *typed[i] : guess.Rule(""));
+    rule.name = tally.names[i];
+    if (!rule.declared) {
+      if (std::string warning = guess.Warning(rule.name); !warning.empty()) {
+        discovery.add_warnings(std::move(warning));
+      }
+      if (rule.date_order != DateParts::kYearFirst) {
+        const bool day = rule.date_order == DateParts::kDayFirst;
+        discovery.add_notes("column " + Quote(rule.name) + " has its " + (day ? "day" : "month") +
+                            " first");
+      }
+    }
+    double width = std::max(rule.type->bit_width(), 0) / 8.0;
+    if (arrow::is_binary_like(rule.type->id())) {
+      width =
+          sizeof(int32_t) + static_cast<double>(guess.bytes()) / std::max<int64_t>(tally.rows, 1);
+    }
+    discovery.add_estimated_bytes(static_cast<uint64_t>(width * static_cast<double>(rows)));
+  }
+  for (ColumnRule rule : declared) {
+    if (FindName(tally.names, rule.name) >= 0) continue;
+    if (tally.rows > 0) {
+      discovery.add_warnings("the declared column " + Quote(rule.name) +
+                             " was in none of the records looked at; " +
+                             Suggest(rule.name, tally.names));
+    }
+    if (!rule.declared) rule.type = arrow::null();
+    rules.push_back(std::move(rule));
+    discovery.add_estimated_bytes(0);
+  }
+  return rules;
+}
+
+}  // namespace tenon

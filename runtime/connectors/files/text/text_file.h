@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/connectors/files/filesystem.h"
+#include "runtime/connectors/files/text/tally.h"
+#include "tenon/v1/scans.pb.h"
+
+namespace tenon {
+
+namespace v1 {
+class ReadFile;
+}
+
+/// How to look at a CSV or JSON file.
+struct TextRequest {
+  const v1::ReadFile& options;
+  const std::vector<ColumnRule>& declared;
+  int64_t piece_bytes;
+
+  /// How much of it to read; kNoEnd for a survey.
+  int64_t sample_bytes;
+
+  int threads;
+};
+
+/// What discovery learns of one.
+struct TextFile {
+  v1::PinnedFile pinned;
+
+  /// Its names leave out the columns that have neither a name nor a value.
+  Tally tally;
+
+  int64_t estimated_rows = 0;
+
+  /// Without their `file`. They are exact if the tally is exhausted.
+  std::vector<v1::FilePiece> pieces;
+
+  std::string note;
+  std::vector<std::string> warnings;
+};
+
+/// `pinned` has the path, size and format.
+Result<TextFile> InspectText(const FileSystem& files, v1::PinnedFile pinned,
+                             const TextRequest& request, const Context& context);
+
+/// Opens a piece's records. `names` are the columns of JSON so far.
+///
+/// Where a piece's edge is rough, it and its neighbour both move to the same guess at the next
+/// record's start. If the guess is wrong, the earlier piece ends inside quotes, which is a fault.
+Result<std::unique_ptr<RecordReader>> OpenTextPiece(const FileSystem& files,
+                                                    const v1::FilePiece& piece,
+                                                    std::vector<std::string> names);
+
+}  // namespace tenon
