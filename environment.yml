@@ -23,6 +23,7 @@ dependencies:
   - gtest=1
   - gmock=1
   - libcurl=8
+  - libiconv=1
   - libpq=18
   - libsqlite=3
   - libutf8proc=2

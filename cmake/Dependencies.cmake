@@ -10,6 +10,7 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_package(LibXml2 2.15 REQUIRED)
 find_package(SQLite3 REQUIRED)
+find_library(ICONV_LIBRARY iconv REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_package(PostgreSQL REQUIRED)
 

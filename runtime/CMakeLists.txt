@@ -7,7 +7,7 @@ tenon_room(tenon_xml FOLDERS transforms/xml USES tenon_runtime LibXml2::LibXml2)
 
 tenon_room(tenon_files
   FOLDERS connectors/files
-  USES tenon_runtime Parquet::parquet_shared simdjson::simdjson)
+  USES tenon_runtime Parquet::parquet_shared simdjson::simdjson ${ICONV_LIBRARY})
 
 tenon_room(tenon_sql
   FOLDERS connectors/sql

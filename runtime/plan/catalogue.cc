@@ -5,6 +5,7 @@
 #include <set>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/read_file.h"
 #include "runtime/connectors/files/write/write_file.h"
 #include "runtime/connectors/sql/read_sql.h"
 #include "runtime/connectors/sql/write_sql.h"
@@ -60,6 +61,8 @@ Type Entry(
 
 const std::map<Spec::TypeCase, Type>& Types() {
   static const std::map<Spec::TypeCase, Type> types = {
+      {Spec::kReadFile, Entry(&Spec::read_file, BindReadFile, DiscoverReadFile)},
+      {Spec::kRows, Entry(&Spec::rows, BindRows, DiscoverRows)},
       {Spec::kSelect, Entry(&Spec::select, BindSelect)},
       {Spec::kCompute, Entry(&Spec::compute, BindCompute)},
       {Spec::kFilter, Entry(&Spec::filter, BindFilter)},

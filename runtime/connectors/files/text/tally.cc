@@ -119,7 +119,7 @@ std::vector<ColumnRule> ChooseRules(const Tally& tally, const std::vector<Column
       }
     }
     double width = std::max(rule.type->bit_width(), 0) / 8.0;
-    if (arrow::is_binary_like(rule.type->id())) {
+    if (rule.type->id() == arrow::Type::STRING || rule.type->id() == arrow::Type::BINARY) {
       width =
           sizeof(int32_t) + static_cast<double>(guess.bytes()) / std::max<int64_t>(tally.rows, 1);
     }
