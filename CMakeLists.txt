@@ -16,6 +16,7 @@ add_subdirectory(runtime)
 add_subdirectory(net)
 add_subdirectory(actors)
 add_subdirectory(worker)
+add_subdirectory(cli)
 add_subdirectory(coordinator)
 
 enable_testing()

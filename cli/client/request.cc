@@ -1,0 +1,220 @@
+#include "cli/client/request.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <utility>
+
+#include "cli/process/limits.h"
+#include "runtime/base/names.h"
+#include "runtime/pipeline/load.h"
+#include "runtime/plan/catalogue.h"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMostPipelineBytes = size_t{16} << 20;
+
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+
+/// `usage` is such as "-p NAME=VALUE". The error shows no value, since it may be a password.
+Result<Pairs> SplitPairs(const std::vector<std::string>& texts, std::string_view usage) {
+  Pairs pairs;
+  for (const std::string& text : texts) {
+    const size_t equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos || text.find("://") < equals) {
+      return Status::Invalid("a name or its = is missing; write ", usage);
+    }
+    pairs.emplace_back(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return pairs;
+}
+
+Result<std::string> ReadPipelineFile(const std::string& path) {
+  auto refuse = [&] {
+    return Status::Invalid("cannot read the pipeline ", Quote(path), ": ", std::strerror(errno),
+                           "; give the path of a .yaml or .json file");
+  };
+  auto close = [](FILE* open) { std::fclose(open); };
+  const std::unique_ptr<FILE, decltype(close)> file(
+      std::fopen(path == "-" ? "/dev/stdin" : path.c_str(), "rbe"));
+  if (!file) return refuse();
+  std::string text;
+  std::array<char, 16384> buffer{};
+  while (std::feof(file.get()) == 0) {
+    text.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file.get()));
+    if (std::ferror(file.get()) != 0) return refuse();
+    if (text.size() > kMostPipelineBytes) {
+      return Status::Invalid("the pipeline ", Quote(path), " is larger than ",
+                             FormatBytes(kMostPipelineBytes), "; keep rows in files of their own");
+    }
+  }
+  return text;
+}
+
+Result<std::string> WorkingFolder() {
+  std::error_code error;
+  std::string folder = fs::current_path(error);
+  if (error) return Status::Invalid("cannot find the current folder: ", error.message());
+  return folder;
+}
+
+/// A path on the command line starts at the current folder, not at the pipeline's.
+Result<std::string> FromWorkingFolder(const std::string& path) {
+  if (path == "-") return path;
+  ARROW_ASSIGN_OR_RAISE(std::string folder, WorkingFolder());
+  return Access(std::move(folder), "").Path(path);
+}
+
+Result<v1::Transform*> FindTransform(v1::Pipeline& pipeline, const std::string& name,
+                                     std::string_view flag) {
+  std::vector<std::string> names;
+  for (v1::Transform& transform : *pipeline.mutable_transforms()) {
+    if (transform.name() == name) return &transform;
+    names.push_back(transform.name());
+  }
+  return Status::Invalid(flag, ": no transform ", Quote(name), "; ", Suggest(name, names));
+}
+
+/// Replaces a transform with a reader of `path`, which keeps the columns that it declared.
+Status Inject(v1::Pipeline& pipeline, const std::string& name, const std::string& path) {
+  ARROW_ASSIGN_OR_RAISE(v1::Transform * transform, FindTransform(pipeline, name, "--inject"));
+  if (transform->has_write_file() || transform->has_write_sql()) {
+    return Status::Invalid("--inject: ", Quote(name), " gives no rows; name its input");
+  }
+  v1::ReadFile read;
+  ARROW_ASSIGN_OR_RAISE(*read.add_path(), FromWorkingFolder(path));
+  *read.mutable_columns() =
+      transform->has_rows() ? transform->rows().columns() : transform->read_file().columns();
+  // An injected file is written like a captured one, whatever the original's date formats.
+  for (v1::ColumnType& column : *read.mutable_columns()) column.clear_format();
+  *transform->mutable_read_file() = std::move(read);
+  return Status::OK();
+}
+
+/// Adds a writer for a transform's output; for a sink, for the rows that it takes.
+Status Capture(v1::Pipeline& pipeline, const std::string& output, const std::string& path) {
+  const std::string name =
+      output.ends_with(".rejected") ? output.substr(0, output.rfind('.')) : output;
+  ARROW_ASSIGN_OR_RAISE(const v1::Transform* transform, FindTransform(pipeline, name, "--capture"));
+  v1::WriteFile write;
+  ARROW_ASSIGN_OR_RAISE(*write.mutable_path(), FromWorkingFolder(path));
+  *write.mutable_input() =
+      transform->has_write_sql() ? transform->write_sql().input() : transform->write_file().input();
+  if (write.input().empty() || name != output) {
+    write.clear_input();
+    write.add_input(output);
+  }
+  v1::Transform& writer = *pipeline.add_transforms();
+  writer.set_name("--capture " + output + "=" + path);
+  *writer.mutable_write_file() = std::move(write);
+  return Status::OK();
+}
+
+/// Reads two files, passes them to `step`, and writes its rows.
+Result<v1::Pipeline> AroundFiles(const Options::OneLiner& options, const std::string& first,
+                                 const std::string& second, v1::Transform step) {
+  v1::Pipeline pipeline;
+  pipeline.set_name(TypeName(step));
+  ARROW_ASSIGN_OR_RAISE(*pipeline.mutable_origin()->mutable_folder(), WorkingFolder());
+  for (const auto& [name, path] : Pairs{{first, options.first}, {second, options.second}}) {
+    v1::Transform& reader = *pipeline.add_transforms();
+    reader.set_name(name);
+    reader.mutable_read_file()->add_path(path);
+  }
+  step.set_name("result");
+  *pipeline.add_transforms() = std::move(step);
+  v1::Transform& writer = *pipeline.add_transforms();
+  writer.set_name("output");
+  writer.mutable_write_file()->add_input("result");
+  writer.mutable_write_file()->set_path(options.output);
+  ARROW_RETURN_NOT_OK(CheckPipeline(pipeline));
+  return pipeline;
+}
+
+/// Gives an enum's value for a choice that the parser has checked, or its zero for none.
+template <class Enum>
+Enum Chosen(std::string prefix, const std::string& choice) {
+  for (const char c : choice) prefix += static_cast<char>(std::toupper(c));
+  const auto* value = google::protobuf::GetEnumDescriptor<Enum>()->FindValueByName(prefix);
+  return value != nullptr ? static_cast<Enum>(value->number()) : Enum{};
+}
+
+}  // namespace
+
+Result<v1::Pipeline> LoadPipeline(const Options::Pipeline& options) {
+  v1::SubmitRequest request;
+  ARROW_ASSIGN_OR_RAISE(const Pairs params, SplitPairs(options.params, "-p NAME=VALUE"));
+  ARROW_ASSIGN_OR_RAISE(const Pairs connections,
+                        SplitPairs(options.connections, "--connection NAME=URL"));
+  ARROW_ASSIGN_OR_RAISE(const Pairs injections,
+                        SplitPairs(options.injections, "--inject TRANSFORM=FILE"));
+  ARROW_ASSIGN_OR_RAISE(const Pairs captures,
+                        SplitPairs(options.captures, "--capture TRANSFORM=FILE"));
+  for (const auto& [name, value] : params) (*request.mutable_params())[name] = value;
+  for (const auto& [name, url] : connections) (*request.mutable_connections())[name] = url;
+  ARROW_ASSIGN_OR_RAISE(*request.mutable_yaml(), ReadPipelineFile(options.file));
+
+  // A pipeline that comes down a pipe has no folder of its own.
+  std::error_code error;
+  const bool piped = options.file == "-" || options.file == "/dev/stdin" ||
+                     !fs::is_regular_file(options.file, error);
+  ARROW_ASSIGN_OR_RAISE(const std::string file, FromWorkingFolder(piped ? "piped" : options.file));
+  request.mutable_origin()->set_file(options.file == "-" ? "" : options.file);
+  request.mutable_origin()->set_folder(fs::canonical(fs::path(file).parent_path(), error).string());
+
+  ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, ResolvePipeline(request));
+  for (const auto& [name, path] : injections) ARROW_RETURN_NOT_OK(Inject(pipeline, name, path));
+  for (const auto& [name, path] : captures) ARROW_RETURN_NOT_OK(Capture(pipeline, name, path));
+  ARROW_RETURN_NOT_OK(CheckPipeline(pipeline));
+  if (pipeline.name().empty() && !piped) pipeline.set_name(fs::path(file).stem().string());
+  return pipeline;
+}
+
+Result<v1::Pipeline> JoinPipeline(const Options::OneLiner& options) {
+  v1::Transform step;
+  v1::Join& join = *step.mutable_join();
+  join.add_left("left");
+  join.add_right("right");
+  for (const std::string& key : options.keys) join.add_keys(key);
+  for (const std::string& key : options.right_keys) join.add_right_keys(key);
+  join.set_type(Chosen<v1::JoinType>("JOIN_TYPE_", options.type));
+  join.set_expect(Chosen<v1::Join::Expect>("EXPECT_", options.expect));
+  join.set_where(options.where);
+  join.set_indicator(options.indicator);
+  join.set_nulls_equal(options.nulls_equal);
+  return AroundFiles(options, "left", "right", std::move(step));
+}
+
+Result<v1::Pipeline> DiffPipeline(const Options::OneLiner& options) {
+  v1::Transform step;
+  v1::Diff& diff = *step.mutable_diff();
+  diff.add_old("old");
+  diff.add_new_("new");
+  for (const std::string& key : options.keys) diff.add_keys(key);
+  for (const std::string& column : options.compare) diff.add_compare(column);
+  diff.set_flag(options.flag);
+  diff.set_changes(options.changes);
+  diff.set_old_columns(options.old_columns);
+  return AroundFiles(options, "old", "new", std::move(step));
+}
+
+Result<v1::Tuning> TuningFrom(const Options::Tuning& options) {
+  v1::Tuning tuning;
+  tuning.set_strategy(Chosen<v1::Strategy>("STRATEGY_", options.strategy));
+  tuning.set_batch_rows(options.batch_rows);
+  if (!options.split_bytes.empty()) {
+    ARROW_ASSIGN_OR_RAISE(const int64_t bytes, ParseSize("--split-bytes", options.split_bytes));
+    tuning.set_split_bytes(bytes);
+  }
+  return tuning;
+}
+
+}  // namespace tenon

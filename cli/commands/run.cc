@@ -1,0 +1,58 @@
+#include <csignal>
+#include <utility>
+
+#include "cli/client/follower.h"
+#include "cli/client/report.h"
+#include "cli/client/request.h"
+#include "cli/commands/commands.h"
+#include "cli/process/console.h"
+#include "cli/process/limits.h"
+#include "cli/process/local_cluster.h"
+#include "cli/process/streams.h"
+#include "runtime/pipeline/load.h"
+
+namespace tenon {
+namespace {
+
+Result<v1::SubmitRequest> Prepare(Result<v1::Pipeline> loaded, const Options& options,
+                                  Streams& streams) {
+  ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, std::move(loaded));
+  ARROW_ASSIGN_OR_RAISE(const v1::Tuning tuning, TuningFrom(options.tuning));
+  ARROW_RETURN_NOT_OK(streams.Attach(pipeline));
+  v1::SubmitRequest request = RequestFor(std::move(pipeline));
+  *request.mutable_tuning() = tuning;
+  return request;
+}
+
+Exit Run(Result<v1::Pipeline> pipeline, const Options& options) {
+  if (const Status status = CheckReportPath(options.report); !status.ok()) return Fail(status);
+  Follower follower(options);
+  const Result<Limits> limits = LimitsFrom(options.process, std::max(options.workers, 1));
+  if (!limits.ok()) {
+    follower.Abandon(limits.status());
+    return follower.Conclude();
+  }
+  TuneProcess(*limits);
+  CatchSignals({SIGINT, SIGTERM, SIGHUP}, kInterruptEcho);
+
+  Streams streams(limits->spill_dir);
+  LocalCluster cluster;
+  follower.check = [&] { return cluster.CheckWorkers(); };
+  follower.reword = [&](std::string text) { return streams.Rename(std::move(text)); };
+  const Result<v1::SubmitRequest> request = Prepare(std::move(pipeline), options, streams);
+  Status status = request.ok() ? cluster.Start(options.workers, *limits) : request.status();
+  if (status.ok()) follower.Submit(cluster.jobs(), *request);
+  cluster.StopProcesses();
+  if (follower.job().state() == v1::JOB_STATE_SUCCEEDED) status = streams.CopyOut();
+  streams.Remove();
+  if (!status.ok()) follower.Abandon(status);
+  return Leave(follower.Conclude());
+}
+
+}  // namespace
+
+Exit RunCommand(const Options& options) { return Run(LoadPipeline(options.pipeline), options); }
+Exit JoinCommand(const Options& options) { return Run(JoinPipeline(options.one_liner), options); }
+Exit DiffCommand(const Options& options) { return Run(DiffPipeline(options.one_liner), options); }
+
+}  // namespace tenon

@@ -1,0 +1,103 @@
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <future>
+
+#include "cli/commands/commands.h"
+#include "cli/process/console.h"
+#include "cli/process/limits.h"
+#include "cli/process/signals.h"
+#include "coordinator/server.h"
+#include "net/log.h"
+#include "runtime/base/names.h"
+#include "worker/worker.h"
+
+namespace tenon {
+namespace {
+
+Status StartLogging(const std::string& level) {
+  if (level != "info" && level != "warning" && level != "off") {
+    return Status::Invalid("--log-level cannot be ", Quote(level), "; give info, warning or off");
+  }
+  SetLogLevel(level == "info"      ? LogLevel::kInfo
+              : level == "warning" ? LogLevel::kWarning
+                                   : LogLevel::kOff);
+  return Status::OK();
+}
+
+Status SetInterval(std::string_view flag, std::optional<int> given,
+                   std::chrono::milliseconds& interval) {
+  constexpr int kLeastMs = 10;
+  if (!given) return Status::OK();
+  if (*given < kLeastMs) return Status::Invalid(flag, " must be at least ", kLeastMs);
+  interval = std::chrono::milliseconds(*given);
+  return Status::OK();
+}
+
+Status Coordinate(const Options& options) {
+  const Options::Server& flags = options.server;
+  ARROW_RETURN_NOT_OK(StartLogging(flags.log_level));
+  CoordinatorOptions settings{.state_dir = flags.state_dir};
+  ARROW_RETURN_NOT_OK(SetInterval("--lease-ms", flags.lease_ms, settings.lease));
+  ARROW_RETURN_NOT_OK(SetInterval("--heartbeat-ms", flags.heartbeat_ms, settings.heartbeat));
+  CoordinatorServerOptions serving{.net = {.insecure = options.insecure}};
+  serving.listen = flags.listen.value_or(serving.listen);
+  serving.http = flags.http.value_or(serving.http);
+
+  std::promise<void> stop;
+  const OnSignal on_signal([&](int /*signal*/) { stop.set_value(); });
+  CatchSignals({SIGINT, SIGTERM}, kInterruptEcho);
+  ARROW_ASSIGN_OR_RAISE(const auto coordinator, Coordinator::Open(settings));
+  ARROW_ASSIGN_OR_RAISE(const auto server, CoordinatorServer::Start(*coordinator, serving));
+  LogInfo("listening on ", server->address());
+  if (!server->http_address().empty()) LogInfo("serving HTTP on ", server->http_address());
+  if (flags.state_dir.empty()) LogWarning("jobs will not survive a restart without --state-dir");
+  stop.get_future().wait();
+  LogInfo("stopping");
+  return Status::OK();
+}
+
+Status Work(const Options& options) {
+  const Options::Server& flags = options.server;
+  if (flags.parent != 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != flags.parent) return Status::IOError("the worker's parent has gone");
+  }
+  ARROW_RETURN_NOT_OK(StartLogging(flags.log_level));
+  ARROW_ASSIGN_OR_RAISE(const Limits limits, LimitsFrom(options.process));
+  TuneProcess(limits);
+  WorkerOptions settings{.coordinator = options.coordinator,
+                         .advertise = flags.advertise,
+                         .http = flags.http.value_or(""),
+                         .net = {.insecure = options.insecure}};
+  settings.listen = flags.listen.value_or(settings.listen);
+
+  // A signal that comes while the worker starts waits for it.
+  std::unique_ptr<Worker> worker;
+  std::mutex starting;
+  auto stop_or_drain = [&](bool drain) {
+    const std::scoped_lock lock(starting);
+    if (worker) drain ? worker->Drain() : worker->Stop();
+  };
+  const OnSignal second([&](int /*signal*/) { stop_or_drain(false); });
+  const OnSignal first([&](int signal) { stop_or_drain(signal == SIGTERM); });
+  {
+    const std::scoped_lock lock(starting);
+    CatchSignals({SIGINT, SIGTERM});
+    ARROW_ASSIGN_OR_RAISE(worker, Worker::Start(settings, limits));
+  }
+  ARROW_RETURN_NOT_OK(worker->Wait());
+  // A task that is stuck must not hold up a worker that was told to go.
+  Leave(Exit::kDone);
+  return Status::OK();
+}
+
+Exit Finish(const Status& status) { return Leave(status.ok() ? Exit::kDone : Fail(status)); }
+
+}  // namespace
+
+Exit CoordinatorCommand(const Options& options) { return Finish(Coordinate(options)); }
+Exit WorkerCommand(const Options& options) { return Finish(Work(options)); }
+
+}  // namespace tenon

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tenon {
+
+/// The flags as they were typed. Each command checks those that it takes; empty means not given.
+struct Options {
+  /// What one process may use.
+  struct Process {
+    std::optional<int> threads;
+    std::string memory;
+    std::string spill_dir;
+    std::string spill_quota;
+    std::string secrets_dir;
+  };
+
+  /// Settings that change no result.
+  struct Tuning {
+    std::string strategy;
+    uint32_t batch_rows = 0;
+    std::string split_bytes;
+  };
+
+  /// A pipeline file, and NAME=VALUE pairs that adjust it.
+  struct Pipeline {
+    std::string file;
+    std::vector<std::string> params;
+    std::vector<std::string> connections;
+    std::vector<std::string> captures;
+    std::vector<std::string> injections;
+  };
+
+  /// For `tenon join` and `tenon diff`.
+  struct OneLiner {
+    std::string first;
+    std::string second;
+    std::string output = "-";
+    std::vector<std::string> keys;
+    std::vector<std::string> right_keys;
+    std::vector<std::string> compare;
+    std::string type;
+    std::string expect;
+    std::string where;
+    std::string indicator;
+    std::string flag;
+    std::string changes;
+    bool nulls_equal = false;
+    bool old_columns = false;
+  };
+
+  /// For `tenon coordinator` and `tenon worker`, which have their own default addresses.
+  struct Server {
+    std::optional<std::string> listen;
+    std::optional<std::string> http;
+    std::string advertise;
+    std::string state_dir;
+    std::string log_level = "info";
+    std::optional<int> lease_ms;
+    std::optional<int> heartbeat_ms;
+
+    /// The process that a worker must not outlive, or 0.
+    int parent = 0;
+  };
+
+  Process process;
+  Tuning tuning;
+  Pipeline pipeline;
+  OneLiner one_liner;
+  Server server;
+
+  std::string coordinator = "127.0.0.1:7070";
+  int reconnect_ms = 45'000;
+  bool insecure = false;
+
+  std::string job_id;
+  std::string job_key;
+  bool detach = false;
+  int workers = 0;
+  uint32_t limit = 0;
+
+  std::string report;
+  std::string format;
+  bool json = false;
+  bool quiet = false;
+};
+
+}  // namespace tenon

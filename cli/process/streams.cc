@@ -1,0 +1,152 @@
+#include "cli/process/streams.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <utility>
+
+#include "cli/process/console.h"
+#include "runtime/base/names.h"
+#include "runtime/plan/catalogue.h"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kInput = "standard input";
+constexpr const char* kOutput = "standard output";
+
+bool IsInput(const std::string& path) { return path == "-" || path == "/dev/stdin"; }
+bool IsOutput(const std::string& path) { return path == "-" || path == "/dev/stdout"; }
+
+/// Gives 0, or the errno that stopped it.
+int Copy(int from, int to) {
+  std::string buffer(size_t{256} << 10, '\0');
+  while (true) {
+    const ssize_t size = read(from, buffer.data(), buffer.size());
+    if (size == 0) return 0;
+    if (size > 0) {
+      const int error = WriteAll(to, {buffer.data(), static_cast<size_t>(size)});
+      if (error != 0) return error;
+    } else if (errno == EAGAIN) {
+      pollfd more{from, POLLIN, 0};
+      poll(&more, 1, -1);
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+}
+
+int CopyFile(const std::string& path, int to) {
+  const int from = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (from < 0) return errno;
+  const int error = Copy(from, to);
+  close(from);
+  return error;
+}
+
+}  // namespace
+
+Streams::Streams(std::string parent)
+    : parent_(std::move(parent)), on_signal_([this](int /*signal*/) {
+        Remove();
+        _exit(static_cast<int>(Exit::kInterrupted));
+      }) {}
+
+Status Streams::Attach(v1::Pipeline& pipeline) {
+  for (v1::Transform& transform : *pipeline.mutable_transforms()) {
+    if (IsOutput(transform.write_file().path())) {
+      v1::WriteFile& write = *transform.mutable_write_file();
+      ARROW_ASSIGN_OR_RAISE(*write.mutable_path(),
+                            AddStandIn(kOutput, write.format().empty() ? ".csv" : ""));
+    }
+    if (!transform.has_read_file()) continue;
+    for (std::string& path : *transform.mutable_read_file()->mutable_path()) {
+      const std::string whole = fs::path(pipeline.origin().folder()) / path;
+      std::error_code error;
+      if (!IsInput(path) && !fs::is_fifo(whole, error)) continue;
+      const Result<std::string> file = Spool(IsInput(path) ? kInput : whole);
+      ARROW_RETURN_NOT_OK(Prefix(Label(pipeline, transform), file.status()));
+      path = *file;
+    }
+  }
+  return Status::OK();
+}
+
+Status Streams::CopyOut() const {
+  for (const StandIn& stand_in : stand_ins_) {
+    const int error = stand_in.name == kOutput ? CopyFile(stand_in.file, STDOUT_FILENO) : 0;
+    if (error != 0 && error != EPIPE) {
+      return Status::IOError("cannot write to standard output: ", std::strerror(error));
+    }
+  }
+  return Status::OK();
+}
+
+std::string Streams::Rename(std::string message) const {
+  for (const auto& [name, file] : stand_ins_) {
+    for (size_t at = 0; (at = message.find(file, at)) != std::string::npos; at += name.size()) {
+      message.replace(at, file.size(), name);
+    }
+  }
+  return message;
+}
+
+void Streams::Remove() {
+  const std::scoped_lock lock(folder_mutex_);
+  std::error_code error;
+  if (!folder_.empty()) fs::remove_all(std::exchange(folder_, ""), error);
+}
+
+Result<std::string> Streams::AddStandIn(const std::string& name, const std::string& extension) {
+  const std::scoped_lock lock(folder_mutex_);
+  if (folder_.empty()) {
+    std::string folder = fs::path(parent_) / "tenon-XXXXXX";
+    if (mkdtemp(folder.data()) == nullptr) {
+      return Status::IOError("cannot hold ", name, " in ", Quote(parent_), ": ",
+                             std::strerror(errno), "; choose another --spill-dir");
+    }
+    folder_ = folder;
+  }
+  const std::string file = folder_ + "/" + std::to_string(stand_ins_.size()) + "-rows" + extension;
+  stand_ins_.push_back({name, file});
+  return file;
+}
+
+Result<std::string> Streams::Spool(const std::string& name) {
+  const auto known = std::ranges::find(stand_ins_, name, &StandIn::name);
+  if (known != stand_ins_.end()) return known->file;
+  const std::string base = fs::path(name).filename();
+  const size_t dot = base.find('.');
+  ARROW_ASSIGN_OR_RAISE(std::string file,
+                        AddStandIn(name, dot == std::string::npos ? ".csv" : base.substr(dot)));
+  if (name == kInput && isatty(STDIN_FILENO) != 0)
+    Say("reading rows from the terminal until Ctrl-D");
+  const int to = open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  const int error = to < 0 ? errno : name == kInput ? Copy(STDIN_FILENO, to) : CopyFile(name, to);
+  if (to >= 0) close(to);
+  if (error == 0) return file;
+  return Status::IOError("cannot copy ", name, " to ", Quote(parent_), ": ", std::strerror(error),
+                         error == ENOSPC ? "; choose another --spill-dir" : "");
+}
+
+Status RefuseStreams(const v1::Pipeline& pipeline) {
+  for (const v1::Transform& transform : pipeline.transforms()) {
+    if (IsOutput(transform.write_file().path()) ||
+        std::ranges::any_of(transform.read_file().path(), IsInput)) {
+      return Status::Invalid(Label(pipeline, transform),
+                             ": the path '-' is standard input or output, which a cluster cannot "
+                             "reach; name a file, or use 'tenon run'");
+    }
+  }
+  return Status::OK();
+}
+
+}  // namespace tenon

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "cli/process/signals.h"
+#include "runtime/base/status.h"
+#include "tenon/v1/pipeline.pb.h"
+
+namespace tenon {
+
+/// Stands files in for standard input, standard output and pipes, since tasks read in parallel and
+/// may be retried. The files go with this object, or with a signal that ends the process.
+class Streams {
+ public:
+  /// The files go in a private folder under `parent`, made on first use.
+  explicit Streams(std::string parent);
+  ~Streams() { Remove(); }
+
+  /// Reads each stream that the pipeline reads, to its end, and rewrites the paths.
+  Status Attach(v1::Pipeline& pipeline);
+
+  /// Copies to standard output what the job wrote for it. A reader that has gone is no failure.
+  Status CopyOut() const;
+
+  /// Puts the streams' names in a message, in place of their files'.
+  std::string Rename(std::string message) const;
+
+  void Remove();
+
+ private:
+  struct StandIn {
+    /// The pipe's path, "standard input" or "standard output".
+    std::string name;
+    std::string file;
+  };
+
+  Result<std::string> AddStandIn(const std::string& name, const std::string& extension);
+  Result<std::string> Spool(const std::string& name);
+
+  const std::string parent_;
+  std::vector<StandIn> stand_ins_;
+  std::mutex folder_mutex_;
+  std::string folder_;
+  OnSignal on_signal_;
+};
+
+/// Fails with Invalid if the pipeline uses standard input or output, which a cluster lacks.
+Status RefuseStreams(const v1::Pipeline& pipeline);
+
+}  // namespace tenon
