@@ -40,6 +40,7 @@ dependencies:
   - pytest-xdist
   - duckdb-cli=1.5
   - postgresql=18
+  - minio-server
   - buf=1.66
   - clang-22=22.1 # Has the compiler headers that clang-tidy needs.
   - clang-format=22.1

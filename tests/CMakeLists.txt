@@ -12,6 +12,7 @@ endfunction()
 
 tenon_test(values)
 tenon_test(actors tenon_actors)
+tenon_test(writing tenon_files)
 tenon_test(worker tenon_worker)
 tenon_test(pipeline tenon_pipeline)
 tenon_test(sort tenon_plan)

@@ -1,6 +1,7 @@
 #include "runtime/connectors/files/write/staging.h"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 #include <sstream>
 
@@ -78,7 +79,7 @@ struct Target::Record {
 };
 
 Target::Target(const JobContext& job, std::string path, bool folder)
-    : files_(job.access), path_(std::move(path)), folder_(folder) {}
+    : files_(job.access), path_(std::move(path)), folder_(folder), run_(job.run) {}
 
 Result<Target> Target::Find(const std::string& path, const JobContext& job) {
   const FileSystem files(job.access);
@@ -200,7 +201,12 @@ Status Target::Sweep(const std::string& folder) const {
   ARROW_ASSIGN_OR_RAISE(const auto entries, files_.List(folder));
   Status outcome;
   for (const FileInfo& entry : entries) {
-    if (BaseName(entry.path).starts_with(prefix_)) outcome &= files_.Remove(entry.path);
+    const std::string_view name = BaseName(entry.path);
+    if (!name.starts_with(prefix_)) continue;
+    // A worker that was frozen while it swept may wake up after the job has started over.
+    uint32_t run = 0;
+    std::from_chars(name.data() + prefix_.size(), name.data() + name.size(), run);
+    if (run <= run_) outcome &= files_.Remove(entry.path);
   }
   return outcome;
 }
@@ -217,8 +223,10 @@ Result<std::unique_ptr<StagedFile>> StagedFile::Create(const std::string& path, 
 StagedFile::StagedFile(Target target, Context& context)
     : target_(std::move(target)),
       context_(context),
-      path_(target_.special_ ? target_.path_
-                             : Child(target_.staging_folder_, target_.prefix_ + context.attempt)) {}
+      path_(target_.special_
+                ? target_.path_
+                : Child(target_.staging_folder_,
+                        target_.prefix_ + std::to_string(target_.run_) + "-" + context.attempt)) {}
 
 StagedFile::~StagedFile() {
   if (closed_ || target_.special_) return;

@@ -46,10 +46,11 @@ class Target {
   FileSystem files_;
   std::string path_;
   bool folder_;
+  uint32_t run_;
   bool special_ = false;
   std::string staging_folder_;
 
-  /// How the names of this job's staged files for this target start.
+  /// How the names of this job's staged files for this target start. The run comes next.
   std::string prefix_;
 };
 

@@ -1,0 +1,111 @@
+#include "runtime/connectors/files/write/staging.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <map>
+
+#include "tests/support/batches.h"
+
+namespace tenon::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Files = std::map<std::string, std::string>;
+
+class Staging : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_NE(mkdtemp(root_.data()), nullptr);
+    sandbox_.job.id = "job";
+  }
+  void TearDown() override { fs::remove_all(root_); }
+
+  /// Gives what the attempt noted for the commit.
+  std::string Stage(const std::string& path, uint32_t task, const std::string& text) {
+    Context& context = sandbox_.context;
+    context.task = task;
+    context.attempt = std::to_string(++attempts_);
+    const auto file = *StagedFile::Create(root_ + path, context);
+    if (!text.empty()) file->NoteRows();
+    EXPECT_TRUE(file->Append(text).ok() && file->Close().ok());
+    return context.staged.back();
+  }
+
+  Target At(const std::string& path) { return *Target::Find(root_ + path, sandbox_.job); }
+
+  Files Contents() const {
+    Files files;
+    for (const auto& entry : fs::recursive_directory_iterator(root_)) {
+      std::string& text = files[entry.path().string().substr(root_.size())];
+      if (entry.is_regular_file()) std::getline(std::ifstream(entry.path()), text, '\0');
+    }
+    return files;
+  }
+
+  std::string root_ = (fs::temp_directory_path() / "tenon-staging-XXXXXX").string();
+  Sandbox sandbox_;
+  int attempts_ = 0;
+};
+
+TEST_F(Staging, OnlyTheWinningAttemptIsPublishedHoweverOften) {
+  Stage("/new/out.csv", 0, "lost");
+  const std::vector won = {Stage("/new/out.csv", 0, "won")};
+  const Files published = {{"/new", ""}, {"/new/out.csv", "won"}};
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    ASSERT_OK(At("/new/out.csv").Publish(won, ".csv"));
+    EXPECT_EQ(Contents(), published);
+  }
+  Stage("/new/out.csv", 0, "late");
+  ASSERT_OK(At("/new/out.csv").Discard({}));
+  EXPECT_EQ(Contents(), published);
+}
+
+TEST_F(Staging, ADiscardLeavesNothingAndSparesOtherJobsAndLaterRuns) {
+  sandbox_.job.id = "other";
+  Stage("/a/b/", 0, "theirs");
+  sandbox_.job.id = "job";
+  sandbox_.job.run = 10;
+  Stage("/a/b/", 0, "of a later run");
+  const Files before = Contents();
+  sandbox_.job.run = 8;
+  Stage("/a/b/", 0, "of an earlier run");
+  sandbox_.job.run = 9;
+  Stage("/a/b/", 0, "one");
+  Stage("/a/b/", 1, "two");
+  ASSERT_OK(At("/a/b/").Discard({}));
+  EXPECT_EQ(Contents(), before);
+}
+
+TEST_F(Staging, AFolderCommitThatIsCutShortCanBeFinished) {
+  const std::vector staged = {Stage("/out/", 10, "second"), Stage("/out/", 0, ""),
+                              Stage("/out/", 9, "first")};
+  fs::create_directories(root_ + "/out/part-00001.csv/in the way");
+  for (const char* name : {"_SUCCESS", "part-00002.parquet", "part-00002.bak", "part-1.csv"}) {
+    std::ofstream(root_ + "/out/" + name) << "old";
+  }
+  EXPECT_FALSE(At("/out/").Publish(staged, ".csv").ok());
+  EXPECT_FALSE(Contents().contains("/out/_SUCCESS"));
+
+  fs::remove_all(root_ + "/out/part-00001.csv");
+  ASSERT_OK(At("/out/").Publish(staged, ".csv"));
+  EXPECT_EQ(Contents(), (Files{{"/out", ""},
+                               {"/out/_SUCCESS", ""},
+                               {"/out/part-00000.csv", "first"},
+                               {"/out/part-00001.csv", "second"},
+                               {"/out/part-00002.bak", "old"},
+                               {"/out/part-1.csv", "old"}}));
+}
+
+TEST_F(Staging, AnOldOutputOfTheSameSizeIsNotTakenForTheNew) {
+  std::ofstream(root_ + "/out.csv") << "old";
+  fs::last_write_time(root_ + "/out.csv", fs::file_time_type::clock::now() - std::chrono::hours(1));
+  const std::vector staged = {Stage("/out.csv", 0, "new")};
+  ASSERT_OK(At("/out.csv").Discard({}));
+  EXPECT_THAT(At("/out.csv").Publish(staged, ".csv").message(), testing::HasSubstr("are not at"));
+}
+
+}  // namespace
+}  // namespace tenon::test
