@@ -9,6 +9,8 @@ tenon_room(tenon_files
   FOLDERS connectors/files
   USES tenon_runtime Parquet::parquet_shared simdjson::simdjson ${ICONV_LIBRARY})
 
+tenon_room(tenon_http FOLDERS connectors/http USES tenon_files CURL::libcurl)
+
 tenon_room(tenon_sql
   FOLDERS connectors/sql
   USES tenon_runtime PostgreSQL::PostgreSQL SQLite3::SQLite3 MariaDB::client)
@@ -17,7 +19,7 @@ tenon_room(tenon_sql
 tenon_room(tenon_plan
   FOLDERS plan task transforms
   EXCEPT transforms/xml
-  USES tenon_runtime tenon_files tenon_sql tenon_xml)
+  USES tenon_runtime tenon_files tenon_http tenon_sql tenon_xml)
 
 tenon_room(tenon_pipeline FOLDERS pipeline USES tenon_runtime yaml-cpp::yaml-cpp)
 

@@ -7,6 +7,7 @@
 #include "runtime/base/names.h"
 #include "runtime/connectors/files/read_file.h"
 #include "runtime/connectors/files/write/write_file.h"
+#include "runtime/connectors/http/read_http.h"
 #include "runtime/connectors/sql/read_sql.h"
 #include "runtime/connectors/sql/write_sql.h"
 #include "runtime/transforms/aggregate/aggregate.h"
@@ -62,6 +63,7 @@ Type Entry(
 const std::map<Spec::TypeCase, Type>& Types() {
   static const std::map<Spec::TypeCase, Type> types = {
       {Spec::kReadFile, Entry(&Spec::read_file, BindReadFile, DiscoverReadFile)},
+      {Spec::kReadHttp, Entry(&Spec::read_http, BindReadHttp, DiscoverReadHttp)},
       {Spec::kRows, Entry(&Spec::rows, BindRows, DiscoverRows)},
       {Spec::kSelect, Entry(&Spec::select, BindSelect)},
       {Spec::kCompute, Entry(&Spec::compute, BindCompute)},

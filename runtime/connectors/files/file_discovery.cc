@@ -53,10 +53,11 @@ Result<v1::FileFormat> FormatOf(const std::string& path, const v1::ReadFile& opt
   const std::string name = given ? LowerAscii(options.format()) : FormatExtension(path);
   if (const auto found = formats.find(name); found != formats.end()) return found->second;
   if (name == "xlsx" || name == "xls") {
-    return Status::Invalid(Quote(path), ": Excel workbooks are not read; save the sheet as CSV");
+    return Status::Invalid(QuotePath(path),
+                           ": Excel workbooks are not read; save the sheet as CSV");
   }
   return Status::Invalid(given ? "unknown 'format' " + Quote(options.format())
-                               : "the name " + Quote(path) + " does not tell its format",
+                               : "the name " + QuotePath(path) + " does not tell its format",
                          "; set 'format' to csv, tsv, parquet, jsonl, json or arrow");
 }
 
@@ -74,7 +75,7 @@ Status CheckOptions(const v1::ReadFile& options, Family family, const std::strin
   for (const auto& [option, set] : given) {
     if (!set) continue;
     return Status::Invalid("the option '", option, "' does not apply to the format of ",
-                           Quote(path), "; remove it, or set 'format'");
+                           QuotePath(path), "; remove it, or set 'format'");
   }
   return Status::OK();
 }
@@ -104,8 +105,8 @@ Status LineUp(const std::vector<std::string>& first, const std::string& first_pa
     }
   }
   if (missing.empty() && extra.empty()) return Status::OK();
-  return Status::Invalid(Quote(file.path()), " has other columns than ", Quote(first_path), ": it",
-                         missing.empty() ? "" : " lacks " + QuoteAll(missing),
+  return Status::Invalid(QuotePath(file.path()), " has other columns than ", QuotePath(first_path),
+                         ": it", missing.empty() ? "" : " lacks " + QuoteAll(missing),
                          missing.empty() || extra.empty() ? "" : " and",
                          extra.empty() ? "" : " adds " + QuoteAll(extra),
                          "; read files that differ with separate transforms");
@@ -147,7 +148,8 @@ class Discoverer {
           InspectTexts(sample_bytes == kNoEnd ? kNoEnd : std::min(sample_bytes, share)));
     }
     if (rules_.empty()) {
-      return Status::Invalid(Quote(pinned_[0].path()), " is empty, so its columns are unknown; ",
+      return Status::Invalid(QuotePath(pinned_[0].path()),
+                             " is empty, so its columns are unknown; ",
                              "declare them in 'columns'");
     }
     ARROW_RETURN_NOT_OK(StoreRules(rules_, detail_, discovery_));
@@ -188,7 +190,7 @@ class Discoverer {
     }
     ARROW_ASSIGN_OR_RAISE(const v1::FileFormat format, FormatOf(info.path, options_));
     if (!pinned_.empty() && FamilyOf(format) != FamilyOf(pinned_[0].format())) {
-      return Status::Invalid(Quote(pinned_[0].path()), " and ", Quote(info.path),
+      return Status::Invalid(QuotePath(pinned_[0].path()), " and ", QuotePath(info.path),
                              " are of different formats; narrow 'path' with a glob such as *.",
                              FormatExtension(pinned_[0].path()));
     }
@@ -233,12 +235,12 @@ class Discoverer {
     for (TextFile& text : texts) {
       const std::string& path = text.pinned.path();
       if (text.tally.rejected_rows > 0 && detail_.first_rejection().empty()) {
-        detail_.set_first_rejection(Quote(path) + ": line " +
+        detail_.set_first_rejection(QuotePath(path) + ": line " +
                                     std::to_string(text.tally.first_rejected_line) + ": " +
                                     text.tally.first_rejection);
       }
       if (discovery_.notes_size() < kMostRemarks)
-        discovery_.add_notes(Quote(path) + ": " + text.note);
+        discovery_.add_notes(QuotePath(path) + ": " + text.note);
       for (const std::string& warning : text.warnings) Warn(path, warning);
       for (v1::FilePiece& piece : text.pieces) {
         *pieces_.emplace_back(std::move(piece)).mutable_file() = text.pinned;
@@ -273,7 +275,7 @@ class Discoverer {
     for (const ColumnRule& rule : declared_) {
       const int column = FindName(names, rule.name);
       if (column < 0) {
-        return Status::Invalid("'columns' has ", Quote(rule.name), ", which ", Quote(path),
+        return Status::Invalid("'columns' has ", Quote(rule.name), ", which ", QuotePath(path),
                                " does not; ", Suggest(rule.name, names));
       }
       if (!columns.insert(column).second) {
@@ -339,7 +341,7 @@ class Discoverer {
       if (!rule.declared) {
         rule.type = Widen(rule.type, stored);
       } else if (!CanDeclare(*stored, rule)) {
-        return Status::Invalid(Quote(file.path()), ": column ", Quote(rule.name), " is ",
+        return Status::Invalid(QuotePath(file.path()), ": column ", Quote(rule.name), " is ",
                                TypeName(*stored), ", which cannot be read as ",
                                TypeName(*rule.type), "; declare another type");
       }
@@ -389,7 +391,7 @@ class Discoverer {
 
   void Warn(const std::string& path, const std::string& warning) {
     if (discovery_.warnings_size() < kMostRemarks) {
-      discovery_.add_warnings(Quote(path) + ": " + warning);
+      discovery_.add_warnings(QuotePath(path) + ": " + warning);
     }
   }
 

@@ -59,7 +59,7 @@ class Matcher {
   Status MatchEntries(const std::string& folder, const std::string& segment, std::string_view rest,
                       int depth) {
     if (depth > kMaxDepth) {
-      return Status::Invalid("folders nest more than ", kMaxDepth, " deep at ", Quote(folder),
+      return Status::Invalid("folders nest more than ", kMaxDepth, " deep at ", QuotePath(folder),
                              "; look for a link that loops");
     }
     const bool any_depth = segment == "**" && !rest.empty();
@@ -83,10 +83,11 @@ class Matcher {
   Status Add(const std::string& path, FileInfo info, int depth) {
     if (info.kind == Kind::kFolder) return MatchEntries(path, "*", "", depth + 1);
     if (info.kind == Kind::kMissing) {
-      return Status::Invalid(Quote(path), " is a link that leads nowhere; mend or remove it");
+      return Status::Invalid(QuotePath(path), " is a link that leads nowhere; mend or remove it");
     }
     if (info.kind == Kind::kSpecial) {
-      return Status::Invalid(Quote(path), " is a pipe or a device, not a file; save it to a file, ",
+      return Status::Invalid(QuotePath(path),
+                             " is a pipe or a device, not a file; save it to a file, ",
                              "or feed it to 'tenon run' as standard input with path \"-\"");
     }
     info.path = path;
@@ -118,7 +119,7 @@ Result<std::vector<FileInfo>> MatchFiles(const FileSystem& files, std::string_vi
   ARROW_RETURN_NOT_OK(matcher.Match("", pattern, 0));
   std::vector<FileInfo> found = matcher.Take();
   if (found.empty()) {
-    return Status::Invalid("no file matches '", pattern, "'", DescribeMiss(files, pattern));
+    return Status::Invalid("no file matches ", QuotePath(pattern), DescribeMiss(files, pattern));
   }
   return found;
 }

@@ -45,11 +45,11 @@ class SplitReader final : public Reader {
   Status CheckUnchanged(const v1::PinnedFile& file) const {
     ARROW_ASSIGN_OR_RAISE(const FileInfo now, files_.Stat(file.path()));
     if (now.kind != FileInfo::Kind::kFile) {
-      return Status::IOError(Quote(file.path()), " was there when the job started, and is not ",
+      return Status::IOError(QuotePath(file.path()), " was there when the job started, and is not ",
                              "now; keep it in place, where every worker can see it");
     }
     if (now.size != file.size() || now.modified_nanos != file.modified_nanos()) {
-      return Status::IOError(Quote(file.path()), " has changed since the job started (it had ",
+      return Status::IOError(QuotePath(file.path()), " has changed since the job started (it had ",
                              file.size(), " bytes and has ", now.size,
                              "); run the job again once it is fully written");
     }

@@ -8,6 +8,7 @@
 #include "runtime/base/names.h"
 #include "runtime/batch/frame.h"
 #include "runtime/batch/gather.h"
+#include "runtime/connectors/files/filesystem.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/types.h"
@@ -163,7 +164,7 @@ Status EmitSifted(Batch batch, const std::string& file, std::span<const Rejectio
 Status InFile(const std::string& path, const Status& status) {
   if (status.ok() || status.IsCancelled()) return status;
   return status.message().find(path + "'") != std::string::npos ? status
-                                                                : Prefix(Quote(path), status);
+                                                                : Prefix(QuotePath(path), status);
 }
 
 }  // namespace tenon

@@ -130,8 +130,8 @@ class TableScan final : public Reader, private Output {
     line_ += stored.rows;
     KeepFirstFaults(rejections);
     if (!rejections.empty() && !plan_.demand.rejected_used) {
-      return RowFailure(plan_, Quote(path_) + ": row " + std::to_string(rejections[0].line) + ": " +
-                                   rejections[0].error);
+      return RowFailure(plan_, QuotePath(path_) + ": row " + std::to_string(rejections[0].line) +
+                                   ": " + rejections[0].error);
     }
     return EmitSifted(std::move(batch), path_, rejections, *out_);
   }

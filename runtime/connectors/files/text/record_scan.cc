@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/filesystem.h"
 
 namespace tenon {
 namespace {
@@ -30,10 +31,11 @@ class RecordScan final : public Reader {
     if (records_->names().size() > outputs_.size()) {
       return Surprise("the new key " + Quote(records_->names()[outputs_.size()]));
     }
-    if (records_->saw_empty_row()) {
-      context_.warnings.try_emplace(
-          "empty rows", Quote(place_) + " has rows whose cells are all empty, which are read as " +
-                            "NULLs; if they are only padding, drop them with a filter");
+    if (records_->saw_empty_row() && plan_.can_reject) {
+      context_.warnings.try_emplace("empty rows",
+                                    QuotePath(place_) +
+                                        " has rows whose cells are all empty, which are read as " +
+                                        "NULLs; if they are only padding, drop them with a filter");
     }
     Batch batch{static_cast<int64_t>(records_->size()), std::vector<Column>(plan_.rules.size())};
     if (batch.rows == 0) return true;
@@ -85,8 +87,8 @@ class RecordScan final : public Reader {
       if (!plan_.detail.surveyed()) return Surprise("a bad record");
       const int64_t line = records_->PositionOf(fault.row).line;
       if (!plan_.demand.rejected_used) {
-        return RowFailure(plan_,
-                          Quote(place_) + ": line " + std::to_string(line) + ": " + fault.error);
+        return RowFailure(
+            plan_, QuotePath(place_) + ": line " + std::to_string(line) + ": " + fault.error);
       }
       rejections.push_back(
           {fault.row, line, EscapeInvalidUtf8(records_->TextOf(fault.row)), fault.error});
@@ -95,8 +97,8 @@ class RecordScan final : public Reader {
   }
 
   Status Surprise(const std::string& what) const {
-    if (!plan_.detail.surveyed()) return NeedsSurvey(Quote(place_) + " has " + what);
-    return Status::IOError(Quote(place_), " changed while the job ran: it now has ", what,
+    if (!plan_.detail.surveyed()) return NeedsSurvey(QuotePath(place_) + " has " + what);
+    return Status::IOError(QuotePath(place_), " changed while the job ran: it now has ", what,
                            "; run the job again");
   }
 

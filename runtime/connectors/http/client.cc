@@ -1,0 +1,309 @@
+#include "runtime/connectors/http/client.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/files/text/records.h"
+#include "runtime/values/text.h"
+
+namespace tenon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kAttempts = 5;
+constexpr auto kFirstBackoff = 250ms;
+constexpr auto kLongestRetryAfter = 300s;
+constexpr long kConnectSeconds = 15;
+constexpr long kStallSeconds = 60;
+constexpr int kMostRedirects = 10;
+constexpr size_t kMaxBodyBytes = 256 << 20;
+
+class Url {
+ public:
+  /// Sets it, or moves it as a link would.
+  bool Follow(const std::string& link) {
+    return link.find('\0') == std::string::npos &&
+           curl_url_set(url_.get(), CURLUPART_URL, link.c_str(),
+                        CURLU_NON_SUPPORT_SCHEME | CURLU_ALLOW_SPACE) == CURLUE_OK;
+  }
+
+  std::string Get(CURLUPart part, unsigned flags = 0) const {
+    char* text = nullptr;
+    curl_url_get(url_.get(), part, &text, flags);
+    const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+    return text != nullptr ? text : "";
+  }
+
+  bool IsWeb() const { return Get(CURLUPART_SCHEME) == "http" || Get(CURLUPART_SCHEME) == "https"; }
+
+  std::string Origin() const {
+    return Get(CURLUPART_SCHEME) + "://" + LowerAscii(Get(CURLUPART_HOST)) + ":" +
+           Get(CURLUPART_PORT, CURLU_DEFAULT_PORT);
+  }
+
+  /// Without what is never part of a request's target.
+  std::string Target() {
+    for (const CURLUPart part : {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_FRAGMENT}) {
+      curl_url_set(url_.get(), part, nullptr, 0);
+    }
+    std::string target;
+    for (const char c : Get(CURLUPART_URL)) target += c == ' ' ? "%20" : std::string(1, c);
+    return target;
+  }
+
+ private:
+  std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url_{curl_url(), curl_url_cleanup};
+};
+
+/// Finds rel="next" in a header such as `<a>; rel="prev", <b>; title="x, y"; rel="next last"`.
+std::string NextLinkIn(std::string_view header) {
+  std::string_view target;
+  while (!header.empty()) {
+    if (header.starts_with('<')) {
+      target = header.substr(1, header.find('>') - 1);
+      header.remove_prefix(target.size() + 1);
+    }
+    size_t end = 0;
+    for (bool quoted = false; end < header.size(); ++end) {
+      if (!quoted && (header[end] == ';' || header[end] == ',')) break;
+      if (header[end] == '"') quoted = !quoted;
+      if (header[end] == '\\') ++end;
+    }
+    std::string words = LowerAscii(TrimBlanks(header.substr(0, end))) + " ";
+    std::ranges::replace_if(words, [](char c) { return c == '"' || c == '='; }, ' ');
+    if (words.starts_with("rel ") && words.find(" next ") != std::string::npos) {
+      return std::string(target);
+    }
+    header = TrimBlanks(header.substr(std::min(end + 1, header.size())));
+  }
+  return "";
+}
+
+bool IsPassing(CURLcode code, long status) {
+  switch (code) {
+    case CURLE_OK:
+      return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_GOT_NOTHING:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM:
+      return true;
+    default:
+      return false;
+  }
+}
+
+class CurlClient final : public HttpClient {
+ public:
+  explicit CurlClient(const Context& context) : context_(context) {}
+
+  Status Start(const std::string& url, const std::map<std::string, std::string>& headers) {
+    const Access& access = context_.job.access;
+    ARROW_ASSIGN_OR_RAISE(const std::string revealed, access.Reveal(url, Access::Escape::kUrl));
+    Url first;
+    if (!first.Follow(revealed) || !first.IsWeb()) {
+      return Status::Invalid("'url' is not an http or https URL; write it like ",
+                             "https://example.com/items, or use read_file for a file");
+    }
+    origin_ = first.Origin();
+    user_ = first.Get(CURLUPART_USER, CURLU_URLDECODE);
+    password_ = first.Get(CURLUPART_PASSWORD, CURLU_URLDECODE);
+    first_url_ = first.Target();
+    bool accepts = false;
+    for (const auto& [name, hidden] : headers) {
+      ARROW_ASSIGN_OR_RAISE(const std::string value, access.Reveal(hidden, Access::Escape::kNone));
+      auto breaks_name = [](char c) { return c <= ' ' || c == ':' || c == ';'; };
+      if (name.empty() || std::ranges::any_of(name, breaks_name) ||
+          value.find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos) {
+        return Status::Invalid("the header ", Quote(name), " has a bad name, or a line break in ",
+                               "its value; mend it in 'headers'");
+      }
+      accepts |= LowerAscii(name) == "accept";
+      // This is how curl is told to send an empty value.
+      AddHeader(own_headers_, value.empty() ? name + ";" : (name + ": ").append(value));
+    }
+    if (!accepts) AddHeader(own_headers_, kAccept);
+    AddHeader(foreign_headers_, kAccept);
+    return curl_ ? Status::OK() : Status::IOError("cannot start libcurl");
+  }
+
+  const std::string& first_url() const override { return first_url_; }
+
+  Result<HttpResponse> Get(const std::string& url) override {
+    HttpResponse response{url};
+    for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+      ARROW_ASSIGN_OR_RAISE(const long status, Request(response.url));
+      if (status / 100 == 2) {
+        response.body = std::exchange(body_, {});
+        response.next_link = NextLinkIn(Header("Link"));
+        return response;
+      }
+      ARROW_ASSIGN_OR_RAISE(response.url, ResolveUrl(response.url, Header("Location")));
+    }
+    return Status::IOError("it redirects more than ", kMostRedirects, " times; check 'url'");
+  }
+
+ private:
+  using Headers = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
+
+  static constexpr const char* kAccept = "Accept: application/json, */*;q=0.1";
+
+  static void AddHeader(Headers& headers, const std::string& line) {
+    headers.reset(curl_slist_append(headers.release(), line.c_str()));
+  }
+
+  /// Gives a status of success, or of a redirect that has a Location.
+  Result<long> Request(const std::string& url) {
+    Url parsed;
+    const bool own = parsed.Follow(url) && parsed.Origin() == origin_;
+    Prepare(url, own);
+    for (int attempt = 1;; ++attempt) {
+      body_.clear();
+      const CURLcode code = curl_easy_perform(curl_.get());
+      ARROW_RETURN_NOT_OK(context_.CheckCancelled());
+      long status = 0;
+      curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &status);
+      const bool redirect = status / 100 == 3 && !Header("Location").empty();
+      if (code == CURLE_OK && (status / 100 == 2 || redirect)) return status;
+      if (!IsPassing(code, status)) return Status::IOError(Describe(code, status, own));
+      if (attempt == kAttempts) {
+        return Status::IOError("after ", kAttempts, " attempts, ", Describe(code, status, own));
+      }
+      curl_off_t asked = 0;
+      curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &asked);
+      if (asked > kLongestRetryAfter.count()) {
+        return Status::IOError("the server answered HTTP ", status, " and asks for a wait of ",
+                               asked, " s; run the job again later");
+      }
+      ARROW_RETURN_NOT_OK(Wait(std::max<std::chrono::milliseconds>(
+          std::chrono::seconds(asked), kFirstBackoff * (1 << (attempt - 1)))));
+    }
+  }
+
+  void Prepare(const std::string& url, bool own) {
+    CURL* curl = curl_.get();
+    const bool signs_in = own && !user_.empty();
+    curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, own ? own_headers_.get() : foreign_headers_.get());
+    curl_easy_setopt(curl, CURLOPT_USERNAME, signs_in ? user_.c_str() : nullptr);
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, signs_in ? password_.c_str() : nullptr);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "tenon");
+    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, error_);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnData);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, this);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, this);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    // The variables that curl's own command reads; the library would not.
+    for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
+      if (const char* file = std::getenv(variable)) curl_easy_setopt(curl, CURLOPT_CAINFO, file);
+    }
+  }
+
+  static size_t OnData(char* data, size_t /*one*/, size_t size, void* client) {
+    std::string& body = static_cast<CurlClient*>(client)->body_;
+    if (body.size() + size > kMaxBodyBytes) return CURL_WRITEFUNC_ERROR;
+    body.append(data, size);
+    return size;
+  }
+
+  static int OnProgress(void* client, curl_off_t /*expected*/, curl_off_t /*received*/,
+                        curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+    return static_cast<int>(static_cast<CurlClient*>(client)->context_.cancelled.load());
+  }
+
+  /// The last response's values of a header, comma-separated.
+  std::string Header(const char* name) const {
+    std::string values;
+    curl_header* header = nullptr;
+    for (size_t i = 0;
+         curl_easy_header(curl_.get(), name, i, CURLH_HEADER, -1, &header) == CURLHE_OK; ++i) {
+      values.append(i == 0 ? "" : ",").append(header->value);
+    }
+    return values;
+  }
+
+  std::string Describe(CURLcode code, long status, bool own) const {
+    if (code == CURLE_WRITE_ERROR) {
+      return "the page is larger than the limit of " + FormatBytes(kMaxBodyBytes) +
+             "; ask for smaller pages, or download it and use read_file";
+    }
+    if (code != CURLE_OK) {
+      return std::string("the request failed: ") +
+             (error_[0] != 0 ? error_ : curl_easy_strerror(code)) +
+             "; check 'url', and that the workers can reach it";
+    }
+    std::string text = "the server answered HTTP " + std::to_string(status);
+    // Redacted first, since a secret that is cut would not be found.
+    const std::string said = EscapeInvalidUtf8(Access::Redact(body_).substr(0, 1024));
+    if (!TrimBlanks(said).empty()) text += ": " + Quote(TrimBlanks(said));
+    if (status >= 500 || status == 429) return text + "; run the job again later";
+    if (status != 401 && status != 403) return text + "; check 'url'";
+    return text + (own ? "; check the credentials in 'headers'"
+                       : "; the headers were not sent, since this is not the origin of 'url'");
+  }
+
+  Status Wait(std::chrono::milliseconds time) const {
+    const auto until = std::chrono::steady_clock::now() + time;
+    while (std::chrono::steady_clock::now() < until && !context_.cancelled) {
+      std::this_thread::sleep_for(50ms);
+    }
+    return context_.CheckCancelled();
+  }
+
+  const Context& context_;
+  std::string first_url_;
+  std::string origin_;
+  std::string user_;
+  std::string password_;
+  Headers own_headers_{nullptr, curl_slist_free_all};
+  Headers foreign_headers_{nullptr, curl_slist_free_all};
+  std::string body_;
+  char error_[CURL_ERROR_SIZE] = {};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_{curl_easy_init(), curl_easy_cleanup};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<HttpClient>> HttpClient::Make(
+    const std::string& url, const std::map<std::string, std::string>& headers,
+    const Context& context) {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  if (started != CURLE_OK) return Status::IOError("cannot start libcurl");
+  auto client = std::make_unique<CurlClient>(context);
+  ARROW_RETURN_NOT_OK(client->Start(url, headers));
+  return client;
+}
+
+Result<std::string> ResolveUrl(const std::string& base, const std::string& link) {
+  Url url;
+  if (!url.Follow(base) || !url.Follow(link) || !url.IsWeb()) {
+    return Status::IOError("it leads on to ", ShowUrl(link),
+                           ", which is not an http or https URL and is not followed");
+  }
+  return url.Target();
+}
+
+std::string ShowUrl(const std::string& url) {
+  const std::string redacted = Access::Redact(url);
+  return Quote(EscapeInvalidUtf8(redacted.substr(0, redacted.find('?'))));
+}
+
+}  // namespace tenon

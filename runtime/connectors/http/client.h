@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "runtime/transform/context.h"
+
+namespace tenon {
+
+/// An answer with a status of success. Its URLs may hold secrets.
+struct HttpResponse {
+  /// Where it came from, after redirects.
+  std::string url;
+  std::string body;
+
+  /// The target of a Link header with rel="next", as written; empty if there is none.
+  std::string next_link;
+};
+
+/// Makes GET requests to one site and wherever that leads, over http and https only. It waits out
+/// passing failures. For one thread at a time.
+///
+/// The headers, and any user and password in the first URL, go only to that URL's origin.
+class HttpClient {
+ public:
+  /// Reveals the secrets in `url` and `headers`. `context` must outlive the client.
+  static Result<std::unique_ptr<HttpClient>> Make(const std::string& url,
+                                                  const std::map<std::string, std::string>& headers,
+                                                  const Context& context);
+  virtual ~HttpClient() = default;
+
+  virtual const std::string& first_url() const = 0;
+
+  /// Errors need Access::Redact before they are shown.
+  virtual Result<HttpResponse> Get(const std::string& url) = 0;
+};
+
+/// Gives the absolute URL that a link on the page at `base` leads to.
+Result<std::string> ResolveUrl(const std::string& base, const std::string& link);
+
+/// Gives an absolute URL fit for a message: with no query, which often holds a token.
+std::string ShowUrl(const std::string& url);
+
+}  // namespace tenon
