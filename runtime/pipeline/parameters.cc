@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/base/names.h"
-#include "runtime/pipeline/yaml_tree.h"
+#include "runtime/base/utf8.h"
 
 namespace tenon {
 namespace {

@@ -294,9 +294,4 @@ std::string PlaceOf(const std::string& file, int line) {
   return (file.empty() ? "line " : file + ":") + std::to_string(line) + ": ";
 }
 
-bool IsUtf8(std::string_view text) {
-  arrow::util::InitializeUTF8();
-  return arrow::util::ValidateUTF8(text);
-}
-
 }  // namespace tenon

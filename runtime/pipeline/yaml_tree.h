@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/base/status.h"
+#include "runtime/base/utf8.h"
 
 namespace tenon {
 
@@ -43,7 +44,5 @@ Result<YamlPtr> ParseYaml(std::string_view bytes, const std::string& file);
 
 /// How a message about a line starts, such as "sales.yaml:7: ".
 std::string PlaceOf(const std::string& file, int line);
-
-bool IsUtf8(std::string_view text);
 
 }  // namespace tenon

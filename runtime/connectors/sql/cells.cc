@@ -2,7 +2,6 @@
 
 #include <arrow/array/util.h>
 #include <arrow/type.h>
-#include <arrow/util/utf8.h>
 
 #include <algorithm>
 #include <bit>
@@ -121,12 +120,6 @@ Cell Cell::Float(float value) {
   char text[kMaxFormatted];
   const char* end = std::to_chars(text, text + sizeof(text), value).ptr;
   return Real(ParseDouble({text, end}).value_or(value));
-}
-
-bool IsUtf8(std::string_view text) {
-  if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) return true;
-  arrow::util::InitializeUTF8();
-  return arrow::util::ValidateUTF8(text);
 }
 
 bool Fits(const Cell& cell, const arrow::DataType& type) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/base/utf8.h"
 #include "runtime/connectors/sql/table.h"
 #include "runtime/values/decimal.h"
 
@@ -29,8 +30,6 @@ struct Cell {
 
 /// Whether a type holds the value without loss.
 bool Fits(const Cell& cell, const arrow::DataType& type);
-
-bool IsUtf8(std::string_view text);
 
 /// A column's values as cells.
 class Cells {

@@ -1,7 +1,5 @@
 #include "runtime/connectors/files/text/records.h"
 
-#include <arrow/util/utf8.h>
-
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -35,11 +33,6 @@ Result<size_t> ReadFully(const ByteSource& source, char* out, size_t size) {
     filled += count;
   }
   return filled;
-}
-
-bool IsUtf8(std::string_view text) {
-  arrow::util::InitializeUTF8();
-  return arrow::util::ValidateUTF8(text);
 }
 
 std::string EscapeInvalidUtf8(std::string_view text) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/base/status.h"
+#include "runtime/base/utf8.h"
 #include "runtime/connectors/files/text/cell.h"
 #include "runtime/connectors/files/text/spelling.h"
 
@@ -23,8 +24,6 @@ ByteSource BytesOf(std::string_view text);
 
 /// Reads until `size` bytes have come or the source ends.
 Result<size_t> ReadFully(const ByteSource& source, char* out, size_t size);
-
-bool IsUtf8(std::string_view text);
 
 /// Gives text with each byte that is not UTF-8 spelt as \xNN.
 std::string EscapeInvalidUtf8(std::string_view text);
