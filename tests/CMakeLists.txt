@@ -19,3 +19,12 @@ tenon_test(sort tenon_plan)
 tenon_test(engine tenon_plan)
 tenon_test(cli tenon_cli)
 tenon_test(reading tenon_files)
+
+tenon_room(tenon_simulation FOLDERS simulation USES tenon_scheduler)
+tenon_test(scheduler tenon_simulation)
+add_executable(scheduling_bench ${PROJECT_SOURCE_DIR}/bench/scheduling.cc)
+target_link_libraries(scheduling_bench PRIVATE tenon_simulation)
+
+tenon_test(job_store tenon_job_store)
+target_compile_definitions(job_store_test PRIVATE
+  TENON_JOB_STORE_DUMPS="${CMAKE_CURRENT_SOURCE_DIR}/unit/job_store")

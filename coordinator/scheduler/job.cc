@@ -148,7 +148,6 @@ void Job::Conclude(const Outcome& outcome) {
 void Job::Abandon(v1::JobState verdict, const std::string& error) {
   record_.verdict = verdict;
   record_.status.set_error(error);
-  record_.commit.Clear();
   run_->Stop();
   static_cast<void>(Save());
   const bool discarding = phase_ == Phase::kSettling && !settling_.publish;
@@ -169,7 +168,6 @@ void Job::StartOver(const Outcome& outcome) {
   Enter(Phase::kStopping, cluster_.options.stop_wait);
   if (record_.status.state() != v1::JOB_STATE_COMMITTING) return;
   record_.status.set_state(v1::JOB_STATE_RUNNING);
-  record_.commit.Clear();
   if (const auto saved = Save(); !saved.ok()) Abandon(v1::JOB_STATE_FAILED, saved.message());
 }
 
@@ -209,7 +207,8 @@ void Job::SendSettle() {
   settling_.worker = worker->key;
   v1::Assignment assignment;
   *assignment.mutable_id() = run_->IdOf({kSettleStage, 0}, settle_attempts_++);
-  *assignment.mutable_settle() = settling_.publish ? record_.commit : run_->Staged();
+  *assignment.mutable_settle() = record_.commit.publish() ? record_.commit : run_->Staged();
+  assignment.mutable_settle()->set_publish(settling_.publish);
   run_->briefing().Assign(worker->key, std::move(assignment), Slot::kNone);
 }
 
@@ -267,20 +266,21 @@ void Job::Release() {
 void Job::StartNextRun() {
   run_->briefing().ReleaseEverything();
   ++record_.run;
-  run_ = std::make_unique<Run>(cluster_, record_, lessons_);
+  record_.commit.Clear();
   record_.status.clear_warnings();
-  if (const auto saved = Save(); !saved.ok()) {
-    Enter(Phase::kStopping);
-    return Abandon(v1::JOB_STATE_FAILED, saved.message());
-  }
+  run_ = std::make_unique<Run>(cluster_, record_, lessons_);
   StartRun();
 }
 
+// Workers name what they stage after the run and the start time, so both are saved first.
 void Job::StartRun() {
-  if (!record_.plan.has_started_at())
-    *record_.plan.mutable_started_at() = cluster_.host.WallClock();
+  v1::JobPlan& plan = record_.plan;
+  if (!plan.has_started_at()) *plan.mutable_started_at() = cluster_.host.WallClock();
   Enter(Phase::kRunning);
-  run_->Start(record_.plan);
+  if (const Status saved = Save(); !saved.ok()) {
+    return Abandon(v1::JOB_STATE_FAILED, saved.message());
+  }
+  run_->Start(plan);
 }
 
 void Job::Announce() {

@@ -23,7 +23,7 @@ struct JobRecord {
   /// How it will end, once that is decided.
   v1::JobState verdict = v1::JOB_STATE_UNSPECIFIED;
 
-  /// What to publish, while it is COMMITTING.
+  /// What the run has to publish, once it has got that far.
   v1::Settle commit;
 
   /// Whether nothing is left to do. A job can end before that, if no worker is there to clean up.

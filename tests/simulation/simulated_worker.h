@@ -1,0 +1,106 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "tests/simulation/world.h"
+
+namespace tenon {
+
+/// One membership of a worker that only pretends to move rows, and checks what it is told.
+class SimulatedWorker : public std::enable_shared_from_this<SimulatedWorker> {
+ public:
+  SimulatedWorker(World& world, uint32_t threads, std::function<void(v1::WorkerMessage)> send)
+      : world_(world), threads_(threads), send_(std::move(send)) {}
+
+  void Start();
+  void Drain();
+
+  /// Sees an order as it leaves the coordinator, some time before Obey.
+  void Foresee(const v1::Order& order);
+  void Obey(v1::Order order);
+
+  /// It forgets everything and does nothing more.
+  void End();
+
+  /// Runs `action` after `delay`, or later if it is frozen then, or never if it has ended.
+  void Later(Millis delay, std::function<void()> action);
+
+  bool ended() const { return ended_; }
+  bool dismissed() const { return dismissed_; }
+  bool draining() const { return draining_; }
+  bool holds_anything() const { return !runs_.empty() || !tasks_.empty(); }
+
+  void Freeze(Millis duration);
+
+  /// Whether it and its peers cannot reach one another.
+  bool cut_off = false;
+
+  /// Whether the coordinator has given it up, or is itself gone.
+  bool disowned = false;
+
+ private:
+  using RunKey = std::pair<std::string, uint32_t>;
+
+  struct RunState {
+    v1::JobPlan plan;
+    std::map<uint32_t, v1::Placement> placements;
+    std::map<TaskKey, Lineage> outputs;
+
+    /// By node and port.
+    std::map<std::pair<uint32_t, uint32_t>, Lineage> caches;
+
+    /// The pinned tasks whose work is in its open transaction.
+    std::map<TaskKey, Lineage> transaction;
+    int pinned_tasks = 0;
+  };
+
+  struct Task {
+    v1::Assignment assignment;
+    bool takes_slot = false;
+    bool cancelled = false;
+  };
+
+  /// Rows, or the worker that did not deliver them.
+  struct Fetched {
+    Lineage lineage;
+    std::string lost_worker;
+  };
+
+  void Thaw();
+  void Beat(Millis interval);
+  void Accept(v1::Assignment assignment);
+  void Release(const v1::Release& release);
+  void StartTasks();
+  void Finish(const AttemptKey& key);
+  v1::TaskResult RunChain(const v1::Assignment& assignment, RunState& run);
+  v1::TaskResult RunSettle(const v1::Assignment& assignment, RunState& run);
+  void CheckPublished(const v1::Assignment& assignment, const RunState& run);
+  void FetchStage(const v1::TaskId& id, const RunState& run, uint32_t stage, Fetched& rows);
+  void FetchCache(const v1::Assignment& assignment, RunState& run, const v1::CacheRef& cache,
+                  Fetched& rows);
+  const RunState* Reach(const std::string& peer, const v1::TaskId& id, Fetched& rows);
+  void Missing(const std::string& peer, const v1::TaskId& id, Fetched& rows);
+
+  World& world_;
+  const uint32_t threads_;
+  const std::function<void(v1::WorkerMessage)> send_;
+  std::string id_;
+  bool ended_ = false;
+  bool dismissed_ = false;
+  bool draining_ = false;
+
+  Millis frozen_until_{0};
+  std::deque<std::function<void()>> held_up_;
+
+  std::map<RunKey, RunState> runs_;
+  std::map<AttemptKey, Task> tasks_;
+  std::deque<AttemptKey> queue_;
+  uint32_t busy_threads_ = 0;
+
+  /// Attempts that the coordinator no longer wants, though the worker may not know yet.
+  std::set<AttemptKey> unwanted_;
+};
+
+}  // namespace tenon
