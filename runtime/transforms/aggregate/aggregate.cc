@@ -180,7 +180,8 @@ class Partial final : public Transform {
 /// Merges the states of each group, and emits the results.
 class Whole final : public Transform {
  public:
-  explicit Whole(const Grouping& grouping) : grouping_(grouping), states_(grouping) {}
+  Whole(const Grouping& grouping, Context& context)
+      : grouping_(grouping), memory_(context.memory()), states_(grouping) {}
 
   Status Push(Batch batch, Output& /*out*/) override {
     const auto states = batch.columns.begin() + grouping_.by.size();
@@ -189,6 +190,7 @@ class Whole final : public Transform {
     for (size_t i = 0; i < grouping_.calls.size(); ++i) {
       if (Accumulator* accumulator = states_.accumulator(i)) accumulator->Merge(*states[i], groups);
     }
+    memory_.Resize(states_.bytes());
     return Status::OK();
   }
 
@@ -208,6 +210,7 @@ class Whole final : public Transform {
 
  private:
   const Grouping& grouping_;
+  Reservation memory_;
   GroupStates states_;
 };
 
@@ -238,7 +241,7 @@ class Aggregate final : public Operator {
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
     if (step.phase == Phase::kPartial) return std::make_unique<Partial>(grouping_, context);
-    return std::make_unique<Whole>(grouping_);
+    return std::make_unique<Whole>(grouping_, context);
   }
 
  private:
@@ -308,7 +311,7 @@ Result<OperatorPtr> BindAggregate(const v1::Aggregate& options, Binding& binding
   }
   Traits traits{.shape = Shape::kOneTask,
                 .output = arrow::schema(std::move(fields)),
-                .keeps_order = grouping.by.empty(),  // One row is in order.
+                .keeps_order = false,
                 .has_partial = true};
   if (!grouping.by.empty()) {
     traits.shape = Shape::kByKey;

@@ -34,12 +34,14 @@ Status Divide(const Batch& batch, const Demand& demand, Keep keep, Output& out) 
 
 class KeepFirst final : public Transform {
  public:
-  KeepFirst(const KeySpec& key, const Demand& demand) : key_(key), demand_(demand) {}
+  KeepFirst(const KeySpec& key, const Demand& demand, Context& context)
+      : key_(key), demand_(demand), memory_(context.memory()) {}
 
   Status Push(Batch batch, Output& out) override {
     ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(key_, batch));
     uint32_t unseen = table_.size();
     table_.Insert(keys, groups_);
+    memory_.Resize(table_.bytes());
     const auto is_first = [&](int64_t row) {
       const bool first = groups_[row] == unseen;
       unseen += first;
@@ -51,6 +53,7 @@ class KeepFirst final : public Transform {
  private:
   const KeySpec& key_;
   const Demand& demand_;
+  Reservation memory_;
   GroupTable table_;
   std::vector<uint32_t> groups_;
 };
@@ -59,12 +62,13 @@ class KeepFirst final : public Transform {
 class KeepLast final : public Transform {
  public:
   KeepLast(const KeySpec& key, const Demand& demand, Context& context)
-      : key_(key), demand_(demand), held_(context) {}
+      : key_(key), demand_(demand), memory_(context.memory()), held_(context) {}
 
   Status Push(Batch batch, Output& /*out*/) override {
     ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(key_, batch));
     table_.Insert(keys, groups_);
     last_.resize(table_.size());
+    memory_.Resize(table_.bytes() + last_.capacity() * sizeof(int64_t));
     for (int64_t row = 0; row < batch.rows; ++row) last_[groups_[row]] = held_.rows() + row;
     return held_.Add(std::move(batch));
   }
@@ -86,6 +90,7 @@ class KeepLast final : public Transform {
  private:
   const KeySpec& key_;
   const Demand& demand_;
+  Reservation memory_;
   HeldRows held_;
   GroupTable table_;
   std::vector<uint32_t> groups_;
@@ -108,7 +113,7 @@ class Deduplicate final : public Operator {
 
   Result<std::unique_ptr<Transform>> Start(const Step& /*step*/, Context& context) const override {
     if (keep_last_) return std::make_unique<KeepLast>(key(), demand_, context);
-    return std::make_unique<KeepFirst>(key(), demand_);
+    return std::make_unique<KeepFirst>(key(), demand_, context);
   }
 
  private:

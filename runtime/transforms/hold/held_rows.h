@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "runtime/batch/gather.h"
 #include "runtime/transform/context.h"
@@ -24,8 +23,7 @@ class HeldRows {
   Context& context_;
   Reservation memory_;
   Coalescer recent_;
-  std::shared_ptr<SpillFile> file_ = std::make_shared<SpillFile>(context_.spill());
-  SpilledRows earlier_{file_};
+  SpilledRows earlier_{std::make_shared<SpillFile>(context_.spill())};
   int64_t rows_ = 0;
 };
 

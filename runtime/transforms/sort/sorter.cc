@@ -181,11 +181,9 @@ class Sorter final : public Transform {
     return [this](const Batch& batch) {
       ARROW_RETURN_NOT_OK(context_.CheckCancelled());
       Run& run = runs_.back();
-      const int64_t before = file_->size();
-      ARROW_RETURN_NOT_OK(run.rows.Append(batch));
-      context_.counters.spilled_bytes += file_->size() - before;
+      context_.counters.spilled_bytes += batch.Bytes();
       run.largest_batch = std::max(run.largest_batch, batch.Bytes());
-      return Status::OK();
+      return run.rows.Append(batch);
     };
   }
 

@@ -239,10 +239,8 @@ class XmlJoin final : public Operator {
       return Status::OK();
     };
     const auto fill = [&](int64_t /*row*/) { return ReadAll(ports[kSource], append_all); };
-    for (size_t i = 0; i < ports[kTarget].batches(); ++i) {
-      ARROW_ASSIGN_OR_RAISE(const Batch batch, ports[kTarget].Read(i));
-      ARROW_RETURN_NOT_OK(assembler.Emit(batch, fill, out));
-    }
+    ARROW_RETURN_NOT_OK(ports[kTarget].ForEach(
+        [&](const Batch& batch) { return assembler.Emit(batch, fill, out); }));
     return ReadAll(ports[kSource], std::bind_front(&Assembler::CheckPlaced, &assembler));
   }
 
@@ -250,14 +248,12 @@ class XmlJoin final : public Operator {
   Status ReadAll(const SpilledRows& rows,
                  const std::function<Status(const Fragments&)>& take) const {
     int64_t position = 0;
-    for (size_t i = 0; i < rows.batches(); ++i) {
-      ARROW_ASSIGN_OR_RAISE(Batch batch, rows.Read(i));
+    return rows.ForEach([&](Batch batch) -> Status {
       ARROW_ASSIGN_OR_RAISE(const Fragments fragments,
                             Fragments::Of(plan_, std::move(batch), position));
-      ARROW_RETURN_NOT_OK(take(fragments));
       position += fragments.batch.rows;
-    }
-    return Status::OK();
+      return take(fragments);
+    });
   }
 
   const XmlJoinPlan plan_;
