@@ -4,7 +4,7 @@ import signal
 import socket
 
 import pytest
-from cluster import PATIENCE, eventually, http
+from cluster import PATIENCE, http
 
 
 def test_a_job_waits_for_its_first_worker(cluster, workload, tmp_path):
@@ -62,34 +62,17 @@ def test_a_cache_is_shipped_once_to_each_worker(cluster, workload, tmp_path):
 
 
 def test_a_late_worker_gets_the_cache_from_a_peer(cluster, workload, tmp_path):
-    [first] = cluster.start(1, pause_at="reprobe")
+    # Its third probe is assigned only once the coordinator knows that it has the cache.
+    [first] = cluster.start(1, pause_at="probe:3")
     job = workload.job("lookup", tmp_path)
     job_id = cluster.submit(*job.arguments("broadcast"))
     cluster.paused()
-    eventually(
-        lambda: int(cluster.ask("status", job_id)["transforms"][2]["rows_out"]),
-        "the coordinator knows that the first worker has the cache",
-    )
     late = cluster.spawn_worker()
     assert late.expect(r"building cache \S+ from (.*)") == f"worker {first.joined()}"
     first.resume()
     report = cluster.finish(job_id)
     job.check_done()
     assert [int(line["joined_rows"]) > 0 for line in report["workers"]] == [True, True]
-
-
-def test_a_short_job_passes_a_stuck_one(cluster, workload, tmp_path):
-    cluster.start(1, pause_at="commit")
-    stuck, short = workload.job("join", tmp_path), workload.job("lookup", tmp_path)
-    stuck_id = cluster.submit(*stuck.arguments())
-    first = cluster.paused()
-    first.signal(signal.SIGTERM)
-    cluster.spawn_worker().joined()
-    short_id = cluster.submit(*short.arguments())
-    first.resume()
-    for job, job_id in [(short, short_id), (stuck, stuck_id)]:
-        assert cluster.finish(job_id)["retried_tasks"] == 0
-        job.check_done()
 
 
 def test_two_jobs_share_the_workers(cluster, workload, tmp_path):

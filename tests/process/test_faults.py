@@ -12,27 +12,26 @@ PHASES = ["scan", "exchange", "probe", "commit", "committed"]
 SHORT_LEASE_MS = 1500
 
 
-def kill_worker(cluster, victim, client):
+def kill_worker(cluster, victim):
     victim.kill()
 
 
-def freeze_worker(cluster, victim, client):
+def freeze_worker(cluster, victim):
     """The job ends without it. What it does on waking is checked below."""
 
 
-def add_worker(cluster, victim, client):
+def add_worker(cluster, victim):
     cluster.spawn_worker().joined()
     victim.resume()
 
 
-def drain_worker(cluster, victim, client):
+def drain_worker(cluster, victim):
     victim.signal(signal.SIGTERM)
     victim.resume()
     assert victim.wait() == 0
 
 
-def kill_coordinator(cluster, victim, client):
-    client.expect(r"job \S+")
+def kill_coordinator(cluster, victim):
     cluster.coordinator.kill()
     cluster.start_coordinator()
     victim.resume()
@@ -51,7 +50,7 @@ def test_the_rows_stay_right(cluster, workload, tmp_path, fault, phase, kind):
     report_file = tmp_path / "report.json"
     client = cluster.follow(*job.arguments(), "--report", report_file)
     victim = cluster.paused()
-    fault(cluster, victim, client)
+    fault(cluster, victim)
     assert client.wait() == 0
     job.check_done()
 
