@@ -150,7 +150,9 @@ class Cluster:
         """Waits until a process has stopped at its pause point."""
         return self._paused.get(timeout=PATIENCE)
 
-    def start(self, workers: int = 0, *, lease_ms: int = 60_000, pause_at: str = "") -> list[Process]:
+    def start(
+        self, workers: int = 0, *, lease_ms: int = 60_000, pause_at: str = ""
+    ) -> list[Process]:
         """Starts the coordinator and that many workers, and waits until they have joined."""
         self.address = "127.0.0.1:0"
         self._lease_ms = lease_ms
