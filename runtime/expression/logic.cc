@@ -1,4 +1,5 @@
 #include <arrow/type.h>
+#include <arrow/util/bitmap_ops.h>
 
 #include "runtime/expression/functions.h"
 #include "runtime/expression/typing.h"
@@ -28,6 +29,17 @@ class Is {
 /// `decisive` is the value that settles the result alone: false for AND, true for OR.
 Result<Column> Connect(const Column& left, const Column& right, bool decisive) {
   const Arguments both{{left, right}};
+  if (left->length() == right->length() && left->null_count() + right->null_count() == 0) {
+    using Combine =
+        void (*)(const uint8_t*, int64_t, const uint8_t*, int64_t, int64_t, int64_t, uint8_t*);
+    const auto combine =
+        decisive ? Combine{arrow::internal::BitmapOr} : Combine{arrow::internal::BitmapAnd};
+    const auto bits = [](const Column& column) { return column->data()->GetValues<uint8_t>(1, 0); };
+    ARROW_ASSIGN_OR_RAISE(const BufferPtr result, arrow::AllocateEmptyBitmap(left->length()));
+    combine(bits(left), left->offset(), bits(right), right->offset(), left->length(), 0,
+            result->mutable_data());
+    return Validity(left->length()).Finish(arrow::boolean(), {result});
+  }
   const Is left_decides(*left, decisive);
   const Is right_decides(*right, decisive);
   const Validity known = both.validity();

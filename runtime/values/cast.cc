@@ -148,6 +148,13 @@ Result<Column> FromFloat(const Column& column, const TypePtr& to) {
       return survives(value, narrowed.ToDouble()) ? std::optional(narrowed.bits()) : std::nullopt;
     });
   }
+  if (to->id() == Type::INT64) {
+    return MapColumn<double, int64_t>(*column, to, [](double value) {
+      const bool fits = value >= -0x1p63 && value < 0x1p63;
+      return fits ? std::optional<int64_t>(std::llrint(value)) : std::nullopt;
+    });
+  }
+  if (to->id() != Type::UINT64) return ConvertThrough(column, arrow::int64(), to);
   ARROW_ASSIGN_OR_RAISE(
       const Column rounded,
       (MapColumn<double, Int128>(*column, arrow::decimal128(20, 0), [](double value) {

@@ -150,6 +150,8 @@ TEST(Expression, Columns) {
       {"at > day", "true true NULL"},
       {"at = '2026-01-31 00:00:00.000000001'", "true false NULL"},
       {"year(at) * 10000 + month(day) * 100 + day(day)", "20260131 19691231 NULL"},
+      {"n is null or ok is true", "true false true"},
+      {"n is not null and ok is not true", "false true false"},
       {"ok is not true", "false true true"},
       {"ok or n is null", "true false true"},
       {"n is distinct from 7", "false true true"},
