@@ -18,9 +18,10 @@ MAY_USE = {
     "actors": {"runtime", "CAF"},
     "net": {"runtime", "gRPC", "Asio"},
     "worker": {"runtime", "actors", "net", "CAF", "gRPC"},
-    "coordinator": {"runtime", "net", "gRPC"},
+    "coordinator": {"runtime", "net", "gRPC", "Asio"},
     "cli": {"runtime", "net", "worker", "coordinator", "gRPC"},
 }
+UNRESTRICTED = {"tests", "bench"}
 
 
 def part_of(header: str) -> str | None:
@@ -39,7 +40,7 @@ def breaches(path: Path) -> Iterator[str]:
         part = part_of(match[1])
         if ".." in Path(match[1]).parts:
             yield f"{path}:{number}: name {match[1]} from the top of the checkout"
-        elif room != "tests" and part not in {None, room, *MAY_USE.get(room, ())}:
+        elif room not in UNRESTRICTED and part not in {None, room, *MAY_USE.get(room, ())}:
             yield f"{path}:{number}: {room}/ may not use {part}"
 
 

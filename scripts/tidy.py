@@ -42,13 +42,13 @@ def mark_of(settings: str, command: str, inputs: list[Path]) -> Path:
     return PASSED / hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 
-def tidy(build: Path, source: Path, mark: Path) -> bool:
+def tidy(build: Path, source: Path, mark: Path | None) -> bool:
     command = ["clang-tidy", "--quiet", "-p", str(build), str(source)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode == 0:
-        mark.touch()
-    else:
+    if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
+    elif mark:
+        mark.touch()
     return done.returncode == 0
 
 
@@ -60,8 +60,9 @@ def main() -> int:
     for entry in json.loads((build / "compile_commands.json").read_text(encoding="utf-8")):
         source = Path(entry["file"]).resolve()
         if not source.is_relative_to(build):
-            marks[source] = mark_of(settings, entry["command"], inputs[source])
-    due = {source: mark for source, mark in marks.items() if not mark.exists()}
+            read = inputs.get(source)  # Unknown for a file that is not part of the default build.
+            marks[source] = mark_of(settings, entry["command"], read) if read else None
+    due = {source: mark for source, mark in marks.items() if not (mark and mark.exists())}
     print(f"{len(due)} files to check, {len(marks) - len(due)} unchanged", flush=True)
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.process_cpu_count()) as pool:
