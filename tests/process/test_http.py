@@ -183,7 +183,7 @@ def test_a_refusal_shows_no_secret(job: Job, site: Site):
         (Answer({"d": [{"id": 1}], "n": "/2"}), {"records": "/d", "next": "/n"}, "HTTP 404"),
         (Answer({"d": [{"id": 1}], "n": 2}), {"records": "/d", "next": "/n"}, "not text"),
         (Answer(status=302, headers={"Location": "/"}), {}, "redirects more than"),
-        (Answer(status=429, headers={"Retry-After": "86400"}), {}, "86400 s"),
+        (Answer(status=429, headers={"Retry-After": "3600"}), {}, "3600 s"),
     ],
 )
 def test_a_bad_answer_gets_its_cause(job: Job, site: Site, answer: Answer, options, cause: str):

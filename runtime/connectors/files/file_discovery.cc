@@ -148,6 +148,7 @@ class Discoverer {
           InspectTexts(sample_bytes == kNoEnd ? kNoEnd : std::min(sample_bytes, share)));
     }
     if (rules_.empty()) {
+      if (detail_.rejected_rows() > 0) return Status::Invalid(detail_.first_rejection());
       return Status::Invalid(QuotePath(pinned_[0].path()),
                              " is empty, so its columns are unknown; ",
                              "declare them in 'columns'");

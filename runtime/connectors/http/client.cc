@@ -184,7 +184,7 @@ class CurlClient final : public HttpClient {
       curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &asked);
       if (asked > kLongestRetryAfter.count()) {
         return Status::IOError("the server answered HTTP ", status, " and asks for a wait of ",
-                               asked, " s; run the job again later");
+                               asked, " s or more; run the job again later");
       }
       ARROW_RETURN_NOT_OK(Wait(std::max<std::chrono::milliseconds>(
           std::chrono::seconds(asked), kFirstBackoff * (1 << (attempt - 1)))));

@@ -86,15 +86,15 @@ std::string AnnouncedDelimiter(std::string_view text) {
   return announces && line[4] > 0 && line[4] != '"' ? std::string(1, line[4]) : "";
 }
 
-/// Whether a space follows every delimiter, as when people type a list.
+/// Whether a space follows the first delimiter, and every other before a bare cell, as when people
+/// type a list.
 bool IsSpaced(std::string_view text, char delimiter) {
-  size_t spaces = 0;
-  for (size_t at = 0; (at = text.find(delimiter, at)) < text.size() - 1 && !text.empty();) {
-    const char next = text[++at];
-    if (next != ' ' && next != '\r' && next != '\n') return false;
-    spaces += static_cast<size_t>(next == ' ');
+  std::string_view allowed = " ";
+  for (size_t at = 0; (at = text.find(delimiter, at)) != std::string_view::npos;) {
+    if (++at < text.size() && allowed.find(text[at]) == std::string_view::npos) return false;
+    allowed = " \r\n\"";
   }
-  return spaces > 0 && delimiter != ' ';
+  return allowed.size() > 1 && delimiter != ' ';
 }
 
 Status ReadRows(const TextHead& head, Reading& reading) {

@@ -2,6 +2,7 @@
 
 #include <arrow/type.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/base/names.h"
@@ -16,8 +17,8 @@ enum Fit : uint32_t {
   kDouble = 1 << 2,
   /// A number in some style, if not the file's.
   kNumeric = 1 << 3,
-  /// A number but for blanks around it, or only blanks.
-  kPadded = 1 << 4,
+  /// A number but for blanks or a sign such as $ or %, or a stand-in for a missing one.
+  kNearly = 1 << 4,
   kDate = 1 << 5,
   kTimestamp = 1 << 6,
   kZoned = 1 << 7,
@@ -26,26 +27,43 @@ enum Fit : uint32_t {
   kMonthFirst = 1 << 10,
 };
 
-constexpr uint32_t kNumbers = kInteger | kDouble | kNumeric | kPadded;
+constexpr uint32_t kNumbers = kInteger | kDouble | kNumeric | kNearly;
 constexpr uint32_t kMoments = kDate | kTimestamp | kZoned;
 constexpr uint32_t kOrders = kYearFirst | kDayFirst | kMonthFirst;
 
-uint32_t NumberFits(const Cell& cell, uint32_t open, const NumberStyle& style, Respelt& room) {
-  std::string_view text = style.plain() ? cell.text() : PlainNumber(cell.text(), style, room);
+bool IsNearlyNumber(std::string_view text) {
+  constexpr std::string_view kStandIns[] = {"",    "na",  "n/a", "null", "none", "nan",
+                                            "\\n", "inf", "-",   "?",    "."};
+  constexpr std::string_view kSigns[] = {" ", "\t", "\u00A0", "$", "\u20AC", "\u00A3",
+                                         "%", "(",  ")",      "-", "\u2212"};
+  text = TrimBlanks(text);
+  const bool spreadsheet_error = text == "#N/A" || (text.starts_with('#') && text.ends_with('!'));
+  if (spreadsheet_error || std::ranges::count(kStandIns, LowerAscii(text)) > 0) return true;
+  for (size_t size = 0; size != text.size();) {
+    size = text.size();
+    for (const std::string_view sign : kSigns) {
+      if (text.starts_with(sign)) text.remove_prefix(sign.size());
+      if (text.ends_with(sign)) text.remove_suffix(sign.size());
+    }
+  }
+  double value = 0;
+  return ExactDouble(text, false, value) || IsNumberInSomeStyle(text);
+}
+
+uint32_t NumberFits(const Cell& cell, const NumberStyle& style, Respelt& room) {
+  const std::string_view text = style.plain() ? cell.text() : PlainNumber(cell.text(), style, room);
   int64_t integer = 0;
   double fraction = 0;
   uint32_t fits = 0;
-  if ((open & kInteger) != 0 && ExactInteger(text, integer)) {
+  if (ExactInteger(text, integer)) {
     if (text.size() <= std::numeric_limits<double>::digits10) return kNumbers;
     fits = kInteger;
   }
   if (ExactDouble(text, cell.kind == Cell::Kind::kNumber, fraction)) fits |= kDouble;
-  if (fits != 0) return fits | kNumeric | kPadded;
+  if (fits != 0) return fits | kNumeric | kNearly;
 
-  text = cell.text();
-  if (IsNumberInSomeStyle(text)) return kNumeric;
-  text = TrimBlanks(text);
-  return text.empty() || ExactDouble(text, false, fraction) ? kPadded : fits;
+  if (IsNumberInSomeStyle(cell.text())) return kNumeric | kNearly;
+  return IsNearlyNumber(cell.text()) ? kNearly : fits;
 }
 
 uint32_t MomentFits(std::string_view text, uint32_t open) {
@@ -66,7 +84,7 @@ uint32_t MomentFits(std::string_view text, uint32_t open) {
 uint32_t Fits(const Cell& cell, uint32_t open, const NumberStyle& style, Respelt& room) {
   if (cell.kind != Cell::Kind::kString) {
     if ((open & kBoolean) != 0 && ExactBoolean(cell.text()).has_value()) return kBoolean;
-    const uint32_t fits = (open & kNumbers) != 0 ? NumberFits(cell, open, style, room) : 0;
+    const uint32_t fits = (open & kNumbers) != 0 ? NumberFits(cell, style, room) : 0;
     if (fits != 0) return fits;
   }
   return MomentFits(cell.text(), open);
@@ -80,13 +98,21 @@ void TypeGuess::Add(std::span<const Cell> cells, const NumberStyle& style) {
     if (cell.null()) continue;
     has_values_ = true;
     bytes_ += cell.size;
-    if (fits_ != 0) fits_ &= Fits(cell, fits_, style, room);
+    if (fits_ == 0) continue;
+    const uint32_t fits = Fits(cell, fits_, style, room);
+    fits_ &= fits;
+    has_digits_ = has_digits_ || std::ranges::any_of(cell.text(), IsAsciiDigit);
+    if ((fits & (kInteger | kDouble)) == 0 && (fits & kNearly) != 0 && odd_number_.empty()) {
+      odd_number_ = Quote(cell.text());
+    }
   }
 }
 
 void TypeGuess::Merge(const TypeGuess& other) {
   fits_ &= other.fits_;
   has_values_ |= other.has_values_;
+  has_digits_ |= other.has_digits_;
+  if (odd_number_.empty()) odd_number_ = other.odd_number_;
   bytes_ += other.bytes_;
 }
 
@@ -121,14 +147,13 @@ std::string TypeGuess::Warning(const std::string& name) const {
     return start + "its dates read both day first and month first; declare it in 'columns' " +
            "with a type and a format such as %d/%m/%Y";
   }
-  if ((fits_ & (kNumeric | kPadded)) == kNumeric) {
-    return start + "the marks in its numbers can be read in more than one way; if they are " +
-           "numbers, set 'decimal' and 'thousands'";
+  if ((fits_ & kNearly) == 0 || !has_digits_ || odd_number_.empty()) return "";
+  if ((fits_ & kNumeric) != 0) {
+    return start + odd_number_ + " can be read in more than one way; if it is a number, set " +
+           "'decimal' and 'thousands'";
   }
-  if ((fits_ & (kNumeric | kPadded)) == kPadded && bytes_ > 0) {
-    return start + "it has blanks or \"\" among its numbers; declare its type in 'columns'";
-  }
-  return "";
+  return start + odd_number_ + " is not a plain number; if it should be one, declare the " +
+         "column's type, list stand-ins in 'null_values', or convert it with compute";
 }
 
 }  // namespace tenon

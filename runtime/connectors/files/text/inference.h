@@ -32,6 +32,10 @@ class TypeGuess {
   uint32_t fits_ = ~uint32_t{0};
   bool has_values_ = false;
   int64_t bytes_ = 0;
+
+  /// For a warning: whether any value has a digit, and the first that is nearly a number.
+  bool has_digits_ = false;
+  std::string odd_number_;
 };
 
 }  // namespace tenon

@@ -243,8 +243,11 @@ class JsonRecords final : public RecordReader {
     if (token.starts_with('{')) return PutObject(value, depth);
     if (token.starts_with('[')) return PutArray(value, depth);
     if (token.starts_with('"')) {
-      ARROW_RETURN_NOT_OK(Check(value.get_string(false).error()));
-    } else if (!IsJsonNumber(token) && token != "true" && token != "false" && token != "null") {
+      std::string_view text;
+      ARROW_RETURN_NOT_OK(Check(value.get_string(false).get(text)));
+      return PutString(text);
+    }
+    if (!IsJsonNumber(token) && token != "true" && token != "false" && token != "null") {
       return Status::Invalid("not valid JSON: ", Quote(token), " is not a value");
     }
     Put(token);
@@ -255,14 +258,15 @@ class JsonRecords final : public RecordReader {
     json::object object;
     ARROW_RETURN_NOT_OK(Check(value.get_object().get(object)));
     Put("{");
-    std::string_view opening = "\"";
+    std::string_view separator;
     for (auto entry : object) {
       json::field field;
+      std::string_view key;
       ARROW_RETURN_NOT_OK(Check(std::move(entry).get(field)));
-      Put(std::exchange(opening, ",\""));
-      Put(field.escaped_key());
-      Put("\":");
-      ARROW_RETURN_NOT_OK(Check(field.unescaped_key(false).error()));
+      ARROW_RETURN_NOT_OK(Check(field.unescaped_key(false).get(key)));
+      Put(std::exchange(separator, ","));
+      ARROW_RETURN_NOT_OK(PutString(key));
+      Put(":");
       ARROW_RETURN_NOT_OK(PutJson(field.value(), depth + 1));
     }
     Put("}");
@@ -284,11 +288,21 @@ class JsonRecords final : public RecordReader {
     return Status::OK();
   }
 
+  /// Escapes only what must be, so that equal strings give equal text.
+  Status PutString(std::string_view text) {
+    escaper_.clear();
+    escaper_.escape_and_append_with_quotes(text);
+    ARROW_RETURN_NOT_OK(Check(escaper_.view().get(text)));
+    Put(text);
+    return Status::OK();
+  }
+
   void Put(std::string_view text) { out_ = std::ranges::copy(text, out_).out; }
 
   const JsonLayout layout_;
   State state_ = State::kNothing;
   json::parser parser_;
+  simdjson::builder::string_builder escaper_;
   std::map<std::string, size_t, std::less<>> places_;
   std::vector<std::vector<Cell>> columns_;
   std::unique_ptr<char[]> strings_;

@@ -76,6 +76,17 @@ std::string_view IsoSpelling(std::string_view text, DateParts order, Respelt& ro
   return {room.data(), Put(text, Put(hour, Put(hour.size() == 1 ? " 0" : " ", out)))};
 }
 
+std::optional<int32_t> DateWithMonthName(std::string_view text) {
+  constexpr size_t kShortest = std::string_view("1 May 2026").size();
+  if (text.size() < kShortest || !std::ranges::all_of(text.substr(text.size() - 4), IsAsciiDigit)) {
+    return std::nullopt;
+  }
+  for (const char* format : {"%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y"}) {
+    if (const std::optional<int32_t> days = ParseDate(text, format)) return days;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool spelling::AnyInteger(std::string_view text, int64_t& value) {
@@ -157,9 +168,10 @@ std::optional<Moment> ExactMoment(std::string_view text, DateParts order) {
   const bool iso = order == DateParts::kYearFirst && text.size() >= kDateSize && text[4] == '-' &&
                    text[7] == '-' &&
                    (text.size() == kDateSize || (text.size() > 13 && text[13] == ':'));
+  const std::string_view given = text;
   if (!iso) text = IsoSpelling(text, order, room);
-  if (text.size() == kDateSize) {
-    const std::optional<int32_t> days = ParseDate(text);
+  if (text.size() == kDateSize || (text.empty() && order == DateParts::kYearFirst)) {
+    const std::optional<int32_t> days = text.empty() ? DateWithMonthName(given) : ParseDate(text);
     if (!days) return std::nullopt;
     return Moment{Moment::Kind::kDate, *days * kMicrosPerDay};
   }

@@ -50,6 +50,7 @@ struct Moment {
 constexpr int64_t kMicrosPerDay = 86'400'000'000;
 
 /// Takes 2026-01-31 and 2026/1/31, or 31/01/2026 with /, - or a dot, each perhaps with a time.
+/// A date with an English month name reads only one way, and counts as kYearFirst.
 std::optional<Moment> ExactMoment(std::string_view text, DateParts order);
 
 namespace spelling {

@@ -155,17 +155,20 @@ class TextBytes {
   OpenFile opened_;
 };
 
-Status RefuseBinary(std::string_view head) {
-  const char* fix = nullptr;
-  if (head.starts_with("PK\3\4"))
-    fix = "a zip archive or Excel workbook; unpack it, or save it as CSV";
-  if (head.starts_with("\xD0\xCF\x11\xE0")) fix = "an Excel workbook; save it as CSV";
-  if (head.substr(0, 256).find('\0') != std::string_view::npos && fix == nullptr) {
-    fix = "not text; check 'format' and 'encoding'";
-    if (head.starts_with("PAR1")) fix = "Parquet; set 'format: parquet'";
-    if (head.starts_with("ARROW1")) fix = "Arrow; set 'format: arrow'";
+Status RefuseOtherFormat(std::string_view head) {
+  using namespace std::string_view_literals;
+  constexpr std::pair<std::string_view, const char*> kFormats[] = {
+      {"PK\3\4", "a zip archive or Excel workbook; unpack it, or save it as CSV"},
+      {"\xD0\xCF\x11\xE0", "an Excel workbook; save it as CSV"},
+      {"PAR1\x15", "Parquet; set 'format: parquet'"},
+      {"ARROW1\0"sv, "Arrow; set 'format: arrow'"},
+      {"SQLite format 3\0"sv, "an SQLite database; use read_sql"}};
+  for (const auto& [magic, advice] : kFormats) {
+    if (head.starts_with(magic)) return Status::Invalid("it is ", advice);
   }
-  return fix == nullptr ? Status::OK() : Status::Invalid("it is ", fix);
+  const bool binary = head.find('\0') < head.find_first_of("\r\n") && !MarkedEncoding(head);
+  return binary ? Status::Invalid("its first line has a NUL byte; check 'format' and 'encoding'")
+                : Status::OK();
 }
 
 class Inspector {
@@ -200,11 +203,14 @@ class Inspector {
   Result<bool> DetectEncoding() {
     ARROW_ASSIGN_OR_RAISE(const ByteSource source, bytes_.Raw());
     ARROW_ASSIGN_OR_RAISE(const std::string head, ReadUpTo(source, 2 * kHeadBytes));
-    std::optional<std::string> encoding = MarkedEncoding(head);
     if (!request_.options.encoding().empty()) {
-      ARROW_ASSIGN_OR_RAISE(encoding, NamedEncoding(request_.options.encoding(), head));
-    } else if (!encoding) {
-      ARROW_RETURN_NOT_OK(RefuseBinary(head));
+      ARROW_ASSIGN_OR_RAISE(*pinned_.mutable_encoding(),
+                            NamedEncoding(request_.options.encoding(), head));
+      return true;
+    }
+    ARROW_RETURN_NOT_OK(RefuseOtherFormat(head));
+    std::optional<std::string> encoding = MarkedEncoding(head);
+    if (!encoding) {
       ARROW_ASSIGN_OR_RAISE(encoding, GuessEncoding(BytesOf(head), kHeadBytes));
     }
     pinned_.set_encoding(encoding.value_or(""));
@@ -298,13 +304,20 @@ class Inspector {
 
   void DropNameless() {
     Tally& tally = file_.tally;
+    std::vector<std::string> unnamed;
     for (size_t i = tally.names.size(); i-- > 0 && !nameless_.empty();) {
       if (tally.names[i] != nameless_.back()) continue;
       nameless_.pop_back();
-      if (!tally.guesses[i].empty()) continue;
+      if (!tally.guesses[i].empty()) {
+        unnamed.insert(unnamed.begin(), tally.names[i]);
+        continue;
+      }
       tally.names.erase(tally.names.begin() + i);
       tally.guesses.erase(tally.guesses.begin() + i);
     }
+    if (unnamed.empty()) return;
+    file_.warnings.push_back("the header has no name for " + QuoteAll(unnamed) +
+                             "; if the names are on a later line, set 'skip_rows'");
   }
 
   void Cut() {
