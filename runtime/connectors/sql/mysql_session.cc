@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <condition_variable>
@@ -167,20 +168,22 @@ Status SetOption(MYSQL* connection, const std::string& key, const std::string& v
       {"ssl_cert", MYSQL_OPT_SSL_CERT},
       {"ssl_key", MYSQL_OPT_SSL_KEY},
   };
-  const my_bool yes = 1;
+  constexpr auto kModes = std::to_array<Text>({"disabled", "preferred", "required", "verify"});
   const auto seconds = static_cast<unsigned>(ParseInteger(value).value_or(0));
   if (const auto file = kFiles.find(key); file != kFiles.end()) {
     mysql_options(connection, file->second, value.c_str());
-    if (key == "ssl_ca") return SetOption(connection, "ssl_mode", "verify");
-  } else if (key == "ssl_mode" && (value == "required" || value == "verify")) {
-    mysql_options(connection, MYSQL_OPT_SSL_ENFORCE, &yes);
-    if (value == "verify") mysql_options(connection, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &yes);
+  } else if (key == "ssl_mode" && std::ranges::count(kModes, value) > 0) {
+    // Unless it verifies, the library does without TLS where the server has none.
+    const auto tries = static_cast<my_bool>(value != "disabled");
+    const auto verifies = static_cast<my_bool>(value == "verify");
+    mysql_options(connection, MYSQL_OPT_SSL_ENFORCE, &tries);
+    mysql_options(connection, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
   } else if (key == "connect_timeout" && seconds > 0) {
     mysql_options(connection, MYSQL_OPT_CONNECT_TIMEOUT, &seconds);
   } else {
     return Status::Invalid("its URL has a bad parameter ", Quote(key),
-                           "; use connect_timeout=SECONDS, ssl_mode=required or verify, ssl_ca, "
-                           "ssl_cert or ssl_key");
+                           "; use connect_timeout, ssl_ca, ssl_cert, ssl_key, or ssl_mode with "
+                           "disabled, preferred, required or verify");
   }
   return Status::OK();
 }
@@ -299,13 +302,15 @@ Result<Session::Connection> Session::Connect() const {
   }
   const unsigned no = 0;
   const unsigned tcp = MYSQL_PROTOCOL_TCP;
-  const my_bool unverified = 0;
+
   mysql_options(connection.get(), MYSQL_OPT_LOCAL_INFILE, &no);
   mysql_options(connection.get(), MYSQL_OPT_PROTOCOL, &tcp);
-  mysql_options(connection.get(), MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &unverified);
+
   mysql_options(connection.get(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
-  ARROW_ASSIGN_OR_RAISE(auto options, uri.query_items());
-  options.insert(options.begin(), {"connect_timeout", "10"});
+  ARROW_ASSIGN_OR_RAISE(const auto given, uri.query_items());
+  std::map<std::string, std::string> options(given.begin(), given.end());
+  options.emplace("connect_timeout", "10");
+  options.emplace("ssl_mode", options.contains("ssl_ca") ? "verify" : "preferred");
   for (const auto& [key, value] : options) {
     const Status set = SetOption(connection.get(), key, value);
     if (!set.ok()) return owner_.Error(set.code(), set.message());
@@ -317,6 +322,10 @@ Result<Session::Connection> Session::Connect() const {
     return owner_.Error(StatusCode::IOError, std::string("cannot connect; check its URL, its "
                                                          "password and the server: ") +
                                                  mysql_error(connection.get()));
+  }
+  if (options["ssl_mode"] == "required" && mysql_get_ssl_cipher(connection.get()) == nullptr) {
+    return owner_.Error(StatusCode::IOError,
+                        "the server offers no TLS; turn that on, or change ssl_mode");
   }
   return connection;
 }

@@ -194,7 +194,8 @@ class Sqlite final : public Database {
 
   Status Begin(const std::string& /*token*/) override {
     // Pages written to the file early would lock out the job's own readers until the commit.
-    ARROW_RETURN_NOT_OK(Run("PRAGMA cache_spill = OFF"));
+    // Unlike OFF, a count of pages can be changed within the transaction.
+    ARROW_RETURN_NOT_OK(Run("PRAGMA cache_spill = " + std::to_string(INT32_MAX)));
     return Run("BEGIN IMMEDIATE");
   }
 

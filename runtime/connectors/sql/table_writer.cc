@@ -34,11 +34,11 @@ Result<std::unique_ptr<TableWriter>> TableWriter::Open(Context& context, Transac
 }
 
 Status TableWriter::Prepare(const TableName& name, const NewTable& if_absent, Sharing sharing) {
-  ARROW_ASSIGN_OR_RAISE(table_, transaction_->Describe(context_.job, name));
+  ARROW_ASSIGN_OR_RAISE(table_, transaction_->Describe(name));
   if (!table_.exists) {
     // Another job may be creating it.
     ARROW_RETURN_NOT_OK(database_.Lock(table_));
-    ARROW_ASSIGN_OR_RAISE(table_, transaction_->Describe(context_.job, name));
+    ARROW_ASSIGN_OR_RAISE(table_, transaction_->Describe(name));
   }
   if (!table_.exists) return Create(name, if_absent);
   if (!table_.transactional) {
@@ -69,8 +69,8 @@ Status TableWriter::Create(const TableName& name, const NewTable& layout) {
   if (!layout.primary_key.empty()) definition += ", PRIMARY KEY " + list(layout.primary_key);
   if (!layout.unique_key.empty()) definition += ", UNIQUE " + list(layout.unique_key);
   if (mysql && !index.empty()) definition += ", KEY (" + index + ")";
-  ARROW_RETURN_NOT_OK(transaction_->Create(context_.job, name,
-                                           "(" + definition + (mysql ? ") ENGINE = InnoDB" : ")")));
+  ARROW_RETURN_NOT_OK(
+      transaction_->Create(context_, name, "(" + definition + (mysql ? ") ENGINE = InnoDB" : ")")));
   if (!mysql && !index.empty()) {
     const std::string on = database_.dialect() == Dialect::kPostgres
                                ? "ON " + database_.Name(name)
@@ -78,7 +78,7 @@ Status TableWriter::Create(const TableName& name, const NewTable& layout) {
                                      database_.Name(name.name);
     ARROW_RETURN_NOT_OK(database_.Run("CREATE INDEX " + on + " (" + index + ")"));
   }
-  return transaction_->Describe(context_.job, name).Value(&table_);
+  return transaction_->Describe(name).Value(&table_);
 }
 
 Database& TableWriter::database() {

@@ -58,13 +58,13 @@ Result<Marker> Unstage(const std::string& staged) {
 
 /// In MySQL, creating a table commits. So a new table is made on another connection under this
 /// name, and gets its own after the commit.
-TableName UnpublishedName(const JobContext& job, const TableName& table) {
+TableName UnpublishedName(const std::string& token, const TableName& table) {
   uint64_t hash = 0xCBF29CE484222325;  // FNV-1a, which is the same in every release.
-  for (unsigned char c : Token(job, 0) + table.name) hash = (hash ^ c) * 0x100000001B3;
+  for (unsigned char c : token + " " + table.name) hash = (hash ^ c) * 0x100000001B3;
   return {table.schema, "tenon_new_" + std::to_string(hash)};
 }
 
-Result<std::unique_ptr<Database>> ConnectToSettle(Context& context, const std::string& connection) {
+Result<std::unique_ptr<Database>> ConnectAside(Context& context, const std::string& connection) {
   ARROW_ASSIGN_OR_RAISE(auto database, Connect(context.job, connection, true));
   database->Watch([&context] { return context.cancelled.load(); });
   return database;
@@ -107,7 +107,7 @@ Result<std::string> ReadOutcome(Database& database, const Marker& marker) {
 /// Learns whether a transaction committed. It may still be in flight, so this races it for the
 /// marker's row: afterwards the answer cannot change.
 Result<bool> DidCommit(const Marker& marker, Context& context) {
-  ARROW_ASSIGN_OR_RAISE(const auto database, ConnectToSettle(context, marker.connection));
+  ARROW_ASSIGN_OR_RAISE(const auto database, ConnectAside(context, marker.connection));
   ARROW_RETURN_NOT_OK(database->Evict(marker.token));
   ARROW_RETURN_NOT_OK(database->Begin(marker.token + " settling"));
   const Status marked = Mark(context.job, *database, marker, "abandoned");
@@ -141,23 +141,33 @@ Status Publish(const Marker& marker, Context& context) {
                    " was lost before its commit");
 }
 
-/// Gives a table that the job made in MySQL its name, or drops it.
-Status SettleNewTable(const std::string& connection, const std::string& table, bool publish,
-                      Context& context) {
-  ARROW_ASSIGN_OR_RAISE(const TableName name, TableName::Parse(table));
-  ARROW_ASSIGN_OR_RAISE(const auto database, ConnectToSettle(context, connection));
-  ARROW_ASSIGN_OR_RAISE(const Table made, database->Describe(UnpublishedName(context.job, name)));
+/// Gives a table that the job made in MySQL its name.
+Status PublishNewTable(const std::string& connection, const TableName& name, const Marker& marker,
+                       Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const auto database, ConnectAside(context, connection));
+  ARROW_ASSIGN_OR_RAISE(const Table made, database->Describe(UnpublishedName(marker.token, name)));
   if (!made.exists) return Status::OK();
-  if (publish) {
-    return Prefix("the rows are committed in table " + made.name.Shown() + "; rename it",
-                  database->Run("RENAME TABLE " + database->Name(made.name) + " TO " +
-                                database->Name({made.name.schema, name.name})));
+  return Prefix("the rows are committed in table " + made.name.Shown() + "; rename it",
+                database->Run("RENAME TABLE " + database->Name(made.name) + " TO " +
+                              database->Name({made.name.schema, name.name})));
+}
+
+/// Drops what the job's first `runs` runs made of a table in MySQL and did not commit.
+Status DropNewTables(const std::string& connection, const TableName& name, uint32_t runs,
+                     Context& context) {
+  if (runs == 0) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const auto database, ConnectAside(context, connection));
+  for (uint32_t run = 0; run < runs; ++run) {
+    const std::string token = Token(context.job, run);
+    ARROW_ASSIGN_OR_RAISE(const Table made, database->Describe(UnpublishedName(token, name)));
+    if (!made.exists) continue;
+    ARROW_RETURN_NOT_OK(database->Evict(token));
+    ARROW_ASSIGN_OR_RAISE(const std::string outcome,
+                          ReadOutcome(*database, {token, connection, made.name.schema}));
+    if (outcome != "committed")
+      ARROW_RETURN_NOT_OK(database->Run("DROP TABLE IF EXISTS " + database->Name(made.name)));
   }
-  const Marker marker{Token(context.job, context.job.run), connection, made.name.schema};
-  ARROW_RETURN_NOT_OK(database->Evict(marker.token));
-  ARROW_ASSIGN_OR_RAISE(const std::string outcome, ReadOutcome(*database, marker));
-  if (outcome == "committed") return Status::OK();
-  return database->Run("DROP TABLE " + database->Name(made.name));
+  return Status::OK();
 }
 
 }  // namespace
@@ -197,18 +207,19 @@ Result<Database*> Transaction::Use(Context& context) {
   return begun;
 }
 
-Result<Table> Transaction::Describe(JobContext& job, const TableName& table) {
+Result<Table> Transaction::Describe(const TableName& table) {
   const bool unpublished = created_.contains(database_->Name(table));
-  return database_->Describe(unpublished ? UnpublishedName(job, table) : table);
+  return database_->Describe(unpublished ? UnpublishedName(marker_.token, table) : table);
 }
 
-Status Transaction::Create(JobContext& job, const TableName& table, const std::string& definition) {
+Status Transaction::Create(Context& context, const TableName& table,
+                           const std::string& definition) {
   if (dialect_ != Dialect::kMysql) {
     return database_->Run("CREATE TABLE " + database_->Name(table) + " " + definition);
   }
-  ARROW_ASSIGN_OR_RAISE(const auto other, Connect(job, marker_.connection, true));
-  const std::string name = other->Name(UnpublishedName(job, table));
-  ARROW_RETURN_NOT_OK(other->Run("DROP TABLE IF EXISTS " + name));
+  ARROW_RETURN_NOT_OK(DropNewTables(marker_.connection, table, context.job.run, context));
+  ARROW_ASSIGN_OR_RAISE(const auto other, ConnectAside(context, marker_.connection));
+  const std::string name = other->Name(UnpublishedName(marker_.token, table));
   created_.insert(other->Name(table));
   return other->Run("CREATE TABLE " + name + " " + definition);
 }
@@ -223,7 +234,7 @@ Status Transaction::Prepare(Context& context) {
 
 Status Transaction::RunDeferredAndMark(Context& context) {
   ARROW_RETURN_NOT_OK(Use(context));
-  if (dialect_ == Dialect::kSqlite) ARROW_RETURN_NOT_OK(database_->Run("PRAGMA cache_spill = ON"));
+  if (dialect_ == Dialect::kSqlite) ARROW_RETURN_NOT_OK(database_->Run("PRAGMA cache_spill = 1"));
   for (const Work& work : std::exchange(deferred_, {})) ARROW_RETURN_NOT_OK(work(*this, context));
   ARROW_RETURN_NOT_OK(Use(context));
   if (dialect_ == Dialect::kPostgres) {
@@ -249,19 +260,20 @@ Result<bool> Transaction::Commit(Context& context) {
 Status SettleTable(const std::string& connection, const std::string& table, bool publish,
                    std::span<const std::string> staged, Context& context) {
   const Result<Target> target = FindTarget(context.job, connection);
-  const bool mysql = target.ok() && target->dialect == Dialect::kMysql;
+  const Result<TableName> name = TableName::Parse(table);
+  const bool mysql = name.ok() && target.ok() && target->dialect == Dialect::kMysql;
   if (!publish) {
     const std::shared_ptr<Transactions> all = Transactions::Of(context.job);
     const std::scoped_lock lock(all->mutex);
     all->open.clear();
     // The job has failed already, perhaps for the very reason that this would.
-    if (mysql) std::ignore = SettleNewTable(connection, table, false, context);
+    if (mysql) std::ignore = DropNewTables(connection, *name, context.job.run + 1, context);
     return Status::OK();
   }
   if (staged.empty()) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(const Marker marker, Unstage(staged.front()));
   ARROW_RETURN_NOT_OK(Publish(marker, context));
-  return mysql ? SettleNewTable(connection, table, true, context) : Status::OK();
+  return mysql ? PublishNewTable(connection, *name, marker, context) : Status::OK();
 }
 
 }  // namespace tenon::sql

@@ -47,10 +47,10 @@ class Transaction : public std::enable_shared_from_this<Transaction> {
   void Defer(Work work) { deferred_.push_back(std::move(work)); }
 
   /// Describes a table, which may be one that Create made. Requires Use.
-  Result<Table> Describe(JobContext& job, const TableName& table);
+  Result<Table> Describe(const TableName& table);
 
   /// Creates a table from what follows its name in CREATE TABLE. Requires Use and the table's lock.
-  Status Create(JobContext& job, const TableName& table, const std::string& definition);
+  Status Create(Context& context, const TableName& table, const std::string& definition);
 
   /// Does all that can fail before the commit itself. Safe to repeat.
   Status Prepare(Context& context);

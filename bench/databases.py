@@ -1,0 +1,110 @@
+"""Times database lookups on a PostgreSQL of its own, against one prepared query for each row."""
+
+import argparse
+import json
+import random
+import re
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from servers import ENV, Database, output_of, postgres_server
+
+TARGET_SPEEDUP = 8
+PEER_SECONDS = 4
+
+
+@dataclass
+class Bench:
+    tenon: Path
+    folder: Path
+    database: Database
+    rows: int
+
+    def load(self) -> None:
+        self.database.sql(f"""
+            create table customers as
+              select n::int8 as id, 'customer ' || n as name, n % 97 as region
+              from generate_series(1, {self.rows}) n;
+            alter table customers add primary key (id);
+            vacuum analyze customers""")
+        keys = random.Random(1).sample(range(1, self.rows + 1), self.rows)
+        (self.folder / "keys.csv").write_text("id\n" + "".join(f"{key}\n" for key in keys))
+
+    def per_row_rate(self) -> float:
+        """Rows a second, with one connection and one prepared query for each."""
+        script = self.folder / "lookup.sql"
+        script.write_text(
+            f"\\set id random(1, {self.rows})\nselect name, region from customers where id = :id;\n"
+        )
+        options = ["--no-vacuum", "--protocol=prepared", f"--time={PEER_SECONDS}"]
+        printed = output_of([ENV / "bin/pgbench", *options, f"--file={script}", self.database.url])
+        return float(re.findall(r"tps = ([\d.]+)", printed)[0])
+
+    def look_up(self, cache: dict[str, bool], *flags: str) -> tuple[float, int]:
+        """Looks every key up, from a file to a file. Gives the seconds and the queries."""
+        lookup = {"input": "keys", "connection": "db", "table": "customers", "keys": "id"}
+        transforms = [
+            {"name": "keys", "read_file": {"path": "keys.csv"}},
+            {"name": "found", "database_lookup": lookup | {"cache": cache, "on_miss": "fail"}},
+            {"name": "out", "write_file": {"input": "found", "path": "out.csv"}},
+        ]
+        pipeline, report = self.folder / "pipeline.json", self.folder / "report.json"
+        connections = {"db": self.database.url}
+        pipeline.write_text(json.dumps({"connections": connections, "transforms": transforms}))
+        start = time.monotonic()
+        output_of([self.tenon, "run", pipeline, "--report", report, *flags])
+        seconds = time.monotonic() - start
+        lines = (self.folder / "out.csv").read_text().splitlines()[1:]
+        keys = (self.folder / "keys.csv").read_text().splitlines()[1:]
+        if lines != [f"{key},customer {key},{int(key) % 97}" for key in keys]:
+            sys.exit("the lookup gave wrong rows")
+        counters = json.loads(report.read_text())["transforms"]
+        return seconds, sum(int(transform["queries"]) for transform in counters)
+
+    def rows_read(self) -> int:
+        """How many of the table's rows the server has read, by its own count."""
+        others = "backend_type = 'client backend' and pid <> pg_backend_pid()"
+        # A session reports its counts as it ends.
+        while self.database.sql(f"select 1 from pg_stat_activity where {others}"):
+            time.sleep(0.05)
+        table = "pg_stat_user_tables where relname = 'customers'"
+        return int(self.database.sql(f"select seq_tup_read + idx_tup_fetch from {table}")[0])
+
+
+def measure(bench: Bench) -> bool:
+    """Prints the figures, and tells whether they meet their targets."""
+    bench.load()
+    peer = bench.per_row_rate()
+    print(f"one prepared query per row, one connection: {peer:,.0f} rows/s")
+
+    seconds, queries = bench.look_up({"enabled": False}, "--threads=1")
+    speedup = bench.rows / seconds / peer
+    print(
+        f"database_lookup, no cache, one connection: {bench.rows / seconds:,.0f} rows/s "
+        f"({seconds:.2f} s, {queries} queries), {speedup:.1f}x; the target is {TARGET_SPEEDUP}x"
+    )
+
+    before = bench.rows_read()
+    seconds, queries = bench.look_up({"load_all": True}, "--workers=3")
+    read = bench.rows_read() - before
+    print(
+        f"database_lookup, load_all, three workers: {seconds:.2f} s, {queries} query; "
+        f"the server read {read:,} of the table's {bench.rows:,} rows"
+    )
+    return speedup >= TARGET_SPEEDUP and read == bench.rows
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tenon", type=Path, required=True)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    args = parser.parse_args()
+    with postgres_server() as url, tempfile.TemporaryDirectory() as folder:
+        return 0 if measure(Bench(args.tenon, Path(folder), Database(url), args.rows)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
