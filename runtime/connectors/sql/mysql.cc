@@ -25,8 +25,8 @@ constexpr int kKeyLength = 255;
 std::string Marker(const SqlColumn& column) {
   if (column.collation.empty()) return "?";
   // Comparing with a character that the column's set lacks would be an error.
-  return "CONVERT(CONVERT(? USING utf8mb4) USING " + column.collation.substr(0, column.collation.find('_')) +
-         ") COLLATE " + column.collation;
+  return "CONVERT(CONVERT(? USING utf8mb4) USING " +
+         column.collation.substr(0, column.collation.find('_')) + ") COLLATE " + column.collation;
 }
 
 class Mysql final : public Database {
