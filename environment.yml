@@ -30,6 +30,7 @@ dependencies:
   - libxml2-devel=2.15
   - mariadb-connector-c=3.4
   - re2=2025.11
+  - rocksdb=11
   - simdjson=4.6
   - spdlog=1
   - xxhash=0.8

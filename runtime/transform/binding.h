@@ -18,6 +18,12 @@ struct Input {
 
   /// Whether its rows come in a promised order.
   bool ordered = true;
+
+  /// Whether it is a change stream, whose last column is __op. See changes.h.
+  bool changes = false;
+
+  /// A change stream's primary key; empty if a select has dropped part of it.
+  std::vector<int> primary_key;
 };
 
 /// What a transform's `Bind` function works with. See plan/catalogue.cc for how a type offers
