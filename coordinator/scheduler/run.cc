@@ -251,6 +251,7 @@ void Run::OnResult(const Worker& worker, v1::TaskResult result) {
   if (result.has_failure()) return OnFailure(worker, key.task, *attempt, result.failure());
   if (key.task.stage != kDiscoverStage) return OnFinish(worker, key.task, result);
   report_.NoteWarnings(result);
+  discoverers_.insert(worker.key);
   OnDiscovery(key.task.task, std::move(*result.mutable_discovery()));
 }
 
@@ -278,9 +279,13 @@ void Run::OnProgress(const Worker& worker, const v1::WorkerMessage::Heartbeat::P
 
 bool Run::Needs(WorkerKey worker) const {
   if (worker == pinned_worker_) return true;
-  return live() && std::ranges::any_of(stages_, [&](const StageState& stage) {
-           return stage.needed() && stage.HeldBy(worker);
-         });
+  if (!live()) return false;
+  const bool discovered = discoverers_.contains(worker);
+  if (!bound()) return discovered;
+  return std::ranges::any_of(stages_, [&](const StageState& stage) {
+    return (stage.needed() && stage.HeldBy(worker)) ||
+           (discovered && !stage.stage().repeatable && !stage.finished());
+  });
 }
 
 v1::Settle Run::Staged() const {

@@ -154,6 +154,9 @@ class Run {
   std::vector<TransformOutline> transforms_;
   std::set<uint32_t> undiscovered_;
 
+  /// These may keep open what a discovery pinned, such as a database snapshot.
+  std::set<WorkerKey> discoverers_;
+
   std::unique_ptr<StageSource> source_;
   Report report_;
   std::deque<StageState> stages_;

@@ -161,6 +161,17 @@ TEST_F(ClusterTest, ADrainingWorkerStaysUntilItsOutputIsRead) {
   EXPECT_EQ(StatusOf().retried_tasks(), 0);
 }
 
+TEST_F(ClusterTest, ADrainingWorkerStaysWhileASnapshotThatItDiscoveredIsRead) {
+  const WorkerKey leaver = Join();
+  Submit({{.repeatable = false}, {.reads = {0}}});
+  Join();
+  Drain(leaver);
+  Finish({"discover s0"});
+  EXPECT_FALSE(Dismissed(leaver));
+  Finish({"0.0"});
+  EXPECT_TRUE(Dismissed(leaver));
+}
+
 TEST_F(ClusterTest, ADrainDoesNotWaitLongForSlowReaders) {
   const WorkerKey leaver = Join();
   Begin({{}, {.reads = {0}}});
