@@ -1,10 +1,11 @@
 #include "runtime/keys/join_table.h"
 
-#include <sys/mman.h>
+#include <arrow/buffer.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <cstring>
+#include <mutex>
 
 #include "runtime/base/parallel.h"
 
@@ -23,16 +24,6 @@ constexpr int64_t kRowsPerThread = 1 << 16;
 
 /// Each shard scans every key, so more than these gain little.
 constexpr int kMaxShards = 16;
-
-/// Zeroed memory. A large block gets huge pages, and costs nothing until it is touched.
-std::shared_ptr<void> AllocateZeros(size_t bytes) {
-  constexpr size_t kHugePage = 2 << 20;
-  if (bytes < kHugePage) return {std::calloc(bytes + 1, 1), std::free};
-  void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) return nullptr;
-  madvise(block, bytes, MADV_HUGEPAGE);
-  return {block, [bytes](void* mapped) { munmap(mapped, bytes); }};
-}
 
 /// The span of the keys that can match, if they are all words.
 struct WordRange {
@@ -81,7 +72,7 @@ class JoinTableBuilder {
     }));
     WordRange range;
     for (const WordRange& part : ranges) range.Add(part);
-    ARROW_RETURN_NOT_OK(AllocateIndex(range, rows));
+    AllocateIndex(range, rows);
 
     const int count = std::min(threads, kMaxShards);
     std::vector<Shard> shards(count);
@@ -108,31 +99,39 @@ class JoinTableBuilder {
   };
 
   template <class T>
-  Status Allocate(T*& array, size_t count) {
-    array = static_cast<T*>(table_.owners_.emplace_back(AllocateZeros(count * sizeof(T))).get());
-    return array ? Status::OK() : Status::OutOfMemory("no memory for an index; lower --memory");
+  T* Allocate(size_t count) {
+    // Arrow's pool has huge pages, which random probes need.
+    auto buffer = arrow::AllocateBuffer(static_cast<int64_t>(count * sizeof(T)));
+    if (!buffer.ok()) throw std::bad_alloc();
+    T* const array = (*buffer)->template mutable_data_as<T>();
+    table_.index_bytes_ += (*buffer)->size();
+    table_.owners_.emplace_back(std::move(*buffer));
+    return array;
   }
 
-  Status AllocateIndex(const WordRange& range, uint64_t rows) {
-    ARROW_RETURN_NOT_OK(Allocate(table_.next_, rows));
+  /// Each shard clears its own part.
+  void AllocateIndex(const WordRange& range, uint64_t rows) {
     const bool empty = range.lowest > range.highest;
     const uint64_t span =
         empty ? 0 : static_cast<uint64_t>(range.highest) - static_cast<uint64_t>(range.lowest);
     if (range.only_words && span < kDensePlacesPerRow * rows + 1024) {
       table_.lowest_ = range.lowest;
       table_.places_ = span + 1;
-      table_.index_bytes_ = static_cast<int64_t>(table_.places_ * sizeof(RowId));
       // One more place, always empty, answers keys out of range.
-      return Allocate(table_.dense_, table_.places_ + 1);
+      table_.dense_ = Allocate<RowId>(table_.places_ + 1);
+      table_.dense_[table_.places_] = kNoRow;
+      return;
     }
     // A table that fits the processor's cache is kept sparser, to spare mispredicted branches.
     table_.places_ = std::max(rows * 7 / 4, std::min<uint64_t>(rows * 8, 1 << 15)) + 1;
-    table_.index_bytes_ = static_cast<int64_t>(table_.places_ * sizeof(Slot));
-    return Allocate(table_.slots_, table_.places_);
+    table_.slots_ = Allocate<Slot>(table_.places_);
   }
 
   template <bool kDense>
   void Fill(Shard& shard) {
+    if (kDense) std::fill(table_.dense_ + shard.begin, table_.dense_ + shard.end, kNoRow);
+    if (!kDense)
+      std::memset(table_.slots_ + shard.begin, 0, (shard.end - shard.begin) * sizeof(Slot));
     const size_t batches = table_.keys_.size();
     for (size_t i = 0; i < batches; ++i) {
       const size_t batch = backwards_ ? batches - 1 - i : i;
@@ -190,8 +189,16 @@ class JoinTableBuilder {
     Link(slot.row, id, shard);
   }
 
+  void AllocateChains() {
+    std::call_once(chains_allocated_, [this] {
+      table_.next_ = Allocate<RowId>(table_.rows_.rows());
+      std::fill_n(table_.next_, table_.rows_.rows(), kNoRow);
+    });
+  }
+
   void Link(RowId& head, RowId id, Shard& shard) {
     if (head != kNoRow) {
+      if (shard.repeated == UINT32_MAX) AllocateChains();
       table_.next_[table_.rows_.Position(id)] = head;
       shard.repeated = std::min(shard.repeated, std::max(id, head));
     }
@@ -208,10 +215,7 @@ class JoinTableBuilder {
       }
       repeated = std::min(repeated, shard.repeated);
     }
-    if (repeated != UINT32_MAX) {
-      table_.repeated_ = repeated;
-      table_.index_bytes_ += table_.rows_.rows() * static_cast<int64_t>(sizeof(RowId));
-    }
+    if (repeated != UINT32_MAX) table_.repeated_ = repeated;
     if (std::ranges::none_of(table_.keys_, &Keys::has_long)) table_.keys_.clear();
     for (const Keys& keys : table_.keys_) table_.index_bytes_ += keys.extra_bytes();
   }
@@ -220,6 +224,7 @@ class JoinTableBuilder {
 
   /// Each row goes to the head of its chain, so the last one inserted is found first.
   const bool backwards_;
+  std::once_flag chains_allocated_;
 };
 
 Result<JoinTable> JoinTable::Build(std::vector<Batch> batches, const KeySpec& spec, Order order,

@@ -7,11 +7,13 @@
 #include <string>
 #include <utility>
 
+#include "runtime/memory/heap.h"
+
 namespace tenon {
 namespace {
 
-constexpr int64_t kCodeBytes = 48 << 20;
-constexpr int64_t kThreadBytes = 12 << 20;
+constexpr int64_t kCodeBytes = 60 << 20;
+constexpr int64_t kThreadBytes = 14 << 20;
 constexpr int64_t kFloorBytes = 4 << 20;
 
 }  // namespace
@@ -36,6 +38,7 @@ std::shared_ptr<void> MemoryBudget::AddReclaimer(Reclaimer reclaimer) {
 }
 
 bool MemoryBudget::MakeRoom(int64_t bytes) {
+  KeepHeapWithinLimit();
   auto excess = [&] { return used_ + bytes - limit_; };
   if (excess() <= 0) return true;
   const std::shared_lock lock(mutex_);

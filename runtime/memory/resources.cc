@@ -4,9 +4,12 @@
 
 #include <utility>
 
+#include "runtime/memory/heap.h"
+
 namespace tenon {
 
-void TuneProcess(const Limits& /*limits*/) {
+void TuneProcess(const Limits& limits) {
+  SetUpHeap(limits.memory_bytes);
   // Each spilled output keeps a file open.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;

@@ -8,6 +8,7 @@
 #include "runtime/batch/frame.h"
 #include "runtime/batch/gather.h"
 #include "runtime/keys/join_table.h"
+#include "runtime/memory/heap.h"
 #include "runtime/task/exchange_reader.h"
 
 namespace tenon {
@@ -75,7 +76,12 @@ JobRun::JobRun(Resources& resources, Peers* peers, std::string worker_id,
       worker_id_(std::move(worker_id)),
       store_(std::make_unique<ExchangeStore>(resources)) {}
 
-JobRun::~JobRun() = default;
+JobRun::~JobRun() {
+  caches_.clear();
+  store_->DropAll();
+  context_.shared.clear();
+  if (context_.resources.memory.used() == 0) TrimHeap();
+}
 
 void JobRun::Learn(const v1::Assignment& assignment) {
   const std::scoped_lock lock(mutex_);

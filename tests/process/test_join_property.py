@@ -17,7 +17,7 @@ MODES = {
     "auto": [],
     "broadcast": ["--strategy", "broadcast", "--batch-rows", "7", *SMALL],
     "partitioned": ["--strategy", "partitioned", "--batch-rows", "7", *SMALL],
-    "spilled": ["--strategy", "partitioned", "--memory", "64KiB", "--batch-rows", "16", *SMALL],
+    "spilled": ["--strategy", "partitioned", "--memory", "1MiB", "--threads", "16", *SMALL],
     "shipped": ["--workers", "2", "--strategy", "broadcast", *SMALL],
     "exchanged": ["--workers", "2", "--strategy", "partitioned", *SMALL],
 }

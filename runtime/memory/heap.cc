@@ -1,0 +1,64 @@
+#include "runtime/memory/heap.h"
+
+#include <arrow/memory_pool.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <fstream>
+#include <mutex>
+
+namespace tenon {
+namespace {
+
+constexpr std::chrono::milliseconds kCheckInterval(4);
+
+/// Where trimming cannot reach the limit, it waits until this much more is resident.
+constexpr int64_t kLeastTrimmed = 12 << 20;
+
+constexpr int64_t kLeastForHugePages = int64_t{1} << 30;
+
+std::atomic<int64_t> resident_limit = INT64_MAX;
+
+int64_t ResidentBytes() {
+  int64_t mapped = 0;
+  int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  return resident * getpagesize();
+}
+
+}  // namespace
+
+void SetUpHeap(int64_t memory_limit) {
+  resident_limit = memory_limit - memory_limit / 16;
+  // Huge pages round up what each thread holds of each size, by tens of MiB in all.
+  if (memory_limit < kLeastForHugePages) prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+  // A batch's scratch arrays would otherwise be mapped and faulted in anew for each batch.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+}
+
+void TrimHeap() {
+  arrow::default_memory_pool()->ReleaseUnused();
+  malloc_trim(0);
+}
+
+void KeepHeapWithinLimit() {
+  static std::mutex mutex;
+  static std::chrono::steady_clock::time_point next_check;
+  static int64_t after_trim = 0;
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  const auto now = std::chrono::steady_clock::now();
+  if (!lock || now < next_check) return;
+  next_check = now + kCheckInterval;
+  const int64_t resident = ResidentBytes();
+  after_trim = std::min(after_trim, resident);
+  if (resident < resident_limit || resident < after_trim + kLeastTrimmed) return;
+  TrimHeap();
+  after_trim = ResidentBytes();
+}
+
+}  // namespace tenon
