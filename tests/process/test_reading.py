@@ -174,6 +174,12 @@ def test_globs_folders_and_odd_names(job: Job):
     assert job.rows([names[2], names[1]]) == "n\n2\n1\n"
 
 
+def test_columns_left_in_folder_names_are_warned_of(job: Job):
+    job.write("in/day=30/part.csv", "n\n1\n")
+    job.write("in/day=31/part.csv", "n\n2\n")
+    assert "no column 'day'" in job.run("in").stderr
+
+
 def test_parquet_files_line_up_and_widen(job: Job):
     job.duckdb("SELECT 1::INT AS a, 1.5::DECIMAL(3,1) AS b, 7 AS c", "1.parquet")
     job.duckdb("SELECT 'x' AS c, 100.25::DECIMAL(5,2) AS b, 5000000000 AS a", "2.parquet")

@@ -154,6 +154,7 @@ class Discoverer {
                              "declare them in 'columns'");
     }
     ARROW_RETURN_NOT_OK(StoreRules(rules_, detail_, discovery_));
+    WarnOfPartitions(pinned_[0].path());
     PackSplits();
     return std::move(discovery_);
   }
@@ -388,6 +389,16 @@ class Discoverer {
       *split.add_pieces() = std::move(piece);
     }
     discovery_.add_splits()->set_detail(split.SerializeAsString());
+  }
+
+  /// Spark and Hive leave a column out of the files, and put it in folder names such as day=31.
+  void WarnOfPartitions(const std::string& path) {
+    const size_t equals = path.rfind('=', path.rfind('/'));
+    if (equals == std::string::npos || path.find('/') == std::string::npos) return;
+    const std::string name(BaseName(std::string_view(path).substr(0, equals)));
+    if (pinned_.size() > 1 && FindName(ScanPlan{rules_}.names(), name) < 0) {
+      Warn(path, "folder names are not read as columns, so there is no column " + Quote(name));
+    }
   }
 
   void Warn(const std::string& path, const std::string& warning) {

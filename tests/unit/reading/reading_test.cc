@@ -348,7 +348,7 @@ TEST(Inference, LeavesAsTextWhatATypeWouldChange) {
 }
 
 TEST(Inference, ShortFractionsRoundAsTheLibraryDoes) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (int i = 0; i < 200'000; ++i) {
     std::string text =
         std::to_string(random() % 10'000'000 >> random() % 24) + "." +

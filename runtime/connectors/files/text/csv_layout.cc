@@ -91,7 +91,8 @@ std::string AnnouncedDelimiter(std::string_view text) {
 bool IsSpaced(std::string_view text, char delimiter) {
   std::string_view allowed = " ";
   for (size_t at = 0; (at = text.find(delimiter, at)) != std::string_view::npos;) {
-    if (++at < text.size() && allowed.find(text[at]) == std::string_view::npos) return false;
+    ++at;
+    if (at < text.size() && allowed.find(text[at]) == std::string_view::npos) return false;
     allowed = " \r\n\"";
   }
   return allowed.size() > 1 && delimiter != ' ';
@@ -188,6 +189,14 @@ Result<Reading> Read(const TextHead& head, char delimiter, const v1::ReadFile& o
   return reading;
 }
 
+/// Whether more than its first line's shape says that a file has a title. If not, it may as well be
+/// one column whose values hold the delimiter.
+bool TitleIsSure(const Reading& reading) {
+  const Row& above = reading.rows[reading.top - 1];
+  return above.blank() || above.cells.size() > 1 ||
+         !std::ranges::all_of(reading.below(), LooksLikeHeader);
+}
+
 Result<Reading> BestReading(const TextHead& head, const v1::ReadFile& options,
                             std::vector<std::string>& warnings) {
   std::vector<Reading> readings;
@@ -199,6 +208,15 @@ Result<Reading> BestReading(const TextHead& head, const v1::ReadFile& options,
   }
   if (readings.empty()) return Read(head, ',', options);
   std::ranges::stable_sort(readings, std::greater<>(), &Reading::rank);
+  if (readings[0].titles && !TitleIsSure(readings[0])) {
+    ARROW_ASSIGN_OR_RAISE(Reading plain, Read(head, ',', options));
+    if (plain.width() == 1 && plain.agreement == 1) {
+      warnings.push_back("it is read as one column; if its first line is a title and " +
+                         Quote(readings[0].dialect.delimiter()) +
+                         " the delimiter, set 'delimiter'");
+      return plain;
+    }
+  }
   if (readings.size() > 1 && readings[1].agreement == 1 && !readings[1].titles) {
     warnings.push_back("both " + Quote(readings[0].dialect.delimiter()) + " and " +
                        Quote(readings[1].dialect.delimiter()) +

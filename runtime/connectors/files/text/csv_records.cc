@@ -122,7 +122,7 @@ void CsvRecords::Index(std::string_view text, bool at_end) {
     }
   }
   const bool closed = !found_.ends_in_quotes;
-  if (at_end && !text.empty() && !(closed && (text.back() == '\n' || text.back() == '\r'))) {
+  if (at_end && !text.empty() && (!closed || (text.back() != '\n' && text.back() != '\r'))) {
     ends[cells++] = text.size();
     line_ends[lines++] = cells;
   } else if (!at_end && closed && text.ends_with('\r')) {

@@ -90,8 +90,8 @@ std::optional<int32_t> DateWithMonthName(std::string_view text) {
 }  // namespace
 
 bool spelling::AnyInteger(std::string_view text, int64_t& value) {
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
   return error == std::errc() && stop == end && (text[text[0] == '-'] != '0' || text.size() == 1);
 }
 
