@@ -66,10 +66,11 @@ Result<Explanation> Explain(v1::Pipeline pipeline, const Options& options, const
 
   const int workers = std::max(options.workers, 1);
   Planner planner(*plan, explanation.job);
-  explanation.stages = planner.Forecast({.workers = workers,
-                                         .threads = workers * limits.threads,
-                                         .worker_budget = resources.memory.limit(),
-                                         .thread_budget = resources.memory.task_share()});
+  explanation.stages =
+      planner.Forecast({.workers = workers,
+                        .threads = workers * limits.threads,
+                        .worker_budget = resources.memory.limit(),
+                        .thread_budget = resources.memory.limit() / limits.threads});
   for (size_t node = 0; node < (*plan)->nodes.size(); ++node) {
     explanation.strategies.push_back(planner.strategy(static_cast<int>(node)));
   }

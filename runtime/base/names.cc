@@ -18,14 +18,18 @@ std::string Fold(std::string_view name) {
   return folded;
 }
 
+/// Swapping two neighbours is one edit, as it is one slip of the fingers.
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (char c : a) {
-    size_t diagonal = row[0]++;
+  std::vector<size_t> last = row;
+  for (size_t i = 1; i <= a.size(); ++i) {
+    const std::vector<size_t> before_last = std::exchange(last, row);
+    row[0] = i;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c != b[j - 1])});
-      diagonal = std::exchange(row[j], best);
+      row[j] = std::min({last[j] + 1, row[j - 1] + 1, last[j - 1] + (a[i - 1] != b[j - 1])});
+      const bool swapped = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
+      if (swapped) row[j] = std::min(row[j], before_last[j - 2] + 1);
     }
   }
   return row.back();

@@ -237,6 +237,7 @@ std::string Advice(std::string_view line, std::string_view problem) {
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
     return "indent with spaces, not tabs";
   }
+  if (line.starts_with("```")) return "remove the Markdown fence";
   if (problem.find("escape") != std::string_view::npos) {
     return "put text that holds a backslash in single quotes";
   }
@@ -250,6 +251,16 @@ Status SyntaxError(const YAML::Exception& error, const Builder& builder,
   // What was left open shows only at the end of the file, far from its cause.
   const bool unclosed = error.mark.line < 0 || error.mark.line >= count;
   const int line = std::clamp(unclosed ? builder.open_line() : error.mark.line + 1, 1, count);
+  for (int i = line; i > 0; --i) {
+    // Text that is pasted from a web page often has these, and they are invisible.
+    const std::string_view text = lines[i - 1];
+    const size_t space = text.find("\xC2\xA0");
+    if (space == std::string_view::npos) continue;
+    const std::string_view before = text.substr(0, space);
+    if (before.find_first_not_of(" -") == std::string_view::npos || before.ends_with(':')) {
+      return Status::Invalid(PlaceOf(file, i), "a no-break space; type a plain space in its place");
+    }
+  }
   return Status::Invalid(PlaceOf(file, line), "not valid YAML: ",
                          IsUtf8(error.msg) ? error.msg : "unknown escape character", "; ",
                          Advice(lines[line - 1], error.msg));

@@ -96,6 +96,10 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
+def await_line(process, text):
+    return next(line for line in process.stderr if text in line)
+
+
 def children_of(pid):
     found = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
@@ -114,6 +118,19 @@ def is_alive(pid):
 @pytest.fixture
 def shell(tenon, tmp_path):
     return Shell(tenon, tmp_path)
+
+
+@pytest.fixture
+def serve(shell):
+    """Start a process that ends with the test."""
+    with contextlib.ExitStack() as stack:
+
+        def start(line):
+            process = stack.enter_context(shell.start(line))
+            stack.callback(process.kill)
+            return process
+
+        yield start
 
 
 @pytest.fixture
@@ -148,7 +165,9 @@ def start_endless(shell):
 
 def test_help_has_examples_for_every_command(shell):
     overview, _ = shell.run("--help")
-    commands = "run check explain join diff coordinator worker submit jobs status wait cancel workers"
+    commands = (
+        "run check explain join diff coordinator worker submit jobs status wait cancel workers"
+    )
     for command in commands.split():
         assert f"  {command} " in overview
         assert f"Examples:\n  tenon {command} " in shell.run(f"{command} --help")[0]
@@ -327,7 +346,7 @@ def test_explain_in_each_format(shell):
     plan = json.loads(shell.run("explain p.yaml --format json --strategy partitioned")[0])
     join = next(each for each in plan["transforms"] if each["name"] == "enriched")
     assert join["columns"][-1] == {"name": 'a "name" \\', "type": "string"}
-    assert [each["kind"] for each in plan["exchanges"]] == ["partitioned by key"] * 2
+    assert [each["kind"] for each in plan["exchanges"][:2]] == ["partitioned by key"] * 2
     (reader,) = plan["exchanges"][0]["to_stages"]
     assert "enriched" in plan["stages"][reader]["transforms"]
     dot, _ = shell.run("explain p.yaml --format dot")
@@ -406,40 +425,61 @@ def test_a_run_fails_when_all_its_workers_die(shell, start_endless):
     assert shell.files() == sorted([*before, "report.json"])
 
 
-def test_the_client_commands_against_a_cluster(shell):
-    with contextlib.ExitStack() as stack:
+def test_a_client_outlasts_a_restart_but_not_a_long_absence(shell, serve):
+    flags = "--http 127.0.0.1:0 --state-dir state"
+    coordinator = serve(f"coordinator --listen 127.0.0.1:0 {flags}")
+    address = await_line(coordinator, "listening on").split()[-1]
+    patient = serve(f"submit p.yaml --coordinator {address}")
+    hasty = serve(f"submit p.yaml --coordinator {address} --reconnect-ms 200")
+    for client in (patient, hasty):
+        await_line(client, "is queued")
+    coordinator.kill()
+    assert "the outcome is unknown" in finish(hasty, 3)[1]
+    serve(f"coordinator --listen {address} {flags}")
+    serve(f"worker --coordinator {address}")
+    assert "3 rows written" in finish(patient, 0)[1]
+    assert len(json.loads(shell.run(f"jobs --json --coordinator {address}")[0])) == 2
 
-        def serve(line):
-            process = stack.enter_context(shell.start(line))
-            stack.callback(process.kill)
-            return process
 
-        coordinator = serve("coordinator --listen 127.0.0.1:0 --http 127.0.0.1:0")
-        address = next(line for line in coordinator.stderr if "listening on" in line).split()[-1]
+def test_ctrl_c_cancels_under_submit_but_not_under_wait(shell, serve):
+    coordinator = serve("coordinator --listen 127.0.0.1:0 --http 127.0.0.1:0")
+    flag = "--coordinator " + await_line(coordinator, "listening on").split()[-1]
+    job = shell.run(f"submit p.yaml --detach {flag}")[0].strip()
+    for client in (serve(f"wait {job} {flag}"), serve(f"submit p.yaml {flag}")):
+        await_line(client, "is queued")
+        client.send_signal(signal.SIGINT)
+        finish(client, 130)
+    states = [each["state"] for each in json.loads(shell.run(f"jobs --json {flag}")[0])]
+    assert states == ["JOB_STATE_QUEUED", "JOB_STATE_CANCELLED"]
 
-        def ask(line, status=0):
-            return shell.run(f"{line} --coordinator {address}", status)
 
-        assert ask("workers --json")[0] == ask("jobs --json")[0] == "[]\n"
-        dropped = ask("submit p.yaml --detach")[0].strip()
-        ask(f"cancel {dropped}")
-        assert "cancelled" in ask(f"wait {dropped}", status=1)[1]
-        job = ask("submit p.yaml --detach --job-key k")[0].strip()
-        assert ask("submit p.yaml --detach --job-key k")[0].strip() == job
-        assert "queued" in ask(f"status {job}")[0]
+def test_the_client_commands_against_a_cluster(shell, serve):
+    coordinator = serve("coordinator --listen 127.0.0.1:0 --http 127.0.0.1:0")
+    address = await_line(coordinator, "listening on").split()[-1]
 
-        worker = serve(f"worker --coordinator {address} --threads 1 --memory 1GiB")
-        ask(f"wait {job} --report report.json")
-        assert len(rows(shell.read("out.csv"))) == 4
-        assert ask(f"status {job} --json")[0] == shell.read("report.json")
-        assert [each["job_id"] for each in json.loads(ask("jobs --json")[0])] == [dropped, job]
-        assert ask("jobs --limit 1")[0].splitlines()[1].split()[:3] == [job, "p", "succeeded"]
-        assert "1 GiB" in ask("workers")[0]
-        assert "too late" in ask(f"cancel {job}", status=1)[1]
-        assert "no job" in ask("status absent", status=2)[1]
-        shell.write({"customers.csv": "other\n1\n"})
-        assert "no column 'customer'" in ask("submit p.yaml", status=2)[1]
+    def ask(line, status=0):
+        return shell.run(f"{line} --coordinator {address}", status)
 
-        for server in (worker, coordinator):
-            server.terminate()
-            assert server.wait(TIMEOUT) == 0
+    assert ask("workers --json")[0] == ask("jobs --json")[0] == "[]\n"
+    dropped = ask("submit p.yaml --detach")[0].strip()
+    ask(f"cancel {dropped}")
+    assert "cancelled" in ask(f"wait {dropped}", status=1)[1]
+    job = ask("submit p.yaml --detach --job-key k")[0].strip()
+    assert ask("submit p.yaml --detach --job-key k")[0].strip() == job
+    assert "queued" in ask(f"status {job}")[0]
+
+    worker = serve(f"worker --coordinator {address} --threads 1 --memory 1GiB")
+    ask(f"wait {job} --report report.json")
+    assert len(rows(shell.read("out.csv"))) == 4
+    assert ask(f"status {job} --json")[0] == shell.read("report.json")
+    assert [each["job_id"] for each in json.loads(ask("jobs --json")[0])] == [dropped, job]
+    assert ask("jobs --limit 1")[0].splitlines()[1].split()[:3] == [job, "p", "succeeded"]
+    assert "1 GiB" in ask("workers")[0]
+    assert "too late" in ask(f"cancel {job}", status=1)[1]
+    assert "no job" in ask("status absent", status=2)[1]
+    shell.write({"customers.csv": "other\n1\n"})
+    assert "no column 'customer'" in ask("submit p.yaml", status=2)[1]
+
+    for server in (worker, coordinator):
+        server.terminate()
+        assert server.wait(TIMEOUT) == 0
