@@ -1,6 +1,7 @@
 #include "worker/worker.h"
 
 #include <grpcpp/impl/service_type.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <array>
@@ -45,6 +46,15 @@ Result<Address> AdvertisedAddress(const std::string& advertise, const Address& l
     address.host = name.data();
   }
   return address;
+}
+
+/// A frame passes through five threads. By default each would interrupt a busy core as soon as it
+/// woke; under this policy they wait their turn and then handle many frames at once, with a quarter
+/// of the context switches. Threads that start later inherit it. A policy that the user chose
+/// stays.
+void PreferThroughput() {
+  const sched_param no_priority{};
+  if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
 /// A member with the clients and servers that it needs in a cluster.
@@ -96,6 +106,7 @@ class ClusterWorker final : public Worker {
 
 Result<std::unique_ptr<Worker>> Worker::Start(const WorkerOptions& options, Limits limits) {
   ARROW_ASSIGN_OR_RAISE(Address coordinator, Address::Parse(options.coordinator));
+  PreferThroughput();
   auto worker =
       std::make_unique<ClusterWorker>(std::move(coordinator), options.net, std::move(limits));
   ARROW_RETURN_NOT_OK(worker->Listen(options));

@@ -46,7 +46,8 @@ FAULTS = [kill_worker, freeze_worker, add_worker, drain_worker, kill_coordinator
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_rows_stay_right(cluster, workload, tmp_path, fault, phase, kind):
     cluster.start(2, pause_at=phase, lease_ms=SHORT_LEASE_MS if fault is freeze_worker else 60_000)
-    job = workload.job(kind, tmp_path)
+    # Into a folder, each probe stages a part of its own, and the commit takes many steps.
+    job = workload.job(kind, tmp_path, parts=kind == "join")
     report_file = tmp_path / "report.json"
     client = cluster.follow(*job.arguments(), "--report", report_file)
     victim = cluster.paused()
@@ -58,6 +59,8 @@ def test_the_rows_stay_right(cluster, workload, tmp_path, fault, phase, kind):
     assert int(report["transforms"][-1]["rows_out"]) == len(job.expected)
     if fault in (add_worker, drain_worker):
         assert report["retried_tasks"] == 0
+    if fault is add_worker and phase == "scan":
+        assert [line["tasks"] > 0 for line in report["workers"]] == [True] * 3
     if fault in (kill_worker, freeze_worker):
         assert report["retried_tasks"] > 0
     if fault is freeze_worker:
@@ -65,25 +68,50 @@ def test_the_rows_stay_right(cluster, workload, tmp_path, fault, phase, kind):
 
 
 def check_that_waking_changes_nothing(stale, job):
-    job.output.write_text("a newer job's output\n")
+    newer = job.files()[0]
+    newer.write_text("a newer job's output\n")
     memberships = len(stale.logged("joined the cluster"))
     stale.resume()
     assert stale.joined(memberships + 1) != stale.joined(memberships)
     stale.signal(signal.SIGTERM)
     assert stale.wait() == 0
-    assert job.output.read_text() == "a newer job's output\n"
+    assert newer.read_text() == "a newer job's output\n"
     assert job.leftovers() == []
 
 
 @pytest.mark.parametrize("phase", ["scan", "probe", "commit"])
 def test_a_job_outlives_its_only_worker(cluster, workload, tmp_path, phase):
     cluster.start(1, pause_at=phase)
-    job = workload.job("lookup", tmp_path)
+    job = workload.job("lookup", tmp_path, parts=True)
     job_id = cluster.submit(*job.arguments("broadcast"))
     cluster.paused().kill()
     cluster.spawn_worker()
     cluster.finish(job_id)
     job.check_done()
+
+
+@pytest.mark.parametrize("fault", [kill_worker, freeze_worker])
+def test_a_cache_is_fetched_again_when_its_holder_fails(cluster, workload, tmp_path, fault):
+    cluster.start(
+        1, pause_at="probe:3", lease_ms=SHORT_LEASE_MS if fault is freeze_worker else 60_000
+    )
+    job = workload.job("lookup", tmp_path)
+    job_id = cluster.submit(*job.arguments("broadcast"))
+    holder = cluster.paused()
+    cluster.spawn_worker().expect("building cache")
+    fault(cluster, holder)
+    assert cluster.finish(job_id)["retried_tasks"] > 0
+    job.check_done()
+
+
+def test_workers_that_cannot_reach_each_other_still_finish(cluster, workload, tmp_path):
+    [sound] = cluster.start(1)
+    # A peer that dials this one reaches the other, which must not answer in its place.
+    cluster.spawn_worker(f"--advertise={sound.address}").joined()
+    job = workload.job("join", tmp_path)
+    assert cluster.finish(cluster.submit(*job.arguments()))["retried_tasks"] > 0
+    job.check_done()
+    cluster.coordinator.expect("another worker has taken its address")
 
 
 def test_the_only_worker_drains_and_the_job_waits_for_the_next(cluster, workload, tmp_path):

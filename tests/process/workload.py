@@ -6,10 +6,8 @@ from pathlib import Path
 
 OLD_OUTPUT = "the old output\n"
 
-STEPS = {
-    "join": "join: {left: sales, right: customers, keys: customer, type: full}",
-    "lookup": "stream_lookup: {input: sales, lookup: customers, keys: customer}",
-}
+JOIN = "join: {left: sales, right: customers, keys: customer, type: full}"
+LOOKUP = "stream_lookup: {input: sales, lookup: customers, keys: customer}"
 
 
 @dataclass(frozen=True)
@@ -22,21 +20,30 @@ class Job:
     def arguments(self, strategy: str = "partitioned") -> list[str]:
         return [str(self.pipeline), f"--strategy={strategy}", "--split-bytes=64KiB"]
 
+    def files(self) -> list[Path]:
+        """The output's files, in row order."""
+        return sorted(self.output.glob("part-*.csv")) if self.output.is_dir() else [self.output]
+
     def check_done(self) -> None:
-        """The output is right, and nothing else is in its folder."""
-        header, *rows = self.output.read_text().splitlines()
-        assert header == "sale,customer,name"
+        """The output is right, and nothing else is beside it."""
+        rows: list[str] = []
+        for file in self.files():
+            header, *lines = file.read_text().splitlines()
+            assert header == "sale,customer,name"
+            rows += lines
         assert len(rows) == len(self.expected)
         found = rows if self.ordered else sorted(rows)
         assert [pair for pair in zip(found, self.expected, strict=True) if pair[0] != pair[1]] == []
+        assert self.output.is_file() or (self.output / "_SUCCESS").exists()
         assert self.leftovers() == []
 
     def check_untouched(self) -> None:
-        assert self.output.read_text() == OLD_OUTPUT
+        assert [file.read_text() for file in self.files()] == [OLD_OUTPUT]
         assert self.leftovers() == []
 
     def leftovers(self) -> list[Path]:
-        return [path for path in self.output.parent.rglob("*") if path != self.output]
+        own = {self.output, self.output / "_SUCCESS", *self.files()}
+        return [path for path in self.output.parent.rglob("*") if path not in own]
 
 
 class Workload:
@@ -58,11 +65,12 @@ class Workload:
         idle = [f",{key},{names[key]}" for key in names.keys() - buyers]
         self._expected = {"lookup": looked_up, "join": sorted(looked_up + idle)}
 
-    def job(self, kind: str, folder: Path) -> Job:
-        """Writes a pipeline of one of STEPS, and an old output for it to replace."""
-        output = folder / f"{kind}-output" / "out.csv"
-        output.parent.mkdir()
-        output.write_text(OLD_OUTPUT)
+    def job(self, kind: str, folder: Path, *, parts: bool = False) -> Job:
+        """Writes a "join" or "lookup" pipeline, and an old file or folder for it to replace."""
+        output = folder / f"{kind}-output" / ("out" if parts else "out.csv")
+        old_file = output / "part-09999.csv" if parts else output
+        old_file.parent.mkdir(parents=True)
+        old_file.write_text(OLD_OUTPUT)
         pipeline = folder / f"{kind}.yaml"
         pipeline.write_text(f"""
 name: {kind}
@@ -72,8 +80,8 @@ transforms:
   - name: customers
     read_file: {{path: "{self.folder}/customers.csv"}}
   - name: matched
-    {STEPS[kind]}
+    {JOIN if kind == "join" else LOOKUP}
   - name: out
-    write_file: {{input: matched, path: "{output}"}}
+    write_file: {{input: matched, path: "{output}{"/" if parts else ""}", format: csv}}
 """)
         return Job(pipeline, output, self._expected[kind], ordered=kind == "lookup")
