@@ -117,6 +117,17 @@ def test_aggregate(job):
     assert everything == as_text([reduce(rows)])
 
 
+def test_aggregate_of_keys_that_repeat_only_late(tenon, tmp_path):
+    """The first rows do not reduce, so later ones reach the exchange ungrouped."""
+    job = Job(tenon, tmp_path, "roomy")
+    job.flags = ["--split-bytes", "100000000"]
+    job.table("t", ["k", "n"], [(i % 200_000, i) for i in range(250_000)])
+    columns = [{"name": "s", "expr": "sum(n)"}, {"name": "m", "expr": "max(n)"}]
+    job.add("groups", aggregate={"input": "t", "by": "k", "columns": columns})
+    want = [(k, 2 * k + 200_000, k + 200_000) if k < 50_000 else (k, k, k) for k in range(200_000)]
+    assert Counter(job.run("groups")[0]) == Counter(as_text(want))
+
+
 @pytest.mark.parametrize("keep", ["first", "last"])
 def test_deduplicate(job, keep):
     rows = job.table("t", ["k", "v"], [(job.key(), padded(i)) for i in range(job.size)])

@@ -49,7 +49,7 @@ class GroupStates {
     Resize();
   }
 
-  size_t size() const { return grouping_.by.empty() ? 1 : table_.size(); }
+  size_t size() const { return grouping_.by.empty() ? 1 : keys_.rows(); }
 
   /// Null for a call that nothing needs.
   Accumulator* accumulator(size_t call) { return accumulators_[call].get(); }
@@ -76,6 +76,15 @@ class GroupStates {
       Resize();
     }
     return Groups{by.rows, ids_.data()};
+  }
+
+  /// Makes each row a group of its own, with no look at its key. Not to be mixed with Assign.
+  Result<Groups> AssignApart(Batch by) {
+    ids_.resize(by.rows);
+    std::iota(ids_.begin(), ids_.end(), size());
+    ARROW_RETURN_NOT_OK(keys_.Add(std::move(by)));
+    Resize();
+    return Groups{std::ssize(ids_), ids_.data()};
   }
 
   /// Hands batches of groups to `take`, with what `extract` gives for each call. Called once.
@@ -140,7 +149,9 @@ class Partial final : public Transform {
     if (!states_) states_ = std::make_unique<GroupStates>(grouping_);
     Batch by{batch.rows, {}};
     for (const int column : grouping_.by) by.columns.push_back(batch.columns[column]);
-    ARROW_ASSIGN_OR_RAISE(const Groups groups, states_->Assign(by));
+    const bool resting = rows_to_rest_ > 0;
+    ARROW_ASSIGN_OR_RAISE(const Groups groups,
+                          resting ? states_->AssignApart(by) : states_->Assign(by));
     for (size_t i = 0; i < grouping_.calls.size(); ++i) {
       Accumulator* accumulator = states_->accumulator(i);
       if (accumulator == nullptr) continue;
@@ -152,7 +163,12 @@ class Partial final : public Transform {
       accumulator->Add(values.get(), groups);
     }
     rows_ += batch.rows;
-    const bool reduces = states_->size() < kTrialGroups || states_->size() < rows_ / 8 * 7;
+    if (resting) {
+      rows_to_rest_ -= batch.rows;
+      return Finish(out);
+    }
+    const bool reduces = states_->size() < kTrialGroups || states_->size() < rows_ / 16 * 15;
+    if (!reduces) rows_to_rest_ = kRestRows;
     // Twice the size, since the tables grow by doubling.
     return reduces && memory_.TryResize(2 * states_->bytes()) ? Status::OK() : Finish(out);
   }
@@ -171,10 +187,14 @@ class Partial final : public Transform {
   /// A table of this many groups outgrows the CPU's cache, so it must be seen to earn its keep.
   static constexpr size_t kTrialGroups = 1 << 17;
 
+  /// If it does not, this many rows pass ungrouped before the next trial.
+  static constexpr int64_t kRestRows = 1 << 20;
+
   const Grouping& grouping_;
   Reservation memory_;
   std::unique_ptr<GroupStates> states_;
   size_t rows_ = 0;
+  int64_t rows_to_rest_ = 0;
 };
 
 /// Merges the states of each group, and emits the results.

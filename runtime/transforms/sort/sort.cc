@@ -5,6 +5,7 @@
 #include <arrow/type.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "runtime/base/names.h"
@@ -52,6 +53,7 @@ class Sampler final : public Transform {
       ARROW_ASSIGN_OR_RAISE(all, Concatenate({sample_, all}));
     }
     std::vector<uint32_t> kept;
+    kept.reserve(rows_.size());
     for (auto& [hash, row] : rows_) kept.push_back(std::exchange(row, kept.size()));
     return Take(all, kept).Value(&sample_);
   }
@@ -95,11 +97,13 @@ class Router final : public Transform {
     std::vector<int32_t> buckets(batch.rows);
     for (int64_t row = 0; row < batch.rows; ++row) {
       const uint64_t word = keys.At(0, 0, row).word;
-      const auto reached = [&](const Start& start) {
-        if (start.word != word) return start.word < word;
-        return start.keys->Compare(start.row, keys, row) <= 0;
-      };
-      buckets[row] = std::ranges::partition_point(starts_, reached) - starts_.begin();
+      auto end = starts_.begin() + CountBelow(word);
+      if (end != starts_.end() && end->word == word) {
+        end = std::partition_point(end, starts_.end(), [&](const Start& start) {
+          return start.word == word && start.keys->Compare(start.row, keys, row) <= 0;
+        });
+      }
+      buckets[row] = end - starts_.begin();
     }
     batch.columns.push_back(std::make_shared<arrow::Int32Array>(
         batch.rows, arrow::Buffer::FromVector(std::move(buckets))));
@@ -113,6 +117,16 @@ class Router final : public Transform {
     const SortKeys* keys;
     size_t row;
   };
+
+  /// A binary search without branches on the data, which random keys would mispredict.
+  size_t CountBelow(uint64_t word) const {
+    size_t below = 0;
+    for (size_t step = std::bit_floor(starts_.size()); step > 0; step /= 2) {
+      const size_t probe = std::min(below + step, starts_.size());
+      below += (probe - below) * (starts_[probe - 1].word < word);
+    }
+    return below;
+  }
 
   const std::vector<SortColumn>& by_;
   const std::shared_ptr<const Samples> samples_;

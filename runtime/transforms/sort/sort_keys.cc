@@ -22,9 +22,9 @@ using arrow::util::SafeLoadAs;
 
 constexpr uint64_t kSignBit = uint64_t{1} << 63;
 
-const arrow::DataType& Storage(const arrow::DataType& type) {
-  if (type.id() != Type::EXTENSION) return type;
-  return *static_cast<const arrow::ExtensionType&>(type).storage_type();
+const arrow::DataType& Storage(const arrow::DataType* type) {
+  if (type->id() != Type::EXTENSION) return *type;
+  return *static_cast<const arrow::ExtensionType*>(type)->storage_type();
 }
 
 uint64_t LoadUnsigned(const uint8_t* value, int width) {
@@ -168,7 +168,7 @@ class DigitSort {
 }  // namespace
 
 bool IsSortable(const arrow::DataType& type) {
-  const Type::type id = Storage(type).id();
+  const Type::type id = Storage(&type).id();
   if (id == Type::INTERVAL_DAY_TIME || id == Type::INTERVAL_MONTH_DAY_NANO) return false;
   return id == Type::NA || arrow::is_primitive(id) || arrow::is_binary_like(id) ||
          arrow::is_fixed_size_binary(id);
@@ -176,7 +176,7 @@ bool IsSortable(const arrow::DataType& type) {
 
 SortKeys::View::View(const arrow::Array& array, bool descending)
     : flip(descending ? UINT64_MAX : 0), offset(array.offset()) {
-  const arrow::DataType& type = Storage(*array.type());
+  const arrow::DataType& type = Storage(array.type().get());
   if (type.id() == Type::NA) return;
   const arrow::ArrayData& data = *array.data();
   if (array.null_count() > 0) valid = data.GetValues<uint8_t>(0, 0);

@@ -8,7 +8,11 @@
 namespace tenon {
 namespace {
 
-const std::string kName = R"([\pL_][\pL\pN_.-]*)";
+/// Spells out NAME in a regular expression.
+std::string WithNames(std::string pattern) {
+  RE2::GlobalReplace(&pattern, "NAME", R"([\\pL_][\\pL\\pM\\pN_.-]*)");
+  return pattern;
+}
 
 /// Whether it is the element or attribute that an XPath name without a prefix selects.
 template <class Node>
@@ -39,34 +43,43 @@ Result<std::unique_ptr<NodeFinder>> NodeFinder::Make(const std::string& xpath) {
     return Status::Invalid("'xpath' ", Quote(xpath), " is not XPath 1.0 near character ",
                            context->lastError.int1 + 1, "; write one such as //order[@id=$key]");
   }
-  std::string code = xpath;
-  RE2::GlobalReplace(&code, R"("[^"]*"|'[^']*')", " ");
-  finder->sees_any_element_ = RE2::PartialMatch(code, R"([*.]|\(\s*\))");
-  const RE2 word(R"((\$?)()" + kName + ")");
-  absl::string_view rest = code;
-  for (std::string dollar, name; RE2::FindAndConsume(&rest, word, &dollar, &name);) {
-    if (dollar.empty()) {
-      finder->names_.insert(name);
-    } else if (name == "key") {
-      finder->uses_key_ = true;
-    } else {
-      return Status::Invalid("'xpath' has the variable $", name, "; only $key has a value");
-    }
-  }
+  ARROW_RETURN_NOT_OK(finder->ReadNames());
   finder->ReadPlainPath();
 
   // A trial shows whether it selects nodes at all.
   const XmlDocument blank(xmlNewDoc(nullptr));
   context->doc = blank.get();
-  const Status trial = finder->Evaluate("").status();
-  if (trial.IsTypeError()) return Status::Invalid(trial.message());
+  ARROW_RETURN_NOT_OK(finder->Evaluate(""));
   return finder;
 }
 
+/// Notes and checks the names, which libxml2 would do only when a document makes it use them.
+Status NodeFinder::ReadNames() {
+  static const RE2 word(WithNames(R"((\$?)(NAME)\s*(\(?))"));
+  static const RE2 keyword("node|text|comment|processing-instruction|and|or|div|mod");
+  std::string code = xpath_;
+  RE2::GlobalReplace(&code, R"("[^"]*"|'[^']*')", "0");
+  sees_any_element_ = RE2::PartialMatch(code, R"([*.]|\(\s*\))");
+  absl::string_view rest = code;
+  for (std::string dollar, name, call; RE2::FindAndConsume(&rest, word, &dollar, &name, &call);) {
+    if (!dollar.empty()) {
+      uses_key_ = true;
+      if (name == "key") continue;
+      return Status::Invalid("'xpath' has the variable $", name, "; only $key has a value");
+    }
+    names_.insert(name);
+    if (call.empty() || RE2::FullMatch(name, keyword)) continue;
+    if (xmlXPathFunctionLookup(context_.get(), ToXml(name)) != nullptr) continue;
+    return Status::Invalid("'xpath' calls ", name, "(), which XPath 1.0 does not have; ",
+                           "work the value out with compute, and pass it as 'key'");
+  }
+  return Status::OK();
+}
+
 void NodeFinder::ReadPlainPath() {
-  static const RE2 plain("((?://?" + kName + R"()+)\[\s*(@?)()" + kName +
-                         R"()\s*=\s*\$key\s*\]((?:/)" + kName + ")*)");
-  static const RE2 step("(//?)(" + kName + ")");
+  static const RE2 plain(
+      WithNames(R"(((?://?NAME)+)\[\s*(@?)(NAME)\s*=\s*\$key\s*\]((?:/NAME)*))"));
+  static const RE2 step(WithNames("(//?)(NAME)"));
   std::string before;
   std::string at;
   std::string after;
@@ -173,13 +186,12 @@ Result<xmlNode*> NodeFinder::Evaluate(const std::string& key) {
   // A document that does not declare a prefix has no such element.
   if (!result && context->lastError.code == XML_XPATH_UNDEF_PREFIX_ERROR) return nullptr;
   if (!result) {
-    const std::string_view cause = context->lastError.message ? context->lastError.message : "";
-    return Status::Invalid("'xpath' ", Quote(xpath_), " fails: ", cause.substr(0, cause.find('\n')),
-                           "; check its functions against XPath 1.0");
+    return Status::Invalid("'xpath' ", Quote(xpath_), " cannot be evaluated (libxml2 error ",
+                           context->lastError.code,
+                           "); check the number and types of its functions' arguments");
   }
   if (result->type != XPATH_NODESET) {
-    return Status::TypeError("'xpath' ", Quote(xpath_),
-                             " gives a value; make it select an element");
+    return Status::Invalid("'xpath' ", Quote(xpath_), " gives a value; make it select an element");
   }
   if (xmlXPathNodeSetIsEmpty(result->nodesetval)) return nullptr;
   xmlNode* first = result->nodesetval->nodeTab[0];

@@ -41,6 +41,7 @@ class NodeFinder {
 
   NodeFinder() = default;
 
+  Status ReadNames();
   void ReadPlainPath();
   void Adopt(xmlNode* element);
   void Index(xmlNode* element, bool in_document_order);
