@@ -45,7 +45,9 @@ def with_user(database: Database, password: str, grant: str) -> str:
 
 @on_mysql
 @pytest.mark.parametrize("case", MYSQL_CASES, ids=lambda case: case.name)
-def test_case_on_mysql(case: case_files.Case, tenon: Path, tmp_path: Path, database: Database) -> None:
+def test_case_on_mysql(
+    case: case_files.Case, tenon: Path, tmp_path: Path, database: Database
+) -> None:
     case.check(tenon, "tiny", tmp_path, case_files.Database(database.url, database.sql))
 
 
@@ -197,6 +199,19 @@ def test_a_large_table_is_rewritten_from_itself(pipelines: Pipelines, database: 
     assert database.sql("select count(distinct k) from copy") == [f"{count}"]
     assert outcome.counter("l", "queries") <= 8
     assert (outcome.counter("t", "queries") > 1) == (database.kind == "postgresql")
+
+
+def test_a_large_upsert_needs_no_index(pipelines: Pipelines, database: Database) -> None:
+    database.sql("create table t (k text, v integer)")
+    for start, flag in [(0, "new"), (10_000, "changed"), (5_000, "deleted")]:
+        lines = [f"{'key ' * 20}{k},{start},{flag}\n" for k in range(start, start + 20_000)]
+        (pipelines.folder / "in.csv").write_text("k,v,flag\n" + "".join(lines))
+        write = step("w", "write_sql", input="f", table="t", mode="upsert", keys="k", flag="flag")
+        pipelines.run(step("f", "read_file", path="in.csv"), write)
+    assert database.sql("select v, count(*) from t group by v order by v") == [
+        "0,5000",
+        "10000,5000",
+    ]
 
 
 def test_names_and_values_stay_text(pipelines: Pipelines, database: Database) -> None:

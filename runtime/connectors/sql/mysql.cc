@@ -13,7 +13,7 @@ namespace tenon::sql {
 namespace {
 
 /// A named lock holds 64 characters. This makes one of any text parameter.
-const std::string kLockName = "CONCAT('tenon ', LEFT(SHA2(?, 256), 48))";
+std::string LockOfParameter() { return "CONCAT('tenon ', LEFT(SHA2(?, 256), 48))"; }
 
 /// The first and last days that a date can be, since 1970.
 constexpr int64_t kFirstDay = -719'162;
@@ -173,12 +173,14 @@ class Mysql final : public Database {
   }
 
   Status Insert(const Table& table, const SqlColumns& columns, const Batch& rows) override {
-    const std::string row = "(" + ListOf(columns.size(), [](size_t) { return "?"; }) + ")";
+    const auto row = [&](size_t) {
+      return "(" + ListOf(columns.size(), [](size_t) { return "?"; }) + ")";
+    };
     const int64_t step = std::max<int64_t>(1, max_list_values() / std::ssize(columns));
     for (int64_t start = 0; start < rows.rows; start += step) {
       const Batch part = rows.Slice(start, std::min(step, rows.rows - start));
       ARROW_RETURN_NOT_OK(Execute({"INSERT INTO " + Name(table.name) + " (" + Names(columns) +
-                                       ") VALUES " + ListOf(part.rows, [&](size_t) { return row; }),
+                                       ") VALUES " + ListOf(part.rows, row),
                                    part, columns}));
     }
     return Status::OK();
@@ -191,7 +193,7 @@ class Mysql final : public Database {
 
   Status Evict(const std::string& token) override {
     ARROW_ASSIGN_OR_RAISE(const auto holder,
-                          AskList("SELECT IS_USED_LOCK(" + kLockName + ")", {token}));
+                          AskList("SELECT IS_USED_LOCK(" + LockOfParameter() + ")", {token}));
     if (holder.front().empty()) return Status::OK();
     // It may have gone meanwhile, or be another user's.
     const Status killed = Run("KILL " + holder.front());
@@ -205,7 +207,7 @@ class Mysql final : public Database {
   Status LockName(const std::string& name) {
     for (;;) {
       ARROW_ASSIGN_OR_RAISE(const auto got,
-                            AskList("SELECT GET_LOCK(" + kLockName + ", 3600)", {name}));
+                            AskList("SELECT GET_LOCK(" + LockOfParameter() + ", 3600)", {name}));
       if (got.front() == "1") return Status::OK();
       ARROW_RETURN_NOT_OK(CheckStopped());
     }

@@ -32,6 +32,8 @@ using Text = std::string_view;
 
 constexpr std::chrono::milliseconds kStopCheck{100};
 constexpr unsigned kBinaryCharset = 63;
+constexpr int kCharacterBytes = 4;
+constexpr int kShortText = 48;
 constexpr size_t kFirstTextBytes = 128;
 
 SqlColumn ColumnOf(const MYSQL_FIELD& field) {
@@ -90,7 +92,11 @@ SqlColumn ColumnOf(const MYSQL_FIELD& field) {
       column.searchable = false;
       break;
     default:
-      if (field.charsetnr == kBinaryCharset) column.type = arrow::binary();
+      const bool binary = field.charsetnr == kBinaryCharset;
+      if (binary) column.type = arrow::binary();
+      const auto length = static_cast<int64_t>(field.length) / (binary ? 1 : kCharacterBytes);
+      if ((field.flags & (ENUM_FLAG | SET_FLAG)) == 0 && length > kShortText)
+        column.indexed_length = length;
   }
   return column;
 }

@@ -18,7 +18,7 @@ namespace {
 using pg::Reply;
 
 /// An advisory lock's key, from a text parameter.
-const std::string kLockKey = "hashtextextended(?, 0)";
+std::string KeyOfParameter() { return "hashtextextended(?, 0)"; }
 
 bool IsKnown(const SqlColumn& column) { return pg::FindType(column.type_id) != nullptr; }
 
@@ -287,7 +287,7 @@ class Postgres final : public Database {
         Ask("SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND "
             "database = (SELECT oid FROM pg_database WHERE datname = current_database()) AND "
             "objsubid = 1 AND classid::int8 << 32 | objid::int8 = " +
-                kLockKey,
+                KeyOfParameter(),
             0, {token})
             .status();
     return IsDenied(evicted) ? Status::OK() : evicted;
@@ -301,7 +301,7 @@ class Postgres final : public Database {
 
  private:
   Status LockKey(const std::string& key) {
-    return Ask("SELECT pg_advisory_xact_lock(" + kLockKey + ")", 0, {key}).status();
+    return Ask("SELECT pg_advisory_xact_lock(" + KeyOfParameter() + ")", 0, {key}).status();
   }
 
   /// Also gives `types` an open place for each marker.

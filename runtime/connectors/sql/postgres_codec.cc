@@ -164,8 +164,8 @@ bool EncodeUuid(Text text, std::string& out) {
   for (int i = 0; i < 16; ++i) {
     if (i > 0 && text.starts_with('-')) text.remove_prefix(1);
     uint8_t byte = 0;
-    const char* end = text.data() + std::min<size_t>(2, text.size());
-    if (text.size() < 2 || std::from_chars(text.data(), end, byte, 16).ptr != end) return false;
+    if (text.size() < 2 || std::from_chars(&text[0], &text[1] + 1, byte, 16).ptr != &text[1] + 1)
+      return false;
     out += static_cast<char>(byte);
     text.remove_prefix(2);
   }

@@ -23,7 +23,7 @@ constexpr int kBinary = 1;
 /// A result's rows arrive so many at a time, however wide they are.
 constexpr int kChunkRows = 64;
 
-std::string Field(const PGresult* reply, int code) {
+std::string Field(const PGresult* reply, char code) {
   const char* text = PQresultErrorField(reply, code);
   return text != nullptr ? text : "";
 }
@@ -188,7 +188,7 @@ Status Session::Check(const PGresult* reply) const {
   if (Field(reply, PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") {
     message = "the connection was lost; check the server and run again: " + message;
   }
-  for (int code : {PG_DIAG_MESSAGE_DETAIL, PG_DIAG_MESSAGE_HINT}) {
+  for (char code : {PG_DIAG_MESSAGE_DETAIL, PG_DIAG_MESSAGE_HINT}) {
     if (const std::string more = Field(reply, code); !more.empty()) message += "; " + more;
   }
   if (state == "42501") return Denied(owner_.Error(StatusCode::IOError, message));

@@ -36,6 +36,9 @@ struct SqlColumn {
   /// For the drivers: PostgreSQL's type id; MySQL's collation if that is not a utf8mb4 one.
   uint32_t type_id = 0;
   std::string collation;
+
+  /// In MySQL, the length of a text or binary column that is indexed by its start; else 0.
+  int64_t indexed_length = 0;
 };
 
 using SqlColumns = std::vector<SqlColumn>;

@@ -17,6 +17,19 @@ namespace {
 /// The stage's column `action`.
 enum Action : int64_t { kKeep = 0, kPut = 1, kDelete = 2 };
 
+/// The most columns and characters in a MySQL index.
+constexpr size_t kIndexColumns = 16;
+constexpr int64_t kIndexLength = 750;
+
+/// MySQL joins by nested loops, and the table's keys may have no index. Adding one later commits.
+std::string MysqlIndex(const SqlColumns& keys) {
+  const auto part = [&](size_t i) {
+    const int64_t length = std::min(keys[i].indexed_length, kIndexLength / std::ssize(keys));
+    return keys[i].name + (length > 0 ? "(" + std::to_string(length) + ")" : "");
+  };
+  return " (KEY (" + ListOf(std::min(keys.size(), kIndexColumns), part) + "))";
+}
+
 std::string Doing(Action action) { return "s.action = " + std::to_string(action); }
 
 Result<std::vector<Action>> ActionsOf(const Column& flags, int64_t rows) {
@@ -64,10 +77,11 @@ Status Upsert::CreateStage() {
   });
   // The number is too large for 32 bits, and the outer join lets every column be NULL.
   const std::string wide = std::to_string(INT64_MAX);
-  ARROW_RETURN_NOT_OK(database.Run("CREATE TEMPORARY TABLE " + database.Name(stage_.name) +
-                                   " AS SELECT " + copied + ", " + wide + " AS action, " + wide +
-                                   " AS place FROM (SELECT 1 AS x) AS q LEFT JOIN " +
-                                   database.Name(table.name) + " AS t ON 1 = 0 LIMIT 0"));
+  ARROW_RETURN_NOT_OK(database.Run(
+      "CREATE TEMPORARY TABLE " + database.Name(stage_.name) +
+      (dialect == Dialect::kMysql ? MysqlIndex(stage_.Pick(keys_)) : "") + " AS SELECT " + copied +
+      ", " + wide + " AS action, " + wide + " AS place FROM (SELECT 1 AS x) AS q LEFT JOIN " +
+      database.Name(table.name) + " AS t ON 1 = 0 LIMIT 0"));
   ARROW_ASSIGN_OR_RAISE(
       const SqlColumns own,
       database.DescribeQuery("SELECT action, place FROM " + database.Name(stage_.name), false));
@@ -143,27 +157,30 @@ Result<int64_t> Upsert::ApplyWhere(const ColumnSet& null_keys) {
   for (int i = 0; i < std::ssize(columns_); ++i) {
     if (std::ranges::count(keys_, i) == 0) values.push_back(i);
   }
-  if (!values.empty()) {
-    const std::string set =
-        " SET " + ListOf(values.size(), [&](size_t i) {
-          return (mysql ? "t." : "") + Target(values[i]) + " = " + Staged(values[i]);
-        });
-    ARROW_RETURN_NOT_OK(database.Run("UPDATE " + table +
-                                     (mysql ? ", " + stage + set : set + " FROM " + stage) +
-                                     " WHERE " + matched(kPut)));
-  }
+  const auto update = [&](const std::string& changed, const std::string& other,
+                          const std::string& set) {
+    return database.Run("UPDATE " + changed +
+                        (mysql ? ", " + other + " SET " + set : " SET " + set + " FROM " + other) +
+                        " WHERE " + matched(kPut));
+  };
+  const auto assign = [&](size_t i) {
+    return (mysql ? "t." : "") + Target(values[i]) + " = " + Staged(values[i]);
+  };
+  if (!values.empty()) ARROW_RETURN_NOT_OK(update(table, stage, ListOf(values.size(), assign)));
 
-  // Where the keys have no index, SQLite makes one for a join, but not for a subquery.
-  const std::string absent = database.dialect() == Dialect::kSqlite
-                                 ? "s.place NOT IN (SELECT s.place FROM " + stage + ", " + table +
-                                       " WHERE " + matched(kPut) + ")"
-                                 : "NOT EXISTS (SELECT 1 FROM " + table + " WHERE " + meets + ")";
+  // Only PostgreSQL turns this subquery into a join, which needs no index on the table.
+  std::string absent = " AND NOT EXISTS (SELECT 1 FROM " + table + " WHERE " + meets + ")";
+  if (database.dialect() != Dialect::kPostgres) {
+    ARROW_RETURN_NOT_OK(
+        update(stage, table, (mysql ? "s.action = " : "action = ") + std::to_string(kKeep)));
+    absent.clear();
+  }
   const auto each_column = [&](const auto& text) { return ListOf(columns_.size(), text); };
   ARROW_RETURN_NOT_OK(database.Run(
       "INSERT INTO " + name + " (" + each_column([&](size_t i) { return Target(i); }) + ")" +
       (database.dialect() == Dialect::kPostgres ? " OVERRIDING SYSTEM VALUE" : "") + " SELECT " +
       each_column([&](size_t i) { return Staged(i); }) + " FROM " + stage + " WHERE " + own +
-      " AND " + Doing(kPut) + " AND " + absent + " ORDER BY s.place"));
+      " AND " + Doing(kPut) + absent + " ORDER BY s.place"));
   return deleted;
 }
 

@@ -16,7 +16,8 @@ namespace {
 using Op = RowCondition::Op;
 
 constexpr size_t kLeafEntries = 8;
-const std::vector<SortColumn> kByOnlyColumn = {{0}};
+
+std::vector<SortColumn> ByOnlyColumn() { return {{0}}; }
 
 /// Gives each row's place in `sorted`, by its position in `rows`.
 std::vector<uint32_t> PlacesIn(const std::vector<RowId>& sorted, const RowStore& rows) {
@@ -38,7 +39,7 @@ class CandidateIndex::Search {
     for (const RowCondition& condition : conditions_) {
       ARROW_ASSIGN_OR_RAISE(Column values,
                             Cast(batch.columns[condition.input_column], condition.type));
-      keys_.emplace_back(kByOnlyColumn, Batch{batch.rows, {values}});
+      keys_.emplace_back(ByOnlyColumn(), Batch{batch.rows, {values}});
       values_.push_back(std::move(values));
     }
     return Status::OK();
@@ -181,10 +182,10 @@ Result<std::vector<uint32_t>> CandidateIndex::Rank(const RowCondition& condition
     ARROW_ASSIGN_OR_RAISE(Column values,
                           Cast(batch.columns[condition.table_column], condition.type));
     batches.push_back({batch.rows, {std::move(values)}});
-    keys.emplace_back(kByOnlyColumn, batches.back());
+    keys.emplace_back(ByOnlyColumn(), batches.back());
   }
   RowStore values(std::move(batches));
-  std::vector<RowId> sorted = SortRows(kByOnlyColumn, values);
+  std::vector<RowId> sorted = SortRows(ByOnlyColumn(), values);
   std::vector<uint32_t> places = PlacesIn(sorted, values);
   ranked_.push_back({std::move(values), std::move(keys), std::move(sorted)});
   return places;

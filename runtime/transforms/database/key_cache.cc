@@ -115,7 +115,7 @@ Result<Batch> KeyCache::Find(const Batch& keys, const sql::RowSink& take) const 
   return Take(keys, unknown);
 }
 
-Status KeyCache::Admit(Batch keys, std::vector<Batch> rows) {
+Status KeyCache::Admit(const Batch& keys, std::vector<Batch> rows) {
   ARROW_ASSIGN_OR_RAISE(JoinTable table, JoinTable::Build(std::move(rows), rows_key_,
                                                           JoinTable::Order::kFirstToLast, 1));
   ARROW_ASSIGN_OR_RAISE(const Keys encoded, Keys::Encode(input_key_, keys));

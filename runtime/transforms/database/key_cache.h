@@ -34,7 +34,7 @@ class KeyCache {
   Result<Batch> Find(const Batch& keys, const sql::RowSink& take) const;
 
   /// Remembers as many of `keys` as fit. `rows` come from a Coalescer and are all that they have.
-  Status Admit(Batch keys, std::vector<Batch> rows);
+  Status Admit(const Batch& keys, std::vector<Batch> rows);
 
  private:
   /// The rows of one answer.
