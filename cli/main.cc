@@ -11,6 +11,7 @@
 #include "cli/commands/commands.h"
 #include "cli/process/console.h"
 #include "runtime/base/names.h"
+#include "runtime/base/utf8.h"
 
 namespace tenon {
 namespace {
@@ -46,6 +47,10 @@ class CommandLine {
   }
 
   Exit Run(int argc, char** argv) {
+    for (int i = 1; i < argc; ++i) {
+      if (!IsUtf8(argv[i])) return Fail(Status::Invalid("argument ", i, " is not UTF-8 text"));
+    }
+    if (argc == 2 && std::string_view(argv[1]) == "help") return Print(app_.help());
     if (argc > 1 && argv[1][0] != '-' && app_.get_subcommand_no_throw(argv[1]) == nullptr) {
       Texts names;
       for (const auto& command : commands_) names.push_back(command.first);

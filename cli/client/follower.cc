@@ -92,7 +92,7 @@ void Follower::Abandon(const Status& error) {
 void Follower::Lose(const Status& error) {
   // A job that was there before and is unknown now went with a coordinator that kept no state.
   const bool forgotten = error.IsKeyError() && job_.state() != v1::JOB_STATE_UNSPECIFIED;
-  lost_ = error.IsIOError() || forgotten;
+  lost_ = remote_ && (error.IsIOError() || forgotten);
   if (!lost_) {
     Abandon(error);
   } else if (job_.job_id().empty()) {
@@ -134,7 +134,7 @@ Exit Follower::Verdict() {
 
 bool Follower::Persist(const std::function<Result<v1::JobStatus>()>& call) {
   heard_at_ = Clock::now();
-  const std::chrono::milliseconds patience(options_.reconnect_ms);
+  const std::chrono::milliseconds patience(remote_ ? options_.reconnect_ms : 0);
   for (Clock::time_point told_for;;) {
     Result<v1::JobStatus> job = call();
     if (job.ok()) {

@@ -13,10 +13,13 @@
 namespace tenon {
 
 /// Sees one job through for the user: progress, warnings, Ctrl-C, the report and the exit status.
-/// It tries again for --reconnect-ms whenever the coordinator is out of reach.
 class Follower {
  public:
-  explicit Follower(const Options& options) : options_(options) {}
+  /// A remote coordinator that is out of reach is tried again for --reconnect-ms.
+  enum class Reach { kInProcess, kRemote };
+
+  Follower(const Options& options, Reach reach)
+      : options_(options), remote_(reach == Reach::kRemote) {}
 
   /// Submits a job and, unless --detach, follows it to its end. Ctrl-C cancels it.
   void Submit(JobApi& jobs, const v1::SubmitRequest& request);
@@ -54,6 +57,7 @@ class Follower {
   Exit Verdict();
 
   const Options& options_;
+  const bool remote_;
   const Clock::time_point started_ = Clock::now();
   v1::JobStatus job_;
   Clock::time_point heard_at_ = started_;

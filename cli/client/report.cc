@@ -4,6 +4,7 @@
 #include <google/protobuf/json/json.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cerrno>
@@ -107,6 +108,10 @@ std::string Summarize(const v1::JobStatus& job) {
     note(transform.rejected_rows() > 0, Count(transform.rejected_rows(), "row") + " rejected");
     note(transform.spilled_bytes() > 0, Bytes(transform.spilled_bytes()) + " spilled to disk");
     if (!facts.empty()) summary.append("\n  ").append(transform.name()).append(": ").append(facts);
+  }
+  auto writes = [](const auto& transform) { return transform.type().starts_with("write_"); };
+  if (std::ranges::none_of(job.transforms(), writes)) {
+    summary += "\n  the pipeline has no write_file or write_sql, so its rows were not kept";
   }
   return summary;
 }

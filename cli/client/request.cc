@@ -12,6 +12,7 @@
 
 #include "cli/process/limits.h"
 #include "runtime/base/names.h"
+#include "runtime/base/utf8.h"
 #include "runtime/pipeline/load.h"
 #include "runtime/plan/catalogue.h"
 
@@ -59,17 +60,19 @@ Result<std::string> ReadPipelineFile(const std::string& path) {
   return text;
 }
 
-Result<std::string> WorkingFolder() {
+/// Gives a folder's absolute path, as a message can hold it.
+Result<std::string> FullFolder(const fs::path& path) {
   std::error_code error;
-  std::string folder = fs::current_path(error);
+  std::string folder = fs::canonical(path.empty() ? "." : path, error);
   if (error) return Status::Invalid("cannot find the current folder: ", error.message());
-  return folder;
+  if (IsUtf8(folder)) return folder;
+  return Status::Invalid("the name of the folder ", Quote(folder), " is not UTF-8; rename it");
 }
 
 /// A path on the command line starts at the current folder, not at the pipeline's.
 Result<std::string> FromWorkingFolder(const std::string& path) {
   if (path == "-") return path;
-  ARROW_ASSIGN_OR_RAISE(std::string folder, WorkingFolder());
+  ARROW_ASSIGN_OR_RAISE(std::string folder, FullFolder("."));
   return Access(std::move(folder), "").Path(path);
 }
 
@@ -123,7 +126,7 @@ Result<v1::Pipeline> AroundFiles(const Options::OneLiner& options, const std::st
                                  const std::string& second, v1::Transform step) {
   v1::Pipeline pipeline;
   pipeline.set_name(TypeName(step));
-  ARROW_ASSIGN_OR_RAISE(*pipeline.mutable_origin()->mutable_folder(), WorkingFolder());
+  ARROW_ASSIGN_OR_RAISE(*pipeline.mutable_origin()->mutable_folder(), FullFolder("."));
   for (const auto& [name, path] : Pairs{{first, options.first}, {second, options.second}}) {
     v1::Transform& reader = *pipeline.add_transforms();
     reader.set_name(name);
@@ -166,15 +169,16 @@ Result<v1::Pipeline> LoadPipeline(const Options::Pipeline& options) {
   std::error_code error;
   const bool piped = options.file == "-" || options.file == "/dev/stdin" ||
                      !fs::is_regular_file(options.file, error);
-  ARROW_ASSIGN_OR_RAISE(const std::string file, FromWorkingFolder(piped ? "piped" : options.file));
-  request.mutable_origin()->set_file(options.file == "-" ? "" : options.file);
-  request.mutable_origin()->set_folder(fs::canonical(fs::path(file).parent_path(), error).string());
+  const fs::path file = piped ? "" : options.file;
+  v1::Origin& origin = *request.mutable_origin();
+  origin.set_file(options.file == "-" ? "" : options.file);
+  ARROW_ASSIGN_OR_RAISE(*origin.mutable_folder(), FullFolder(file.parent_path()));
 
   ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, ResolvePipeline(request));
   for (const auto& [name, path] : injections) ARROW_RETURN_NOT_OK(Inject(pipeline, name, path));
   for (const auto& [name, path] : captures) ARROW_RETURN_NOT_OK(Capture(pipeline, name, path));
   ARROW_RETURN_NOT_OK(CheckPipeline(pipeline));
-  if (pipeline.name().empty() && !piped) pipeline.set_name(fs::path(file).stem().string());
+  if (pipeline.name().empty()) pipeline.set_name(file.stem().string());
   return pipeline;
 }
 

@@ -45,7 +45,7 @@ Result<v1::SubmitRequest> Prepare(const Options& options) {
 Exit Follow(const Options& options, const Status& ready,
             const std::function<void(Follower&, JobApi&)>& follow) {
   if (const Status status = CheckReportPath(options.report); !status.ok()) return Fail(status);
-  Follower follower(options);
+  Follower follower(options, Follower::Reach::kRemote);
   const auto jobs = ready.ok() ? Connect(options) : ready;
   if (jobs.ok()) {
     follow(follower, **jobs);

@@ -26,7 +26,7 @@ Result<v1::SubmitRequest> Prepare(Result<v1::Pipeline> loaded, const Options& op
 
 Exit Run(Result<v1::Pipeline> pipeline, const Options& options) {
   if (const Status status = CheckReportPath(options.report); !status.ok()) return Fail(status);
-  Follower follower(options);
+  Follower follower(options, Follower::Reach::kInProcess);
   const Result<Limits> limits = LimitsFrom(options.process, std::max(options.workers, 1));
   if (!limits.ok()) {
     follower.Abandon(limits.status());

@@ -115,7 +115,7 @@ Result<std::string> Streams::AddStandIn(const std::string& name, const std::stri
     }
     folder_ = folder;
   }
-  const std::string file = folder_ + "/" + std::to_string(stand_ins_.size()) + "-rows" + extension;
+  std::string file = folder_ + "/" + std::to_string(stand_ins_.size()) + "-rows" + extension;
   stand_ins_.push_back({name, file});
   return file;
 }

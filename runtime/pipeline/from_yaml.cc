@@ -1,7 +1,6 @@
 #include "runtime/pipeline/from_yaml.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -18,10 +17,6 @@ using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using Kind = YamlNode::Kind;
-
-constexpr std::array<std::string_view, 4> kNotBuilt = {
-    "tenon.v1.Pipeline.checkpoint", "tenon.v1.Transform.read_changes",
-    "tenon.v1.Transform.change_join", "tenon.v1.Transform.write_kafka"};
 
 /// Reads a whole number in any of YAML 1.2's forms: 12, +12, 0xC, 0o14 or 1.2e1.
 std::optional<uint64_t> ParseCount(std::string_view text) {
@@ -103,9 +98,6 @@ Status SetScalar(Message& message, const FieldDescriptor& field, std::string tex
 
 /// Says what is wrong with a key of `map` that is no field of `type`.
 std::string ExplainUnknown(const Descriptor& type, const YamlNode& map, const std::string& key) {
-  if (std::ranges::count(kNotBuilt, std::string(type.full_name()) + "." + key) != 0) {
-    return Quote(key) + " belongs to change streams, which are not built yet";
-  }
   const std::string unknown = "unknown key " + Quote(key) + "; ";
   std::vector<std::string> known;
   for (int i = 0; i < type.field_count(); ++i) {

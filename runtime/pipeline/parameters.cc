@@ -60,7 +60,7 @@ Result<std::string> Parameters::Fill(std::string_view text, Secrets secrets) {
     const bool escaped = open > 0 && text[open - 1] == '$';
     const std::string_view rest = text.substr(open + kOpen.size());
     const bool secret = rest.starts_with(kSecret);
-    const bool unescape = escaped && !(secret && secrets == Secrets::kRevealed);
+    const bool unescape = escaped && (!secret || secrets == Secrets::kUnused);
     filled += text.substr(0, unescape ? open - 1 : open);
     text = rest;
     if (escaped || secret) {

@@ -215,6 +215,14 @@ def test_bad_usage_is_status_2_and_writes_nothing(shell, line, message):
     assert (out, shell.files()) == ("", before)
 
 
+def test_a_name_that_is_not_utf8_is_refused_clearly(shell):
+    folder = shell.folder / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    assert "argument 2 is not UTF-8" in shell.run(f"run {folder.name}/p.yaml", status=2)[1]
+    _, err = shell.run("run -", status=2, stdin=ENRICH, cwd=folder, errors="replace")
+    assert "is not UTF-8; rename it" in err
+
+
 def test_a_flag_wins_over_its_variable(shell):
     assert "--memory cannot be" in shell.run("run p.yaml", 2, env={"TENON_MEMORY": "x"})[1]
     assert "--threads" in shell.run("run p.yaml", 2, env={"TENON_THREADS": "x"})[1]
