@@ -35,7 +35,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Start() {
     deadline_.async_wait([weak = weak_from_this()](error_code error) {
-      if (const auto self = weak.lock()) self->socket_.close(error);
+      if (const auto self = weak.lock()) error = self->socket_.close(error);
     });
     request_.header_limit(kMaxHeaderBytes);
     http::async_read_header(
