@@ -15,11 +15,13 @@ tenon_room(tenon_sql
   FOLDERS connectors/sql
   USES tenon_runtime PostgreSQL::PostgreSQL SQLite3::SQLite3 MariaDB::client)
 
+tenon_room(tenon_changes FOLDERS connectors/changes USES tenon_http tenon_sql)
+
 # Every transform and connector is linked here, behind the catalogue.
 tenon_room(tenon_plan
   FOLDERS plan task transforms
   EXCEPT transforms/xml
-  USES tenon_runtime tenon_files tenon_http tenon_sql tenon_xml)
+  USES tenon_runtime tenon_changes tenon_files tenon_http tenon_sql tenon_xml)
 
 tenon_room(tenon_pipeline FOLDERS pipeline USES tenon_runtime yaml-cpp::yaml-cpp)
 

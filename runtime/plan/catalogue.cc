@@ -5,6 +5,7 @@
 #include <set>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/changes/read_changes.h"
 #include "runtime/connectors/files/read_file.h"
 #include "runtime/connectors/files/write/write_file.h"
 #include "runtime/connectors/http/read_http.h"
@@ -64,6 +65,7 @@ const std::map<Spec::TypeCase, Type>& Types() {
   static const std::map<Spec::TypeCase, Type> types = {
       {Spec::kReadFile, Entry(&Spec::read_file, BindReadFile, DiscoverReadFile)},
       {Spec::kReadHttp, Entry(&Spec::read_http, BindReadHttp, DiscoverReadHttp)},
+      {Spec::kReadChanges, Entry(&Spec::read_changes, BindReadChanges, DiscoverReadChanges)},
       {Spec::kRows, Entry(&Spec::rows, BindRows, DiscoverRows)},
       {Spec::kSelect, Entry(&Spec::select, BindSelect)},
       {Spec::kCompute, Entry(&Spec::compute, BindCompute)},

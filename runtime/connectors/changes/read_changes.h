@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/transform/binding.h"
+
+namespace tenon {
+
+namespace v1 {
+class ReadChanges;
+}
+
+Result<v1::Discovery> DiscoverReadChanges(const v1::ReadChanges& options, bool survey,
+                                          Context& context);
+Result<OperatorPtr> BindReadChanges(const v1::ReadChanges& options, Binding& binding);
+
+/// Removes what the log's server keeps for `owner` (see LogRequest). Safe to repeat.
+Status ResetLog(const v1::ReadChanges& options, const std::string& owner, Context& context);
+
+}  // namespace tenon
