@@ -1,4 +1,4 @@
-"""Times database lookups on a PostgreSQL of its own, against one prepared query for each row."""
+"""Times database lookups on a PostgreSQL of its own, against prepared statements for each row."""
 
 import argparse
 import json
@@ -13,7 +13,9 @@ from pathlib import Path
 from servers import ENV, Database, output_of, postgres_server
 
 TARGET_SPEEDUP = 8
+TARGET_UPDATE_SPEEDUP = 10
 PEER_SECONDS = 4
+PAIRS_PER_TRANSACTION = 100
 
 
 @dataclass
@@ -35,10 +37,14 @@ class Bench:
 
     def per_row_rate(self) -> float:
         """Rows a second, with one connection and one prepared query for each."""
-        script = self.folder / "lookup.sql"
-        script.write_text(
+        return self.repeat(
             f"\\set id random(1, {self.rows})\nselect name, region from customers where id = :id;\n"
         )
+
+    def repeat(self, statements: str) -> float:
+        """How often a second one connection runs a pgbench script."""
+        script = self.folder / "script.sql"
+        script.write_text(statements)
         options = ["--no-vacuum", "--protocol=prepared", f"--time={PEER_SECONDS}"]
         printed = output_of([ENV / "bin/pgbench", *options, f"--file={script}", self.database.url])
         return float(re.findall(r"tps = ([\d.]+)", printed)[0])
@@ -46,9 +52,18 @@ class Bench:
     def look_up(self, cache: dict[str, bool], *flags: str) -> tuple[float, int]:
         """Looks every key up, from a file to a file. Gives the seconds and the queries."""
         lookup = {"input": "keys", "connection": "db", "table": "customers", "keys": "id"}
+        options = lookup | {"cache": cache, "on_miss": "fail"}
+        timed = self.run({"name": "found", "database_lookup": options}, *flags)
+        lines = (self.folder / "out.csv").read_text().splitlines()[1:]
+        keys = (self.folder / "keys.csv").read_text().splitlines()[1:]
+        if lines != [f"{key},customer {key},{int(key) % 97}" for key in keys]:
+            sys.exit("the lookup gave wrong rows")
+        return timed
+
+    def run(self, found: dict[str, object], *flags: str) -> tuple[float, int]:
         transforms = [
             {"name": "keys", "read_file": {"path": "keys.csv"}},
-            {"name": "found", "database_lookup": lookup | {"cache": cache, "on_miss": "fail"}},
+            found,
             {"name": "out", "write_file": {"input": "found", "path": "out.csv"}},
         ]
         pipeline, report = self.folder / "pipeline.json", self.folder / "report.json"
@@ -57,12 +72,54 @@ class Bench:
         start = time.monotonic()
         output_of([self.tenon, "run", pipeline, "--report", report, *flags])
         seconds = time.monotonic() - start
-        lines = (self.folder / "out.csv").read_text().splitlines()[1:]
-        keys = (self.folder / "keys.csv").read_text().splitlines()[1:]
-        if lines != [f"{key},customer {key},{int(key) % 97}" for key in keys]:
-            sys.exit("the lookup gave wrong rows")
         counters = json.loads(report.read_text())["transforms"]
         return seconds, sum(int(transform["queries"]) for transform in counters)
+
+    def load_dimension(self) -> None:
+        """Makes a dimension of the even codes, and as many input rows, of which half are new."""
+        self.database.sql(f"""
+            create table dim as
+              select n::int8 as id, 1::int8 as version, timestamp '1900-01-01' as valid_from,
+                timestamp '2199-12-31' as valid_to, 2 * n::int8 as code, 'city ' || 2 * n as city
+              from generate_series(1, {self.rows}) n;
+            alter table dim add primary key (id);
+            create index on dim (code);
+            vacuum analyze dim""")
+        codes = random.Random(2).sample(range(1, 2 * self.rows + 1), self.rows)
+        lines = "".join(f"{code},city {code}\n" for code in codes)
+        (self.folder / "keys.csv").write_text("code,city\n" + lines)
+
+    def per_row_update_rate(self) -> float:
+        """Rows a second, with a select for each and an insert for every second one."""
+        select = (
+            "select id, version, city from dim where code = :{}"
+            " and valid_from <= localtimestamp and localtimestamp < valid_to;\n"
+        )
+        pair = (
+            f"\\set old 2 * random(1, {self.rows})\n\\set new :old - 1\n\\set id :id + 1\n"
+            + select.format("old")
+            + select.format("new")
+            + "insert into dim values (:id, 1, '1900-01-01', '2199-12-31', :new, 'city');\n"
+        )
+        # One transaction for many rows, which leaves the table as it was.
+        script = f"\\set id {self.rows}\nbegin;\n{pair * PAIRS_PER_TRANSACTION}rollback;\n"
+        rate = 2 * PAIRS_PER_TRANSACTION * self.repeat(script)
+        self.database.sql("vacuum dim")
+        return rate
+
+    def update_dimension(self) -> tuple[float, int]:
+        options = {"input": "keys", "connection": "db", "table": "dim", "keys": "code"}
+        update = options | {"update": True, "attributes": "city"}
+        timed = self.run({"name": "found", "dimension_lookup": update})
+        highest = self.rows
+        for line in (self.folder / "out.csv").read_text().splitlines()[1:]:
+            code, _, key = line.split(",")
+            highest += int(code) % 2
+            if int(key) != (highest if int(code) % 2 else int(code) // 2):
+                sys.exit("the dimension gave wrong keys")
+        if self.database.sql("select count(*) from dim where id > 0") != [str(highest)]:
+            sys.exit("the dimension has wrong rows")
+        return timed
 
     def rows_read(self) -> int:
         """How many of the table's rows the server has read, by its own count."""
@@ -97,13 +154,27 @@ def measure(bench: Bench) -> bool:
     return speedup >= TARGET_SPEEDUP and read == bench.rows
 
 
+def measure_update(bench: Bench) -> bool:
+    bench.load_dimension()
+    peer = bench.per_row_update_rate()
+    print(f"a prepared select per row, and an insert if it is new: {peer:,.0f} rows/s")
+    seconds, queries = bench.update_dimension()
+    speedup = bench.rows / seconds / peer
+    print(
+        f"dimension_lookup with update: {bench.rows / seconds:,.0f} rows/s ({seconds:.2f} s, "
+        f"{queries} queries), {speedup:.1f}x; the target is {TARGET_UPDATE_SPEEDUP}x"
+    )
+    return speedup >= TARGET_UPDATE_SPEEDUP
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenon", type=Path, required=True)
     parser.add_argument("--rows", type=int, default=1_000_000)
     args = parser.parse_args()
     with postgres_server() as url, tempfile.TemporaryDirectory() as folder:
-        return 0 if measure(Bench(args.tenon, Path(folder), Database(url), args.rows)) else 1
+        bench = Bench(args.tenon, Path(folder), Database(url), args.rows)
+        return 0 if all([measure(bench), measure_update(bench)]) else 1
 
 
 if __name__ == "__main__":

@@ -68,6 +68,7 @@ Status SetScalar(Message& message, const FieldDescriptor& field, std::string tex
       reflection.SetBool(&message, &field, yes);
       return Status::OK();
     }
+    case FieldDescriptor::CPPTYPE_INT32:
     case FieldDescriptor::CPPTYPE_UINT32:
     case FieldDescriptor::CPPTYPE_UINT64: {
       const bool wide = field.cpp_type() == FieldDescriptor::CPPTYPE_UINT64;
@@ -78,6 +79,8 @@ Status SetScalar(Message& message, const FieldDescriptor& field, std::string tex
       }
       if (wide) {
         reflection.SetUInt64(&message, &field, *count);
+      } else if (field.cpp_type() == FieldDescriptor::CPPTYPE_INT32) {
+        reflection.SetInt32(&message, &field, static_cast<int32_t>(*count));
       } else {
         reflection.SetUInt32(&message, &field, static_cast<uint32_t>(*count));
       }

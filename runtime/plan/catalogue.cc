@@ -15,6 +15,7 @@
 #include "runtime/transforms/aggregate/deduplicate.h"
 #include "runtime/transforms/database/database_join.h"
 #include "runtime/transforms/database/database_lookup.h"
+#include "runtime/transforms/dimension/dimension_lookup.h"
 #include "runtime/transforms/join/cross_join.h"
 #include "runtime/transforms/join/diff.h"
 #include "runtime/transforms/join/join.h"
@@ -77,6 +78,10 @@ const std::map<Spec::TypeCase, Type>& Types() {
       {Spec::kDatabaseLookup,
        Entry(&Spec::database_lookup, BindDatabaseLookup, DiscoverDatabaseLookup)},
       {Spec::kDatabaseJoin, Entry(&Spec::database_join, BindDatabaseJoin, DiscoverDatabaseJoin)},
+      {Spec::kDimensionLookup, Entry(&Spec::dimension_lookup, BindDimensionLookup,
+                                     DiscoverDimensionLookup, SettleDimensionLookup)},
+      {Spec::kCombinationLookup, Entry(&Spec::combination_lookup, BindCombinationLookup,
+                                       DiscoverCombinationLookup, SettleCombinationLookup)},
       {Spec::kSort, Entry(&Spec::sort, BindSort)},
       {Spec::kAggregate, Entry(&Spec::aggregate, BindAggregate)},
       {Spec::kDeduplicate, Entry(&Spec::deduplicate, BindDeduplicate)},

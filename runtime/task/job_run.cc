@@ -10,6 +10,7 @@
 #include "runtime/keys/join_table.h"
 #include "runtime/memory/heap.h"
 #include "runtime/task/exchange_reader.h"
+#include "runtime/transform/only_writes.h"
 
 namespace tenon {
 namespace {
@@ -98,6 +99,9 @@ Result<std::shared_ptr<const Plan>> JobRun::BoundPlan() {
   const std::scoped_lock lock(mutex_);
   if (!plan_) {
     ARROW_ASSIGN_OR_RAISE(plan_, Plan::Bind(*job_plan_));
+    OnlyWrites(context_) = std::ranges::none_of(plan_->nodes, [](const Node& node) {
+      return node.op->traits().waits && !node.op->traits().writes;
+    });
   }
   return plan_;
 }

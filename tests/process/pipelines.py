@@ -11,7 +11,9 @@ type Step = dict[str, Any]
 
 
 def step(name: str, kind: str, **options: Any) -> Step:
-    uses_database = kind.endswith("_sql") or kind.startswith("database_")
+    uses_database = kind.endswith("_sql") or kind.startswith(
+        ("database_", "dimension_", "combination_")
+    )
     return {"name": name, kind: ({"connection": "db"} if uses_database else {}) | options}
 
 

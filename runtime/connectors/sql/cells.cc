@@ -177,12 +177,19 @@ Cell Cells::operator[](int64_t row) const {
 RowBuilder::RowBuilder(const SqlColumns& columns) {
   for (const SqlColumn& column : columns) {
     const int width = IsText(*column.type) ? 0 : std::max(1, column.type->byte_width());
-    parts_.push_back({.name = column.name, .type = column.type, .width = width});
+    parts_.push_back(
+        {.name = column.name,
+         .type = column.type,
+         .width = width,
+         .reads_digits = column.native == "numeric" && column.type->id() == Type::DOUBLE});
   }
 }
 
 Status RowBuilder::Add(size_t column, const Cell& cell) {
   Part& part = parts_[column];
+  if (part.reads_digits && cell.form == Form::kText) {
+    if (const auto real = ParseDouble(cell.text)) return Add(column, Cell::Real(*real));
+  }
   char room[kMaxFormatted];
   if (cell.form == Form::kNull) part.nulls.push_back(runs_.size());
   if (part.width == 0 && Fits(cell, *part.type)) {

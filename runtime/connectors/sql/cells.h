@@ -77,7 +77,8 @@ class RowBuilder {
   struct Part {
     std::string name;
     TypePtr type;
-    int width;  // Of a value; 0 for text and binary.
+    int width;          // Of a value; 0 for text and binary.
+    bool reads_digits;  // Whether it takes a numeric's text for a double.
     std::string values;
     std::vector<int32_t> offsets = {0};
     std::vector<uint32_t> nulls;

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "runtime/base/names.h"
-#include "runtime/values/parse.h"
 
 namespace tenon::sql {
 namespace {
@@ -35,6 +34,9 @@ Result<std::unique_ptr<TableWriter>> TableWriter::Open(Context& context, Transac
 
 Status TableWriter::Prepare(const TableName& name, const NewTable& if_absent, Sharing sharing) {
   ARROW_ASSIGN_OR_RAISE(table_, transaction_->Describe(name));
+  if (!table_.exists && if_absent.fields.empty()) {
+    return Status::Invalid("there is no table ", name.Shown(), "; create it first");
+  }
   if (!table_.exists) {
     // Another job may be creating it.
     ARROW_RETURN_NOT_OK(database_.Lock(table_));
@@ -111,36 +113,6 @@ Status TableWriter::Update(std::vector<int> columns, int key, Batch rows) {
   ARROW_ASSIGN_OR_RAISE(rows, Conform(columns, std::move(rows)));
   ++context_.counters.queries;
   return database().Update(table_, table_.Pick(columns), rows);
-}
-
-Result<std::vector<int64_t>> TableWriter::DrawKeys(int column, int64_t count) {
-  const SqlColumn& key = table_.columns[column];
-  std::vector<int64_t> keys;
-  if (count == 0) return keys;
-  if (!key.sequence.empty()) {
-    ARROW_ASSIGN_OR_RAISE(
-        const auto drawn,
-        database().AskList("SELECT nextval(?::regclass)::text FROM generate_series(1, ?::int8)",
-                           {key.sequence, std::to_string(count)}));
-    for (const std::string& text : drawn) keys.push_back(ParseInteger(text).value_or(0));
-    return keys;
-  }
-  if (!highest_key_) {
-    const char* text = database_.dialect() == Dialect::kMysql ? "CHAR" : "TEXT";
-    ARROW_ASSIGN_OR_RAISE(
-        const auto highest,
-        database().AskList("SELECT CAST(COALESCE(MAX(" + database_.Name(key.name) + "), 0) AS " +
-                           text + ") FROM " + database_.Name(table_.name)));
-    highest_key_ = ParseInteger(highest.front());
-  }
-  if (!highest_key_ || *highest_key_ > INT64_MAX - count) {
-    return Status::Invalid("no key can follow the highest in column ", Quote(key.name),
-                           "; it must be an integer column with room left");
-  }
-  const int64_t first = std::max<int64_t>(*highest_key_, 0) + 1;
-  for (int64_t i = 0; i < count; ++i) keys.push_back(first + i);
-  highest_key_ = keys.back();
-  return keys;
 }
 
 }  // namespace tenon::sql

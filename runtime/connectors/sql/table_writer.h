@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +10,7 @@
 namespace tenon::sql {
 
 /// What an absent table is created as. The lists index `fields`, and each may be empty.
+/// With no fields, an absent table is an error.
 struct NewTable {
   arrow::FieldVector fields;
   std::vector<int> primary_key;
@@ -59,10 +59,6 @@ class TableWriter {
   /// values must not repeat. The key should be indexed.
   Status Update(std::vector<int> columns, int key, Batch rows);
 
-  /// Gives new values for an integer column, rising: from its sequence if it has one, else on from
-  /// its highest value or 0. Requires kExclusive.
-  Result<std::vector<int64_t>> DrawKeys(int column, int64_t count);
-
  private:
   Status Prepare(const TableName& name, const NewTable& if_absent, Sharing sharing);
   Status Create(const TableName& name, const NewTable& layout);
@@ -71,7 +67,6 @@ class TableWriter {
   const std::shared_ptr<Transaction> transaction_;
   Database& database_;
   Table table_;
-  std::optional<int64_t> highest_key_;
 };
 
 }  // namespace tenon::sql

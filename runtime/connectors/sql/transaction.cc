@@ -177,7 +177,11 @@ Result<Transaction::Joined> Transaction::Join(Context& context, const std::strin
   ARROW_ASSIGN_OR_RAISE(const TableName name, TableName::Parse(table));
   ARROW_ASSIGN_OR_RAISE(const Lease database, Lease::Take(context, connection));
   ARROW_ASSIGN_OR_RAISE(const std::string identity, database->Identity());
-  ARROW_ASSIGN_OR_RAISE(const Table described, database->Describe(name));
+  Table described{.name = name};
+  // SQLite's names need no resolving, and the transaction may have locked readers out.
+  if (database->dialect() != Dialect::kSqlite) {
+    ARROW_ASSIGN_OR_RAISE(described, database->Describe(name));
+  }
   const std::shared_ptr<Transactions> all = Transactions::Of(context.job);
   const std::scoped_lock lock(all->mutex);
   std::shared_ptr<Transaction>& transaction = all->open[identity];

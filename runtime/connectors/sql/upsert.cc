@@ -51,8 +51,9 @@ Result<std::vector<Action>> ActionsOf(const Column& flags, int64_t rows) {
 }  // namespace
 
 Result<std::unique_ptr<Upsert>> Upsert::Open(TableWriter& writer, std::vector<int> columns,
-                                             std::vector<int> keys) {
-  auto upsert = std::make_unique<Upsert>(writer, std::move(columns), std::move(keys));
+                                             std::vector<int> keys, std::vector<int> kept) {
+  auto upsert =
+      std::make_unique<Upsert>(writer, std::move(columns), std::move(keys), std::move(kept));
   ARROW_RETURN_NOT_OK(upsert->CreateStage());
   return upsert;
 }
@@ -155,7 +156,7 @@ Result<int64_t> Upsert::ApplyWhere(const ColumnSet& null_keys) {
 
   std::vector<int> values;
   for (int i = 0; i < std::ssize(columns_); ++i) {
-    if (std::ranges::count(keys_, i) == 0) values.push_back(i);
+    if (std::ranges::count(keys_, i) + std::ranges::count(kept_, i) == 0) values.push_back(i);
   }
   const auto update = [&](const std::string& changed, const std::string& other,
                           const std::string& set) {

@@ -14,12 +14,17 @@ namespace tenon::sql {
 /// unique index, and little memory. Keys compare as the database has it, with NULL equal to NULL.
 class Upsert {
  public:
-  /// Rows will fill `columns` of the writer's table. `keys` index `columns`.
+  /// Rows will fill `columns` of the writer's table. `keys` index `columns`, and so do `kept`,
+  /// which a row that is already there keeps.
   static Result<std::unique_ptr<Upsert>> Open(TableWriter& writer, std::vector<int> columns,
-                                              std::vector<int> keys);
+                                              std::vector<int> keys, std::vector<int> kept);
 
-  Upsert(TableWriter& writer, std::vector<int> columns, std::vector<int> keys)
-      : writer_(writer), columns_(std::move(columns)), keys_(std::move(keys)) {}
+  Upsert(TableWriter& writer, std::vector<int> columns, std::vector<int> keys,
+         std::vector<int> kept)
+      : writer_(writer),
+        columns_(std::move(columns)),
+        keys_(std::move(keys)),
+        kept_(std::move(kept)) {}
 
   /// `flags` are a diff's, or null to upsert every row.
   Status Add(Batch rows, const Column& flags);
@@ -39,6 +44,7 @@ class Upsert {
   TableWriter& writer_;
   const std::vector<int> columns_;
   const std::vector<int> keys_;
+  const std::vector<int> kept_;
   Table stage_;
   int64_t rows_ = 0;
   bool deletes_ = false;

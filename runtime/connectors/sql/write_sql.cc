@@ -3,9 +3,11 @@
 #include <arrow/type.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/batch/gather.h"
 #include "runtime/connectors/sql/connection.h"
 #include "runtime/connectors/sql/upsert.h"
 #include "runtime/values/cast.h"
@@ -28,8 +30,18 @@ struct Spec {
   /// The flag's place in the input, or -1.
   int flag = -1;
 
+  /// The place in the input of the column that names the table, or -1. Other places ignore it.
+  int table_column = -1;
+
+  /// Places in `layout`.
+  std::vector<int> insert_only;
+
   bool Is(Options::Mode mode) const { return options.mode() == mode; }
 };
+
+bool Creates(const Options& options) {
+  return options.has_create() ? options.create() : options.table_column().empty();
+}
 
 /// Finds the table's column for each field.
 Result<std::vector<int>> MatchColumns(const Table& table, const arrow::FieldVector& fields) {
@@ -58,13 +70,16 @@ class Load {
     using enum TableWriter::Sharing;
     auto load = std::make_unique<Load>(spec);
     const bool deletes = spec.Is(Options::MODE_REPLACE) || spec.Is(Options::MODE_UPSERT);
-    ARROW_ASSIGN_OR_RAISE(load->writer_, TableWriter::Open(context, std::move(joined), spec.layout,
-                                                           deletes ? kExclusive : kShared));
+    ARROW_ASSIGN_OR_RAISE(load->writer_,
+                          TableWriter::Open(context, std::move(joined),
+                                            Creates(spec.options) ? spec.layout : NewTable(),
+                                            deletes ? kExclusive : kShared));
     ARROW_ASSIGN_OR_RAISE(load->columns_, MatchColumns(load->writer_->table(), spec.layout.fields));
-    if (spec.Is(Options::MODE_REPLACE)) ARROW_RETURN_NOT_OK(load->Clear());
+    load->must_clear_ = spec.Is(Options::MODE_REPLACE);
+    if (!spec.options.keep_if_empty()) ARROW_RETURN_NOT_OK(load->Clear());
     if (spec.Is(Options::MODE_UPSERT)) {
-      ARROW_ASSIGN_OR_RAISE(load->upsert_,
-                            Upsert::Open(*load->writer_, load->columns_, spec.layout.unique_key));
+      ARROW_ASSIGN_OR_RAISE(load->upsert_, Upsert::Open(*load->writer_, load->columns_,
+                                                        spec.layout.unique_key, spec.insert_only));
     }
     return load;
   }
@@ -72,6 +87,7 @@ class Load {
   explicit Load(const Spec& spec) : spec_(spec) {}
 
   Status Add(Batch rows) {
+    ARROW_RETURN_NOT_OK(Clear());
     Column flags;
     if (spec_.flag >= 0) {
       flags = rows.columns[spec_.flag];
@@ -89,6 +105,7 @@ class Load {
 
  private:
   Status Clear() {
+    if (!std::exchange(must_clear_, false)) return Status::OK();
     Database& database = writer_->database();
     std::string sql = "DELETE FROM " + database.Name(writer_->table().name);
     if (!spec_.options.replace_where().empty()) {
@@ -113,6 +130,7 @@ class Load {
   std::unique_ptr<TableWriter> writer_;
   std::vector<int> columns_;
   std::unique_ptr<Upsert> upsert_;
+  bool must_clear_ = false;
 };
 
 class DirectWrite final : public Transform {
@@ -164,6 +182,56 @@ class DeferredWrite final : public Transform {
   SpilledRows rows_;
 };
 
+Result<std::unique_ptr<Transform>> StartWriting(const Spec& spec, const std::string& name,
+                                                const std::string& table, Context& context) {
+  ARROW_ASSIGN_OR_RAISE(Transaction::Joined joined,
+                        Transaction::Join(context, spec.options.connection(), table));
+  if (joined.transaction->dialect() == Dialect::kSqlite) {
+    return std::make_unique<DeferredWrite>(spec, name, std::move(joined), context);
+  }
+  ARROW_ASSIGN_OR_RAISE(auto load, Load::Open(spec, std::move(joined), context));
+  return std::make_unique<DirectWrite>(std::move(load));
+}
+
+/// Hands each row to the writer of the table that it names.
+class WriteByName final : public Transform {
+ public:
+  WriteByName(const Spec& spec, const std::string& name, Context& context)
+      : spec_(spec), name_(name), context_(context) {}
+
+  Status Push(Batch batch, Output& out) override {
+    ARROW_ASSIGN_OR_RAISE(const Cells names,
+                          Cells::Of(batch.columns[spec_.table_column], Cells::Forms::kText));
+    batch.columns.erase(batch.columns.begin() + spec_.table_column);
+    std::map<std::string_view, std::vector<uint32_t>> by_table;
+    for (uint32_t row = 0; row < batch.rows; ++row) by_table[names[row].text].push_back(row);
+    if (by_table.contains("")) {
+      return Status::Invalid("a row names no table in ", Quote(spec_.options.table_column()),
+                             "; fill it in, or filter such rows out");
+    }
+    for (const auto& [table, rows] : by_table) {
+      std::unique_ptr<Transform>& writer = writers_[std::string(table)];
+      if (!writer) {
+        ARROW_ASSIGN_OR_RAISE(writer, StartWriting(spec_, name_, std::string(table), context_));
+      }
+      ARROW_ASSIGN_OR_RAISE(Batch own, Take(batch, rows));
+      ARROW_RETURN_NOT_OK(writer->Push(std::move(own), out));
+    }
+    return Status::OK();
+  }
+
+  Status Finish(Output& out) override {
+    for (const auto& [table, writer] : writers_) ARROW_RETURN_NOT_OK(writer->Finish(out));
+    return Status::OK();
+  }
+
+ private:
+  const Spec& spec_;
+  const std::string& name_;
+  Context& context_;
+  std::map<std::string, std::unique_ptr<Transform>> writers_;
+};
+
 class WriteSql final : public Operator {
  public:
   WriteSql(Spec spec, std::string name)
@@ -176,18 +244,13 @@ class WriteSql final : public Operator {
         name_(std::move(name)) {}
 
   std::vector<ColumnSet> Prune(const Demand& /*demand*/) override {
-    return {ColumnSet(spec_.layout.fields.size() + (spec_.flag >= 0 ? 1 : 0), true)};
+    return {ColumnSet(spec_.layout.fields.size() + (spec_.flag >= 0) + (spec_.table_column >= 0),
+                      true)};
   }
 
   Result<std::unique_ptr<Transform>> Start(const Step& /*step*/, Context& context) const override {
-    ARROW_ASSIGN_OR_RAISE(
-        Transaction::Joined joined,
-        Transaction::Join(context, spec_.options.connection(), spec_.options.table()));
-    if (joined.transaction->dialect() == Dialect::kSqlite) {
-      return std::make_unique<DeferredWrite>(spec_, name_, std::move(joined), context);
-    }
-    ARROW_ASSIGN_OR_RAISE(auto load, Load::Open(spec_, std::move(joined), context));
-    return std::make_unique<DirectWrite>(std::move(load));
+    if (spec_.table_column >= 0) return std::make_unique<WriteByName>(spec_, name_, context);
+    return StartWriting(spec_, name_, spec_.options.table(), context);
   }
 
  private:
@@ -199,12 +262,20 @@ Status CheckOptions(const Options& options) {
   const bool upsert = options.mode() == Options::MODE_UPSERT;
   const bool replace = options.mode() == Options::MODE_REPLACE;
   if (upsert && options.keys().empty()) return Status::Invalid("an upsert needs keys; add 'keys'");
-  if (!upsert && (!options.keys().empty() || !options.flag().empty())) {
+  if (!upsert &&
+      (!options.keys().empty() || !options.flag().empty() || !options.insert_only().empty())) {
     return Status::Invalid(
-        "'keys' and 'flag' belong to an upsert; add 'mode: upsert', or drop them");
+        "'keys', 'flag' and 'insert_only' belong to an upsert; add 'mode: upsert', or drop them");
   }
-  if (!replace && !options.replace_where().empty()) {
-    return Status::Invalid("'replace_where' needs 'mode: replace'; add that, or drop it");
+  if (!replace && (!options.replace_where().empty() || options.keep_if_empty())) {
+    return Status::Invalid(options.keep_if_empty() ? "'keep_if_empty'" : "'replace_where'",
+                           " needs 'mode: replace'; add that, or drop it");
+  }
+  if (!options.table_column().empty() &&
+      (!options.table().empty() || replace || Creates(options) || options.has_max_deleted())) {
+    return Status::Invalid(
+        "'table_column' appends to or upserts tables that exist; drop 'table', 'mode: replace', "
+        "'max_deleted' and 'create'");
   }
   return Status::OK();
 }
@@ -215,6 +286,14 @@ Status CheckOptions(const Options& options) {
 Result<v1::Discovery> DiscoverWriteSql(const v1::WriteSql& options, bool /*survey*/,
                                        Context& context) {
   ARROW_RETURN_NOT_OK(sql::CheckOptions(options));
+  if (!options.table_column().empty()) {
+    ARROW_RETURN_NOT_OK(sql::Lease::Take(context, options.connection()));
+    return sql::DiscoveryOf({});
+  }
+  // No column has this name, so none is surveyed.
+  if (!sql::Creates(options)) {
+    ARROW_RETURN_NOT_OK(sql::DescribeTable(context, options.connection(), options.table(), {""}));
+  }
   ARROW_ASSIGN_OR_RAISE(const sql::TableName name, sql::TableName::Parse(options.table()));
   ARROW_ASSIGN_OR_RAISE(const sql::Lease database, sql::Lease::Take(context, options.connection()));
   ARROW_ASSIGN_OR_RAISE(const sql::Table table, database->Describe(name));
@@ -233,9 +312,13 @@ Result<v1::Discovery> DiscoverWriteSql(const v1::WriteSql& options, bool /*surve
 Result<OperatorPtr> BindWriteSql(const v1::WriteSql& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
   sql::Spec spec{.options = options, .layout = {.fields = input.schema->fields()}};
+  if (!options.table_column().empty()) {
+    ARROW_ASSIGN_OR_RAISE(spec.table_column, FindColumn(*input.schema, options.table_column()));
+    spec.layout.fields.erase(spec.layout.fields.begin() + spec.table_column);
+  }
   if (!options.flag().empty()) {
-    ARROW_ASSIGN_OR_RAISE(spec.flag, FindColumn(*input.schema, options.flag()));
-    const arrow::DataType& type = *input.schema->field(spec.flag)->type();
+    ARROW_ASSIGN_OR_RAISE(spec.flag, FindColumn(arrow::Schema(spec.layout.fields), options.flag()));
+    const arrow::DataType& type = *spec.layout.fields[spec.flag]->type();
     if (KindOf(type) != Kind::kText && KindOf(type) != Kind::kNull) {
       return Status::Invalid("the flag ", Quote(options.flag()), " is ", TypeName(type),
                              "; name a diff's flag column");
@@ -246,6 +329,8 @@ Result<OperatorPtr> BindWriteSql(const v1::WriteSql& options, Binding& binding) 
     return Status::Invalid("the input has no columns to write; add some");
   ARROW_ASSIGN_OR_RAISE(spec.layout.unique_key,
                         FindColumns(arrow::Schema(spec.layout.fields), options.keys()));
+  ARROW_ASSIGN_OR_RAISE(spec.insert_only,
+                        FindColumns(arrow::Schema(spec.layout.fields), options.insert_only()));
   ARROW_ASSIGN_OR_RAISE(const sql::Table table, sql::Table::Decode(binding.discovery().detail()));
   if (table.exists) ARROW_RETURN_NOT_OK(sql::MatchColumns(table, spec.layout.fields));
   return std::make_unique<sql::WriteSql>(std::move(spec), binding.name());

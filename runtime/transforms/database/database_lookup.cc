@@ -112,7 +112,7 @@ class Binder {
       ARROW_RETURN_NOT_OK(
           Prefix("the condition on " + Quote(condition.lookup_column()), AddCondition(condition)));
     }
-    ARROW_ASSIGN_OR_RAISE(const BoundKeys keys, BindKeys({input_, table_}, false));
+    ARROW_ASSIGN_OR_RAISE(const BoundKeys keys, BindKeys({input_, table_}, options_.nulls_equal()));
     for (const std::string& warning : keys.warnings) binding_.Warn(warning);
     parts_.query.input_key = parts_.rules.input_key = parts_.shown = keys.sides[0];
     parts_.query.table_key = parts_.rules.table_key = keys.sides[1];

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "runtime/transforms/dimension/key_source.h"
+
+namespace tenon::dimension {
+
+/// A dimension's table in the job's transaction, which no one else writes meanwhile. Its batches
+/// have an entry for each of the table's columns, in the types of `layout().table()`.
+class LockedTable {
+ public:
+  /// Creates the table and its unknown row if need be. `bound` may describe an earlier state.
+  static Result<std::unique_ptr<LockedTable>> Open(const Layout& bound, Context& context);
+
+  LockedTable(std::unique_ptr<sql::TableWriter> writer, Layout layout, Context& context);
+
+  const Layout& layout() const { return layout_; }
+  const TypePtr& TypeOf(int column) const { return layout_.table().columns[column].type; }
+
+  /// The microseconds between two times that a column can tell apart.
+  int64_t TickOf(int column) const { return forms_[column].tick; }
+
+  /// Gives values as they would be read back from a column, so that storing them changes nothing.
+  Result<Column> AsStored(int column, const Column& values);
+
+  /// Hands `take` the rows of some natural keys.
+  Status Fetch(const sql::DistinctKeys& keys, const ColumnSet& columns, const sql::RowSink& take);
+
+  /// Gives a row for each of some surrogate keys, with NULLs if there is none.
+  Result<Batch> FetchBySurrogate(const Column& keys, ColumnSet columns);
+
+  Result<Column> DrawKeys(int64_t count);
+
+  /// These write the columns that `rows` has. An update finds its rows by their surrogate keys,
+  /// and their version numbers if it has them.
+  Status Insert(const Batch& rows);
+  Status Update(Batch rows);
+
+ private:
+  /// What a column does to values, beyond what its type says.
+  struct Form {
+    int64_t tick = 1;
+    bool single_precision = false;
+    bool drops_blanks = false;
+  };
+
+  Status LearnForms();
+  Status AddUnknownRow();
+
+  const std::unique_ptr<sql::TableWriter> writer_;
+  const Layout layout_;
+  Context& context_;
+  KeySource keys_;
+  std::vector<Form> forms_;
+  int64_t inserted_ = 0;
+  int64_t analyzed_at_ = 0;
+};
+
+}  // namespace tenon::dimension
