@@ -56,7 +56,7 @@ class Converter {
       case arrow::Type::DOUBLE:
         return Fill<double>([this](const Cell& cell, double& value) {
           return cell.kind != Cell::Kind::kString &&
-                 ExactDouble(Plain(cell.text()), cell.kind == Cell::Kind::kNumber, value);
+                 ExactDouble(Plain(cell.text()), /*known_number=*/true, value);
         });
       case arrow::Type::DATE32:
         return Fill<int32_t>([this](const Cell& cell, int32_t& value) {

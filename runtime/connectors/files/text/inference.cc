@@ -25,9 +25,12 @@ enum Fit : uint32_t {
   kYearFirst = 1 << 8,
   kDayFirst = 1 << 9,
   kMonthFirst = 1 << 10,
+  /// A double, or text such as 12E3, which may be a code unless it stands among fractions.
+  kDoubleOrCode = 1 << 11,
+  kNoFraction = 1 << 12,
 };
 
-constexpr uint32_t kNumbers = kInteger | kDouble | kNumeric | kNearly;
+constexpr uint32_t kNumbers = kInteger | kDouble | kDoubleOrCode | kNoFraction | kNumeric | kNearly;
 constexpr uint32_t kMoments = kDate | kTimestamp | kZoned;
 constexpr uint32_t kOrders = kYearFirst | kDayFirst | kMonthFirst;
 
@@ -57,10 +60,13 @@ uint32_t NumberFits(const Cell& cell, const NumberStyle& style, Respelt& room) {
   uint32_t fits = 0;
   if (ExactInteger(text, integer)) {
     if (text.size() <= std::numeric_limits<double>::digits10) return kNumbers;
-    fits = kInteger;
+    fits = kInteger | kNoFraction;
   }
-  if (ExactDouble(text, cell.kind == Cell::Kind::kNumber, fraction)) fits |= kDouble;
+  if (ExactDouble(text, cell.kind == Cell::Kind::kNumber, fraction))
+    fits |= kDouble | kDoubleOrCode;
   if (fits != 0) return fits | kNumeric | kNearly;
+  if (ExactDouble(text, /*known_number=*/true, fraction))
+    return kDoubleOrCode | kNoFraction | kNearly;
 
   if (IsNumberInSomeStyle(cell.text())) return kNumeric | kNearly;
   return IsNearlyNumber(cell.text()) ? kNearly : fits;
@@ -129,7 +135,7 @@ ColumnRule TypeGuess::Rule(std::string name) const {
     rule.type = arrow::boolean();
   } else if (fits(kInteger)) {
     rule.type = arrow::int64();
-  } else if (fits(kDouble)) {
+  } else if (fits(kDouble) || (fits(kDoubleOrCode) && !fits(kNoFraction))) {
     rule.type = arrow::float64();
   } else if (fits(kMoments) && fits(kOrders) && !undecided()) {
     rule.type = fits(kDate) ? arrow::date32()
