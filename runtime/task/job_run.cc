@@ -10,6 +10,7 @@
 #include "runtime/keys/join_table.h"
 #include "runtime/memory/heap.h"
 #include "runtime/task/exchange_reader.h"
+#include "runtime/transform/alone.h"
 #include "runtime/transform/only_writes.h"
 
 namespace tenon {
@@ -75,7 +76,9 @@ JobRun::JobRun(Resources& resources, Peers* peers, std::string worker_id,
     : context_(ContextOf(resources, first)),
       peers_(peers),
       worker_id_(std::move(worker_id)),
-      store_(std::make_unique<ExchangeStore>(resources)) {}
+      store_(std::make_unique<ExchangeStore>(resources)) {
+  RunsAlone(context_) = peers == nullptr;
+}
 
 JobRun::~JobRun() {
   caches_.clear();

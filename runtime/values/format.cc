@@ -1,8 +1,10 @@
 #include "runtime/values/format.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <string_view>
 
 #include "runtime/values/calendar.h"
@@ -17,6 +19,41 @@ char* Put(std::string_view text, char* out) { return std::ranges::copy(text, out
 char* PutDigits(uint64_t value, int width, char* out) {
   for (int i = width - 1; i >= 0; --i, value /= 10) out[i] = static_cast<char>('0' + value % 10);
   return out + width;
+}
+
+/// Gives the eight digits of a number below 10^8, a byte each, the first in the lowest. Each step
+/// halves every lane's digits at once.
+inline uint64_t EightDigits(uint32_t value) {
+  const uint64_t fours = value / 10'000 | uint64_t{value % 10'000} << 32;
+  const uint64_t hundreds = fours * 10'486 >> 20 & 0x0000'007F'0000'007F;
+  const uint64_t twos = hundreds | (fours - hundreds * 100) << 16;
+  const uint64_t tens = twos * 103 >> 10 & 0x000F'000F'000F'000F;
+  return tens | (twos - tens * 10) << 8;
+}
+
+/// Stores all eight bytes, of which the first `count` matter.
+char* PutEight(uint64_t digits, int count, char* out) {
+  static_assert(std::endian::native == std::endian::little);
+  digits += 0x3030'3030'3030'3030;
+  std::memcpy(out, &digits, sizeof digits);
+  return out + count;
+}
+
+/// Requires a number below 10^8. No branch depends on its length, which is hard to predict.
+inline char* PutShort(uint32_t value, char* out) {
+  const uint64_t digits = EightDigits(value);
+  const int zeros = std::countr_zero(digits | uint64_t{1} << 56) / 8;
+  return PutEight(digits >> 8 * zeros, 8 - zeros, out);
+}
+
+char* PutLong(uint64_t value, char* out) {
+  constexpr uint64_t kEight = 100'000'000;
+  if (value < kEight) return PutShort(value, out);
+  return PutEight(EightDigits(value % kEight), 8, PutLong(value / kEight, out));
+}
+
+inline char* PutUnsigned(uint64_t value, char* out) {
+  return value < 100'000'000 ? PutShort(value, out) : PutLong(value, out);
 }
 
 char* PutDate(int64_t days, char* out) {
@@ -45,7 +82,11 @@ char* PutShortest(Float value, char* out) {
 
 }  // namespace
 
-char* FormatInteger(int64_t value, char* out) { return std::to_chars(out, out + 20, value).ptr; }
+char* FormatInteger(int64_t value, char* out) {
+  *out = '-';
+  const auto bits = static_cast<uint64_t>(value);
+  return PutUnsigned(value < 0 ? 0 - bits : bits, out + (value < 0));
+}
 
 char* FormatDouble(double value, char* out) {
   // No two decimals of up to 15 digits read as one double, so one that reads back is the shortest.
@@ -54,14 +95,11 @@ char* FormatDouble(double value, char* out) {
     const double scaled = size * 1e6 + 0.5;
     const auto millionths = static_cast<int64_t>(scaled);
     if (static_cast<double>(millionths) / 1e6 == size) {
-      if (value < 0) *out++ = '-';
-      out = FormatInteger(millionths / 1'000'000, out);
-      auto fraction = static_cast<uint32_t>(millionths % 1'000'000);
-      if (fraction != 0) *out++ = '.';
-      for (; fraction != 0; fraction = fraction % 100'000 * 10) {
-        *out++ = static_cast<char>('0' + fraction / 100'000);
-      }
-      return out;
+      *out = '-';
+      out = PutUnsigned(millionths / 1'000'000, out + (value < 0));
+      const uint64_t fraction = EightDigits(millionths % 1'000'000) >> 16;
+      *out = '.';
+      return PutEight(fraction, (std::bit_width(fraction) + 7) / 8, out + (fraction != 0));
     }
   }
   return PutShortest(value, out);

@@ -2,6 +2,7 @@
 #include <arrow/array/array_decimal.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/util.h>
+#include <arrow/buffer_builder.h>
 #include <arrow/extension_type.h>
 #include <arrow/scalar.h>
 
@@ -29,11 +30,30 @@ Result<Column> EachRow(const arrow::Array& column, Append append) {
 
 template <class T, class Format>
 Result<Column> EachValue(const arrow::Array& column, Format format) {
+  constexpr int64_t kBlock = 64;
   const Values<T> values(column);
-  return EachRow(column, [&](int64_t row, std::string& out) {
-    char buffer[kMaxFormatted];
-    out.append(buffer, format(values[row], buffer) - buffer);
-  });
+  const int64_t rows = column.length();
+  const bool has_nulls = column.null_count() > 0;
+  Validity validity(column);
+  ARROW_ASSIGN_OR_RAISE(BufferPtr offsets, arrow::AllocateBuffer((rows + 1) * sizeof(int32_t)));
+  int32_t* ends = offsets->mutable_data_as<int32_t>();
+  *ends++ = 0;
+  arrow::BufferBuilder text;
+  ARROW_RETURN_NOT_OK(text.Reserve(rows * 10));
+  for (int64_t row = 0; row < rows;) {
+    const int64_t stop = std::min(row + kBlock, rows);
+    ARROW_RETURN_NOT_OK(text.Reserve((stop - row) * kMaxFormatted));
+    char* const start = text.mutable_data_as<char>();
+    char* out = start + text.length();
+    for (; row < stop; ++row) {
+      if (!has_nulls || validity[row]) out = format(values[row], out);
+      ends[row] = static_cast<int32_t>(out - start);
+    }
+    if (out - start > INT32_MAX) return TooMuchText();
+    text.UnsafeAdvance(out - start - text.length());
+  }
+  ARROW_ASSIGN_OR_RAISE(BufferPtr bytes, text.Finish(/*shrink_to_fit=*/false));
+  return std::move(validity).Finish(arrow::utf8(), {std::move(offsets), std::move(bytes)});
 }
 
 void AppendHex(std::string_view bytes, std::string& out) {

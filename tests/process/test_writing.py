@@ -20,7 +20,8 @@ FLAT_COLUMNS = """
     CASE i % 5 WHEN 0 THEN NULL WHEN 1 THEN '' WHEN 2 THEN 'é,"' || chr(10) ELSE 'x' END AS label,
     'id' || i || repeat('y', i % 40) AS unique_text, DATE '1960-01-01' + i::INTEGER AS day,
     TIMESTAMP '1969-12-31' + to_microseconds(i * 1234567) AS moment,
-    TIME '00:00:00' + to_seconds(i) AS clock, md5(i::VARCHAR)::UUID AS id"""
+    if(i = 9, TIME '24:00:00', TIME '00:00:00' + to_seconds(i)) AS clock,
+    md5(i::VARCHAR)::UUID AS id"""
 OTHER_COLUMNS = """
     unhex(md5((i % 9)::VARCHAR)) AS bytes, to_timestamp(i)::TIMESTAMPTZ AS instant,
     CASE WHEN i % 4 > 0 THEN [i, NULL] END AS items, {'a': i, 'b': ['x']} AS record,

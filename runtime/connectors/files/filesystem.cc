@@ -141,7 +141,7 @@ Result<Compression> FileSystem::DetectCompression(std::string_view path) const {
 
 Result<std::shared_ptr<arrow::io::InputStream>> FileSystem::OpenStream(
     std::string_view path) const {
-  ARROW_ASSIGN_OR_RAISE(const auto file, Open(path));
+  ARROW_ASSIGN_OR_RAISE(auto file, Open(path));
   ARROW_ASSIGN_OR_RAISE(const Compression compression, Detect(*file, path));
   ARROW_RETURN_NOT_OK(file->Seek(0));
   if (compression == Compression::kNone) return file;

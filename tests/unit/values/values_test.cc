@@ -99,6 +99,18 @@ TEST(Values, DatesFollowTheirFormat) {
   EXPECT_FALSE(IsDateFormat("%Y%"));
 }
 
+TEST(Values, IntegersOfEveryLengthAreWritten) {
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  std::vector<int64_t> values = {INT64_MIN, INT64_MAX};
+  for (int64_t ten = 1; ten < INT64_MAX / 10; ten *= 10)
+    values.insert(values.end(), {ten - 1, ten, -ten});
+  for (int i = 0; i < 100'000; ++i) values.push_back(static_cast<int64_t>(random()) >> i % 64);
+  for (const int64_t value : values) {
+    char got[kMaxFormatted];
+    ASSERT_EQ(std::string_view(got, FormatInteger(value, got)), std::to_string(value));
+  }
+}
+
 TEST(Values, DoublesAreWrittenInTheirShortestForm) {
   std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (int i = 0; i < 200'000; ++i) {

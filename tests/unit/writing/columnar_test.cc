@@ -285,7 +285,7 @@ TEST(Columnar, EveryTypeComesBack) {
 }
 
 TEST(Columnar, OnlyWantedColumnsAreRead) {
-  Random random(1);
+  Random random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   const TablePtr table = RandomTable(random, 1000);
   for (const Case& c : Cases()) {
     const OpenFile file = FileOf(*Write(*table, c.written, 100));
@@ -323,7 +323,7 @@ TEST(Columnar, DictionariesAndLargeStringsBecomePlain) {
 }
 
 TEST(Columnar, DamageGivesAnErrorOrSoundRowsAndNeverACrash) {
-  Random random(7);
+  Random random(7);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (const Case& c : Cases()) {
     int refused = 0;
     for (const TablePtr& table : {RandomTable(random, 60), TableOfEveryType()}) {

@@ -1,12 +1,16 @@
 #include "runtime/connectors/files/write/staging.h"
 
+#include <arrow/buffer.h>
+#include <arrow/type.h>
 #include <gmock/gmock.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <random>
 
+#include "runtime/connectors/files/write/relay.h"
 #include "tests/support/batches.h"
 
 namespace tenon::test {
@@ -29,8 +33,7 @@ class Staging : public testing::Test {
     context.task = task;
     context.attempt = std::to_string(++attempts_);
     const auto file = *StagedFile::Create(root_ + path, context);
-    if (!text.empty()) file->NoteRows();
-    EXPECT_TRUE(file->Append(text).ok() && file->Close().ok());
+    EXPECT_TRUE(file->Append(text).ok() && file->Stage(!text.empty(), context).ok());
     return context.staged.back();
   }
 
@@ -105,6 +108,39 @@ TEST_F(Staging, AnOldOutputOfTheSameSizeIsNotTakenForTheNew) {
   const std::vector staged = {Stage("/out.csv", 0, "new")};
   ASSERT_OK(At("/out.csv").Discard({}));
   EXPECT_THAT(At("/out.csv").Publish(staged, ".csv").message(), testing::HasSubstr("are not at"));
+}
+
+TEST_F(Staging, ARelayKeepsTaskOrderHoweverTasksInterleaveAndSpill) {
+  constexpr uint32_t kTasks = 6;
+  Sandbox small({.memory_bytes = 1 << 20, .spill_dir = root_});
+  Context& context = small.context;
+  const arrow::Schema columns({arrow::field("line", arrow::utf8())});
+  for (int seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    Relay relay({root_ + "/out", *MakeEncoding({OutputFormat::Kind::kText}, columns)});
+    std::map<uint32_t, Relay::Backlog> running;
+    for (uint32_t task = 0; task < kTasks; ++task) running.emplace(task, context);
+    std::vector<std::string> texts(kTasks);
+    while (!running.empty()) {
+      const auto task = std::next(running.begin(), random() % running.size());
+      context.task = task->first;
+      if (random() % 5 == 0) {
+        ASSERT_OK(relay.EndTask(std::move(running.extract(task).mapped()), context));
+        continue;
+      }
+      const std::string text(random() % 9000, static_cast<char>('a' + random() % 26));
+      texts[task->first] += text;
+      ASSERT_OK(relay.Add(*PieceAsRow(arrow::Buffer::FromString(text), ""), task->second, context));
+    }
+    context.staged.clear();
+    ASSERT_OK(relay.Finish(context));
+    ASSERT_OK(Target::Find(root_ + "/out", small.job)->Publish(context.staged, ""));
+    std::string want;
+    for (const std::string& text : texts) want += text;
+    EXPECT_TRUE(Contents() == (Files{{"/out", want}})) << "seed " << seed;
+    EXPECT_EQ(context.memory().used(), 0);
+  }
+  EXPECT_GT(context.counters.spilled_bytes, 0);
 }
 
 }  // namespace

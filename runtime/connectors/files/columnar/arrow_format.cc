@@ -1,10 +1,10 @@
 #include <arrow/array/array_base.h>
+#include <arrow/array/util.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/type_traits.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/files/table_format.h"
@@ -20,12 +20,29 @@ using RecordBatchPtr = std::shared_ptr<arrow::RecordBatch>;
 /// What a value of varying size is taken to need, at least.
 constexpr int64_t kVariableBytes = 16;
 
+Status Explain(const Status& status) {
+  if (status.ok()) return status;
+  return status.WithMessage(
+      "cannot read it as Arrow IPC (", status.message(),
+      "); if it is cut short or damaged, get a whole copy, else set 'format'");
+}
+
 template <class T>
 Result<T> Explain(Result<T> result) {
-  if (result.ok()) return result;
-  return result.status().WithMessage(
-      "cannot read it as Arrow IPC (", result.status().message(),
-      "); if it is cut short or damaged, get a whole copy, else set 'format'");
+  ARROW_RETURN_NOT_OK(Explain(result.status()));
+  return result;
+}
+
+/// Nothing in a file is trusted: an offset that points astray would crash whatever came next.
+Result<Column> Checked(const Column& column) {
+  if (!arrow::is_temporal(column->type_id())) {
+    ARROW_RETURN_NOT_OK(column->ValidateFull());
+    return column;
+  }
+  // Arrow would refuse 24:00:00, which databases allow. Any time is safe, if NULLs are recounted.
+  const auto data = column->data()->Copy();
+  data->null_count = arrow::kUnknownNullCount;
+  return arrow::MakeArray(data);
 }
 
 /// The record batches of a file, which can start anywhere, or of a stream.
@@ -122,10 +139,11 @@ class ArrowReader final : public Reader {
     done_ = 0;
     ARROW_ASSIGN_OR_RAISE(const RecordBatchPtr read, Explain(NextRecordBatch()));
     if (!read) return false;
-    // Nothing in a file is trusted: an offset that points astray would crash whatever came next.
-    if (const Status sound = read->ValidateFull(); !sound.ok()) return Explain<bool>(sound);
     whole_.rows = read->num_rows();
-    for (size_t i = 0; i < fields_.size(); ++i) whole_.columns[fields_[i]] = read->column(i);
+    ARROW_RETURN_NOT_OK(Explain(read->Validate()));
+    for (size_t i = 0; i < fields_.size(); ++i) {
+      ARROW_ASSIGN_OR_RAISE(whole_.columns[fields_[i]], Explain(Checked(read->column(i))));
+    }
     step_ =
         std::clamp<int64_t>(whole_.rows / (whole_.Bytes() / kBatchBytes + 1) + 1, 1, batch_rows_);
     return true;

@@ -127,10 +127,7 @@ Result<Cells::View> Cells::Spell(const Column& column, const Spelling& spelling)
   ARROW_ASSIGN_OR_RAISE(formatted_, FormatColumn(column));
   const auto& values = static_cast<const arrow::StringArray&>(*formatted_);
   const Content content = ContentOf(*column->type());
-  if (values.raw_data() != nullptr && IsSpeltAlready(values, content, spelling)) {
-    const char* text = reinterpret_cast<const char*>(values.raw_data());
-    return View{text, values.raw_value_offsets(), text + values.value_data()->size()};
-  }
+  if (values.raw_data() != nullptr && IsSpeltAlready(values, content, spelling)) return Pad(values);
 
   const bool json = spelling.syntax == kJson;
   const bool verbatim =
@@ -151,7 +148,21 @@ Result<Cells::View> Cells::Spell(const Column& column, const Spelling& spelling)
   if (text_.size() > INT32_MAX) {
     return Status::Invalid("a value is longer than 2 GiB as text; write parquet or arrow instead");
   }
-  return View{text_.data(), offsets_.data(), text_.data() + text_.size()};
+  text_.append(kStride, '\0');
+  return View{text_.data(), offsets_.data()};
+}
+
+Cells::View Cells::Pad(const arrow::StringArray& values) {
+  const char* text = reinterpret_cast<const char*>(values.raw_data());
+  const int32_t* offsets = values.raw_value_offsets();
+  const int32_t start = offsets[0];
+  const int32_t end = offsets[values.length()];
+  if (values.value_data()->capacity() - end >= kStride) return {text, offsets};
+  text_.assign(text + start, end - start).append(kStride, '\0');
+  if (start == 0) return {text_.data(), offsets};
+  offsets_.assign(offsets, offsets + values.length() + 1);
+  for (int32_t& offset : offsets_) offset -= start;
+  return {text_.data(), offsets_.data()};
 }
 
 }  // namespace tenon

@@ -24,17 +24,20 @@ struct Spelling {
 /// One column's values, exactly as they go into a text file.
 class Cells {
  public:
-  /// Where the cells lie. Bytes up to `limit` may be read, even past the last cell.
+  /// How many bytes may be read at the start of any cell, however short it is.
+  static constexpr int64_t kStride = 16;
+
   struct View {
     const char* text;
     const int32_t* offsets;
-    const char* limit;
   };
 
-  /// The result holds until the next call. Copies nothing if no value needs escaping.
+  /// The result holds until the next call.
   Result<View> Spell(const Column& column, const Spelling& spelling);
 
  private:
+  View Pad(const arrow::StringArray& values);
+
   Column formatted_;
   std::string text_;
   std::vector<int32_t> offsets_;

@@ -43,6 +43,7 @@ Result<Known> FindFormat(const std::string& name, std::string_view path) {
   const bool folder = path.ends_with('/');
   const std::string extension = FormatExtension(path.substr(0, path.size() - folder));
   std::vector<std::string> names;
+  names.reserve(kFormats.size());
   for (const Known& known : kFormats) names.emplace_back(known.name);
   if (!name.empty()) {
     const int found = FindName(names, name);

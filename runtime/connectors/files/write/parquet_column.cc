@@ -8,6 +8,7 @@
 #include <parquet/metadata.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -126,16 +127,18 @@ class Numbers {
 
   void Number(KeyNumbering& numbering, uint32_t* numbers) {
     const size_t known = entries_.size();
-    uint32_t next = numbering.size();
-    for (const T value : values_) {
-      uint64_t key = 0;
-      std::memcpy(&key, &value, sizeof value);
-      const uint32_t number = numbering.Number(key, [](uint32_t) { return true; });
-      if (number == next) [[unlikely]] {
-        entries_.push_back(value);
-        ++next;
+    std::array<uint64_t, KeyNumbering::kBlock> keys{};
+    for (size_t at = 0; at < values_.size(); at += keys.size()) {
+      const auto block = values_.subspan(at, std::min(keys.size(), values_.size() - at));
+      if constexpr (sizeof(T) == sizeof(uint64_t)) {
+        std::memcpy(keys.data(), block.data(), block.size_bytes());
+      } else {
+        std::ranges::copy(block, keys.begin());
       }
-      *numbers++ = number;
+      numbering.Number(
+          std::span(keys).first(block.size()), numbers + at,
+          [](size_t /*i*/, uint32_t /*number*/) { return true; },
+          [&](size_t i) { entries_.push_back(block[i]); });
     }
     Bound(std::span(entries_).subspan(known));
   }
@@ -195,7 +198,7 @@ class Texts {
 
   uint8_t* PutPlain(uint8_t* out) {
     Bounds bounds = KnownBounds();
-    ForEach([&](std::string_view text, uint64_t head, bool padded) {
+    ForEach(0, array_->length(), [&](std::string_view text, uint64_t head, bool padded) {
       bounds.Add(text, head);
       out = Put(static_cast<uint32_t>(text.size()), out);
       if (padded && text.size() <= kStride) [[likely]] {
@@ -211,21 +214,27 @@ class Texts {
 
   void Number(KeyNumbering& numbering, uint32_t* numbers) {
     Bounds bounds = KnownBounds();
-    uint32_t next = numbering.size();
-    ForEach([&](std::string_view text, uint64_t head, bool /*padded*/) {
-      // A short text is its own key; the top byte keeps the two kinds apart.
-      const bool exact = text.size() < sizeof head;
-      const uint64_t key = exact ? head | uint64_t{text.size()} << 56 : Hash(text) | 1ULL << 63;
-      const uint32_t number =
-          numbering.Number(key, [&](uint32_t other) { return exact || Entry(other) == text; });
-      if (number == next) [[unlikely]] {
-        entries_.append(BytesOf(static_cast<uint32_t>(text.size()))).append(text);
-        ends_.push_back(entries_.size());
-        bounds.Add(text, head);
-        ++next;
-      }
-      *numbers++ = number;
-    });
+    std::array<uint64_t, KeyNumbering::kBlock> keys{};
+    std::array<std::string_view, KeyNumbering::kBlock> texts;
+    auto same = [&](size_t i, uint32_t number) {
+      return keys[i] < kHashed || Entry(number) == texts[i];
+    };
+    auto add = [&](size_t i) {
+      entries_.append(BytesOf(static_cast<uint32_t>(texts[i].size()))).append(texts[i]);
+      ends_.push_back(entries_.size());
+      bounds.Add(texts[i], Head(texts[i], false));
+    };
+    for (int64_t row = 0; row < array_->length(); row += keys.size()) {
+      size_t count = 0;
+      ForEach(row, std::min<int64_t>(row + keys.size(), array_->length()),
+              [&](std::string_view text, uint64_t head, bool /*padded*/) {
+                const bool own_key = text.size() < sizeof head;
+                keys[count] = own_key ? head | uint64_t{text.size()} << 56 : Hash(text) | kHashed;
+                texts[count++] = text;
+              });
+      numbering.Number(std::span(keys).first(count), numbers, same, add);
+      numbers += count;
+    }
     Keep(bounds);
   }
 
@@ -244,6 +253,9 @@ class Texts {
 
  private:
   static constexpr size_t kStride = 16;
+
+  /// A text of under eight bytes is its own key; a longer one's is its hash with this bit.
+  static constexpr uint64_t kHashed = uint64_t{1} << 63;
 
   /// Most texts are placed by their first eight bytes alone.
   struct Bounds {
@@ -287,14 +299,13 @@ class Texts {
 
   /// Gives each text, its Head, and whether kStride bytes may be read at its start.
   template <class Visit>
-  void ForEach(Visit visit) const {
+  void ForEach(int64_t begin, int64_t end, Visit visit) const {
     const char* data = array_->raw_data() ? reinterpret_cast<const char*>(array_->raw_data()) : "";
     const int32_t* offsets = array_->raw_value_offsets();
-    const int64_t rows = array_->length();
-    const int64_t last_padded = offsets[rows] - static_cast<int64_t>(kStride);
+    const int64_t last_padded = offsets[array_->length()] - static_cast<int64_t>(kStride);
     const uint8_t* valid = array_->null_count() > 0 ? array_->null_bitmap_data() : nullptr;
     const int64_t first_bit = array_->offset();
-    for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t row = begin; row < end; ++row) {
       if (valid != nullptr && !arrow::bit_util::GetBit(valid, first_bit + row)) continue;
       const std::string_view text(data + offsets[row], offsets[row + 1] - offsets[row]);
       const bool padded = offsets[row] <= last_padded;
@@ -399,7 +410,7 @@ class TypedColumn final : public ParquetColumn {
   }
 
   void DropDictionary() {
-    if (plain_chunks_ == 0) numbering_.Clear();
+    numbering_.Clear();
     values_.DropDictionary();
   }
 

@@ -155,8 +155,8 @@ class ParquetEncoder final : public Encoder {
         codec_(std::move(codec)),
         scratch_{codec_.get()},
         memory_(context.memory()),
-        least_group_bytes_(std::clamp<int64_t>(context.memory().limit() / 16 / context.threads(),
-                                               kBatchBytes, kGroupBytes / 4)) {
+        group_bytes_(std::clamp<int64_t>(context.memory().limit() / 4 / context.threads(),
+                                         2 * kBatchBytes, kGroupBytes)) {
     std::vector<int> others;
     for (int i = 0; i < settings.columns->num_fields(); ++i) {
       columns_.push_back(ParquetColumn::Make(*settings.columns->field(i)->type(), scratch_));
@@ -174,11 +174,9 @@ class ParquetEncoder final : public Encoder {
       bytes += columns_[i]->bytes();
     }
     rows_ += batch.rows;
-    // Tiny row groups would cost more, in the footer, than they save.
-    if (bytes <= least_group_bytes_) memory_.Resize(bytes);
-    const bool room =
-        bytes <= least_group_bytes_ || (bytes < kGroupBytes && memory_.TryResize(bytes));
-    return room && rows_ < kGroupRows ? Status::OK() : Finish(sink);
+    // A group's share is small and always taken: tiny groups would cost more, in the footer.
+    memory_.Resize(bytes);
+    return bytes < group_bytes_ && rows_ < kGroupRows ? Status::OK() : Finish(sink);
   }
 
   Status Finish(const PieceSink& sink) override {
@@ -221,7 +219,7 @@ class ParquetEncoder final : public Encoder {
   std::vector<std::unique_ptr<ParquetColumn>> columns_;
   std::unique_ptr<OtherColumns> others_;
   Reservation memory_;
-  int64_t least_group_bytes_;
+  int64_t group_bytes_;
   int64_t rows_ = 0;
 };
 

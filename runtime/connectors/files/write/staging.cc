@@ -211,42 +211,44 @@ Status Target::Sweep(const std::string& folder) const {
   return outcome;
 }
 
-Result<std::unique_ptr<StagedFile>> StagedFile::Create(const std::string& path, Context& context) {
+Result<std::unique_ptr<StagedFile>> StagedFile::Create(const std::string& path,
+                                                       const Context& context) {
   ARROW_ASSIGN_OR_RAISE(Target target, Target::Find(path, context.job));
-  auto file = std::make_unique<StagedFile>(std::move(target), context);
+  auto file = std::make_unique<StagedFile>(std::move(target), context.attempt);
   auto sink = file->target_.files_.Create(file->path_);
   ARROW_RETURN_NOT_OK(file->Explain(sink.status()));
   file->sink_ = std::move(sink).ValueUnsafe();
   return file;
 }
 
-StagedFile::StagedFile(Target target, Context& context)
+StagedFile::StagedFile(Target target, const std::string& attempt)
     : target_(std::move(target)),
-      context_(context),
       path_(target_.special_
                 ? target_.path_
                 : Child(target_.staging_folder_,
-                        target_.prefix_ + std::to_string(target_.run_) + "-" + context.attempt)) {}
+                        target_.prefix_ + std::to_string(target_.run_) + "-" + attempt)) {}
 
 StagedFile::~StagedFile() {
-  if (closed_ || target_.special_) return;
+  if (staged_ || target_.special_) return;
   sink_.reset();
   ARROW_UNUSED(target_.files_.Remove(path_));
 }
 
 Status StagedFile::Append(std::string_view bytes) { return Explain(sink_->Append(bytes)); }
 
-Status StagedFile::Close() {
-  ARROW_RETURN_NOT_OK(Explain(sink_->Close()));
+Status StagedFile::Close() { return Explain(sink_->Close()); }
+
+Status StagedFile::Stage(bool has_rows, Context& context) {
+  ARROW_RETURN_NOT_OK(Close());
   if (target_.special_) return Status::OK();
   // The job's discard may have run already.
-  ARROW_RETURN_NOT_OK(context_.CheckCancelled());
+  ARROW_RETURN_NOT_OK(context.CheckCancelled());
   ARROW_ASSIGN_OR_RAISE(FileInfo file, target_.files_.Stat(path_));
   if (file.kind != kFile) {
     return Explain(Status::IOError(QuotePath(path_), " was removed meanwhile; run the job again"));
   }
-  context_.staged.push_back(Target::Record{context_.task, has_rows_, std::move(file)}.Encode());
-  closed_ = true;
+  context.staged.push_back(Target::Record{context.task, has_rows, std::move(file)}.Encode());
+  staged_ = true;
   return Status::OK();
 }
 

@@ -54,33 +54,31 @@ class Target {
   std::string prefix_;
 };
 
-/// One attempt's output. It removes itself unless it is closed.
+/// One attempt's output. It removes itself unless it is staged.
 class StagedFile final : public FileSink {
  public:
-  static Result<std::unique_ptr<StagedFile>> Create(const std::string& path, Context& context);
+  static Result<std::unique_ptr<StagedFile>> Create(const std::string& path,
+                                                    const Context& context);
 
-  StagedFile(Target target, Context& context);
+  StagedFile(Target target, const std::string& attempt);
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;
   ~StagedFile() override;
 
-  /// A part with no rows is published only if there is no other.
-  void NoteRows() { has_rows_ = true; }
-
   Status Append(std::string_view bytes) override;
 
-  /// Also notes the file in Context::staged.
-  Status Close() override;
+  /// Closes it, and notes it in Context::staged. A part with no rows is published only if there is
+  /// no other.
+  Status Stage(bool has_rows, Context& context);
 
  private:
+  Status Close() override;
   Status Explain(const Status& status) const;
 
   Target target_;
-  Context& context_;
   std::string path_;
   std::unique_ptr<FileSink> sink_;
-  bool has_rows_ = false;
-  bool closed_ = false;
+  bool staged_ = false;
 };
 
 }  // namespace tenon

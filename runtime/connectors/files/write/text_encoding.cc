@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <vector>
 
 #include "runtime/base/names.h"
@@ -17,7 +18,7 @@ using BufferPtr = std::shared_ptr<arrow::Buffer>;
 using Kind = OutputFormat::Kind;
 
 /// Short texts are copied as this many bytes, which takes one instruction and no call.
-constexpr int64_t kStride = 16;
+constexpr int64_t kStride = Cells::kStride;
 
 /// A text file is `opening`, then its rows with `between` between them, then `closing`.
 struct Layout {
@@ -71,23 +72,24 @@ Result<BufferPtr> Compress(arrow::util::Codec& codec, std::string_view text) {
   return packed;
 }
 
-/// Text that recurs in every row, with kStride readable bytes.
+/// Requires that kStride bytes can be read and written.
+char* CopyShort(const char* text, int64_t size, char* out) {
+  if (size <= kStride) [[likely]] {
+    std::memcpy(out, text, kStride);
+  } else {
+    std::memcpy(out, text, size);
+  }
+  return out + size;
+}
+
+/// Text that recurs in every row.
 class Glue {
  public:
   explicit Glue(const std::string& text)
       : padded_(text + std::string(kStride, '\0')), size_(std::ssize(text)) {}
 
   int64_t size() const { return size_; }
-
-  char* CopyTo(char* out) const {
-    const int64_t size = size_;
-    if (size <= kStride) [[likely]] {
-      std::memcpy(out, padded_.data(), kStride);
-    } else {
-      std::memcpy(out, padded_.data(), size);
-    }
-    return out + size;
-  }
+  char* CopyTo(char* out) const { return CopyShort(padded_.data(), size_, out); }
 
  private:
   std::string padded_;
@@ -104,7 +106,8 @@ class TextEncoder final : public Encoder {
         cells_(layout.after.size()),
         glue_bytes_(later_start_.size()) {
     for (const std::string& after : layout.after) {
-      slots_.push_back({{}, Glue(after)});
+      slots_.push_back({{}, after.front(), Glue(after)});
+      plain_ &= after.size() == 1;
       glue_bytes_ += std::ssize(after);
     }
   }
@@ -127,6 +130,7 @@ class TextEncoder final : public Encoder {
  private:
   struct Slot {
     Cells::View cells;
+    char separator;
     Glue after;
   };
 
@@ -138,24 +142,25 @@ class TextEncoder final : public Encoder {
       size += slots_[i].cells.offsets[batch.rows] - slots_[i].cells.offsets[0];
     }
     ARROW_ASSIGN_OR_RAISE(auto text, arrow::AllocateResizableBuffer(size + kStride));
-    Interleave(batch.rows, text->mutable_data_as<char>());
+    char* out = text->mutable_data_as<char>();
+    plain_ ? Interleave<true>(batch.rows, out) : Interleave<false>(batch.rows, out);
     ARROW_RETURN_NOT_OK(text->Resize(size, /*shrink_to_fit=*/false));
     return text;
   }
 
+  template <bool kPlain>
   void Interleave(int64_t rows, char* out) const {
+    const std::span slots = slots_;
     for (int64_t row = 0; row < rows; ++row) {
-      out = (row == 0 ? first_start_ : later_start_).CopyTo(out);
-      for (const Slot& slot : slots_) {
+      if constexpr (!kPlain) out = (row == 0 ? first_start_ : later_start_).CopyTo(out);
+      for (const Slot& slot : slots) {
         const int32_t start = slot.cells.offsets[row];
-        const int32_t size = slot.cells.offsets[row + 1] - start;
-        const char* cell = slot.cells.text + start;
-        if (size <= kStride && slot.cells.limit - cell >= kStride) [[likely]] {
-          std::memcpy(out, cell, kStride);
+        out = CopyShort(slot.cells.text + start, slot.cells.offsets[row + 1] - start, out);
+        if constexpr (kPlain) {
+          *out++ = slot.separator;
         } else {
-          std::memcpy(out, cell, size);
+          out = slot.after.CopyTo(out);
         }
-        out = slot.after.CopyTo(out + size);
       }
     }
   }
@@ -167,6 +172,9 @@ class TextEncoder final : public Encoder {
   std::vector<Cells> cells_;
   std::vector<Slot> slots_;
   int64_t glue_bytes_;
+
+  /// Whether a row is just its cells, each with one character after it.
+  bool plain_ = glue_bytes_ == 0;
 };
 
 class TextAssembler final : public Assembler {

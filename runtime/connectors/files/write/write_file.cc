@@ -1,15 +1,14 @@
 #include "runtime/connectors/files/write/write_file.h"
 
-#include <arrow/array/array_binary.h>
-#include <arrow/buffer.h>
+#include <arrow/type.h>
 
 #include <filesystem>
 #include <map>
 
 #include "runtime/base/names.h"
 #include "runtime/batch/gather.h"
-#include "runtime/connectors/files/write/encoding.h"
-#include "runtime/connectors/files/write/staging.h"
+#include "runtime/connectors/files/write/relay.h"
+#include "runtime/transform/alone.h"
 #include "tenon/v1/discovery.pb.h"
 #include "tenon/v1/pipeline.pb.h"
 
@@ -27,22 +26,23 @@ Status CheckPath(const std::string& path) {
   return Status::OK();
 }
 
-/// Feeds an encoder, joining small batches first: each becomes a page or a compressed member.
-class Feeder {
+/// Turns rows into pieces of a file, and emits those as rows. It joins small batches first, since
+/// each becomes a page or a compressed member.
+class EncodeRows final : public Transform {
  public:
-  explicit Feeder(std::unique_ptr<Encoder> encoder) : encoder_(std::move(encoder)) {}
+  explicit EncodeRows(std::unique_ptr<Encoder> encoder) : encoder_(std::move(encoder)) {}
 
-  Status Push(Batch batch, const PieceSink& sink) {
+  Status Push(Batch batch, Output& out) override {
     if (waiting_.rows() == 0 && IsEnough(batch.rows, batch.Bytes())) {
-      return encoder_->Write(batch, sink);
+      return encoder_->Write(batch, To(out));
     }
     ARROW_RETURN_NOT_OK(waiting_.Add(std::move(batch)));
-    return IsEnough(waiting_.rows(), waiting_.bytes()) ? Flush(sink) : Status::OK();
+    return IsEnough(waiting_.rows(), waiting_.bytes()) ? Flush(out) : Status::OK();
   }
 
-  Status Finish(const PieceSink& sink) {
-    ARROW_RETURN_NOT_OK(Flush(sink));
-    return encoder_->Finish(sink);
+  Status Finish(Output& out) override {
+    ARROW_RETURN_NOT_OK(Flush(out));
+    return encoder_->Finish(To(out));
   }
 
  private:
@@ -50,129 +50,110 @@ class Feeder {
     return rows >= kDefaultBatchRows / 2 || bytes >= kBatchBytes / 2;
   }
 
-  Status Flush(const PieceSink& sink) {
+  static PieceSink To(Output& out) {
+    return [&out](const std::shared_ptr<arrow::Buffer>& bytes, std::string note) -> Status {
+      ARROW_ASSIGN_OR_RAISE(Batch piece, PieceAsRow(bytes, std::move(note)));
+      return out.Emit(std::move(piece));
+    };
+  }
+
+  Status Flush(Output& out) {
     if (waiting_.rows() == 0) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(const std::vector<Batch> batches, waiting_.Take());
     ARROW_ASSIGN_OR_RAISE(const Batch joined, Concatenate(batches));
-    return encoder_->Write(joined, sink);
+    return encoder_->Write(joined, To(out));
   }
 
   std::unique_ptr<Encoder> encoder_;
   Coalescer waiting_;
 };
 
-/// Assembles pieces in a staged file, which it creates on first use.
-class FileBuilder {
+/// Encodes rows, and deals with the pieces itself.
+class EncodeAndKeep : public Transform, private Output {
  public:
-  FileBuilder(const std::string& path, const Encoding& encoding, Context& context)
-      : path_(path), encoding_(encoding), context_(context) {}
+  explicit EncodeAndKeep(std::unique_ptr<Encoder> encoder) : encode_(std::move(encoder)) {}
 
-  bool started() const { return file_ != nullptr; }
+  Status Push(Batch batch, Output& /*out*/) final { return encode_.Push(std::move(batch), *this); }
 
-  Status Add(std::string_view bytes, std::string_view note) {
-    ARROW_RETURN_NOT_OK(Start());
-    file_->NoteRows();
-    return assembler_->Add(bytes, note);
-  }
-
-  Status Finish() {
-    ARROW_RETURN_NOT_OK(Start());
-    ARROW_RETURN_NOT_OK(assembler_->End());
-    return file_->Close();
+  Status Finish(Output& /*out*/) final {
+    ARROW_RETURN_NOT_OK(encode_.Finish(*this));
+    return End();
   }
 
  private:
-  Status Start() {
-    if (started()) return Status::OK();
-    ARROW_ASSIGN_OR_RAISE(file_, StagedFile::Create(path_, context_));
-    assembler_ = encoding_.MakeAssembler(*file_);
-    return assembler_->Begin();
-  }
+  virtual Status End() = 0;
 
-  const std::string& path_;
-  const Encoding& encoding_;
-  Context& context_;
-  std::unique_ptr<StagedFile> file_;
-  std::unique_ptr<Assembler> assembler_;
-};
-
-/// For a single file, where the rows are: emits a row of (bytes, note) for each piece.
-class EncodeRows final : public Transform {
- public:
-  explicit EncodeRows(std::unique_ptr<Encoder> encoder) : feeder_(std::move(encoder)) {}
-
-  Status Push(Batch batch, Output& out) override { return feeder_.Push(std::move(batch), To(out)); }
-  Status Finish(Output& out) override { return feeder_.Finish(To(out)); }
-
- private:
-  static Column OneValue(const std::shared_ptr<arrow::Buffer>& bytes) {
-    std::vector<int32_t> offsets = {0, static_cast<int32_t>(bytes->size())};
-    return std::make_shared<arrow::BinaryArray>(1, arrow::Buffer::FromVector(std::move(offsets)),
-                                                bytes);
-  }
-
-  static PieceSink To(Output& out) {
-    return [&out](const std::shared_ptr<arrow::Buffer>& bytes, std::string note) {
-      if (bytes->size() > INT32_MAX) return Status::Invalid("a row is over 2 GiB; write a folder");
-      return out.Emit({1, {OneValue(bytes), OneValue(arrow::Buffer::FromString(std::move(note)))}});
-    };
-  }
-
-  Feeder feeder_;
-};
-
-/// For a single file, in one task: appends what every EncodeRows emitted.
-class AppendPieces final : public Transform {
- public:
-  explicit AppendPieces(FileBuilder file) : file_(std::move(file)) {}
-
-  Status Push(Batch batch, Output& /*out*/) override {
-    const auto& bytes = static_cast<const arrow::BinaryArray&>(*batch.columns[0]);
-    const auto& notes = static_cast<const arrow::BinaryArray&>(*batch.columns[1]);
-    for (int64_t row = 0; row < batch.rows; ++row) {
-      ARROW_RETURN_NOT_OK(file_.Add(bytes.GetView(row), notes.GetView(row)));
-    }
-    return Status::OK();
-  }
-
-  Status Finish(Output& /*out*/) override { return file_.Finish(); }
-
- private:
-  FileBuilder file_;
+  EncodeRows encode_;
 };
 
 /// For a folder: writes one task's rows as a file of their own.
-class WritePart final : public Transform {
+class WritePart final : public EncodeAndKeep {
  public:
-  WritePart(std::unique_ptr<Encoder> encoder, FileBuilder file, bool first)
-      : feeder_(std::move(encoder)), file_(std::move(file)), first_(first) {}
-
-  Status Push(Batch batch, Output& /*out*/) override {
-    return feeder_.Push(std::move(batch), Sink());
-  }
-
-  Status Finish(Output& /*out*/) override {
-    ARROW_RETURN_NOT_OK(feeder_.Finish(Sink()));
-    // Should no task have rows, the first one's part still tells the columns.
-    return file_.started() || first_ ? file_.Finish() : Status::OK();
-  }
+  WritePart(std::unique_ptr<Encoder> encoder, FileBuilder file, Context& context)
+      : EncodeAndKeep(std::move(encoder)), file_(std::move(file)), context_(context) {}
 
  private:
-  PieceSink Sink() {
-    return [this](const std::shared_ptr<arrow::Buffer>& bytes, const std::string& note) {
-      return file_.Add(std::string_view(*bytes), note);
-    };
+  Status Emit(int /*port*/, Batch pieces) override { return file_.Add(pieces, context_); }
+
+  Status End() override {
+    // Should no task have rows, the first one's part still tells the columns.
+    return file_.started() || context_.task == 0 ? file_.Finish(context_) : Status::OK();
   }
 
-  Feeder feeder_;
   FileBuilder file_;
-  bool first_;
+  Context& context_;
+};
+
+/// For one file on a cluster: appends what every task's EncodeRows emitted.
+class AppendPieces final : public Transform {
+ public:
+  AppendPieces(FileBuilder file, Context& context) : file_(std::move(file)), context_(context) {}
+
+  Status Push(Batch pieces, Output& /*out*/) override { return file_.Add(pieces, context_); }
+  Status Finish(Output& /*out*/) override { return file_.Finish(context_); }
+
+ private:
+  FileBuilder file_;
+  Context& context_;
+};
+
+/// For one file in a lone process: each task feeds the relay, and emits nothing.
+class FeedRelay final : public EncodeAndKeep {
+ public:
+  FeedRelay(std::unique_ptr<Encoder> encoder, Relay& relay, Context& context)
+      : EncodeAndKeep(std::move(encoder)), relay_(relay), context_(context), backlog_(context) {}
+
+ private:
+  Status Emit(int /*port*/, Batch pieces) override {
+    return relay_.Add(std::move(pieces), backlog_, context_);
+  }
+  Status End() override { return relay_.EndTask(std::move(backlog_), context_); }
+
+  Relay& relay_;
+  Context& context_;
+  Relay::Backlog backlog_;
+};
+
+class FinishRelay final : public Transform {
+ public:
+  FinishRelay(Relay& relay, Context& context) : relay_(relay), context_(context) {}
+
+  Status Push(Batch /*batch*/, Output& /*out*/) override {
+    return Status::IOError("rows came from another process, in a job that was to run in one");
+  }
+  Status Finish(Output& /*out*/) override { return relay_.Finish(context_); }
+
+ private:
+  Relay& relay_;
+  Context& context_;
 };
 
 class WriteFileOperator final : public Operator {
  public:
-  WriteFileOperator(Traits traits, std::string path, EncodingPtr encoding, size_t columns)
+  WriteFileOperator(Traits traits, std::string name, std::string path, EncodingPtr encoding,
+                    size_t columns)
       : Operator(std::move(traits)),
+        name_(std::move(name)),
         path_(std::move(path)),
         encoding_(std::move(encoding)),
         columns_(columns) {}
@@ -182,19 +163,30 @@ class WriteFileOperator final : public Operator {
   }
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
-    FileBuilder file(path_, *encoding_, context);
     const bool single = traits().shape == Shape::kOneTask;
+    Relay* relay = single && RunsAlone(context.job) ? FindRelay(context.job) : nullptr;
     if (single && step.phase == Phase::kWhole) {
-      return std::make_unique<AppendPieces>(std::move(file));
+      if (relay != nullptr) return std::make_unique<FinishRelay>(*relay, context);
+      return std::make_unique<AppendPieces>(NewFile(), context);
     }
     ARROW_ASSIGN_OR_RAISE(auto encoder, encoding_->MakeEncoder(context));
+    if (relay != nullptr) return std::make_unique<FeedRelay>(std::move(encoder), *relay, context);
     if (single) return std::make_unique<EncodeRows>(std::move(encoder));
-    return std::make_unique<WritePart>(std::move(encoder), std::move(file), context.task == 0);
+    return std::make_unique<WritePart>(std::move(encoder), NewFile(), context);
   }
 
  private:
+  FileBuilder NewFile() const { return {path_, encoding_}; }
+
+  Relay* FindRelay(JobContext& job) const {
+    return job
+        .Shared<Relay>("relay of " + name_, [&] { return std::make_shared<Relay>(NewFile()); })
+        .get();
+  }
+
+  std::string name_;
   std::string path_;
-  EncodingPtr encoding_;
+  std::shared_ptr<const Encoding> encoding_;
   size_t columns_;
 };
 
@@ -229,8 +221,8 @@ Result<OperatorPtr> BindWriteFile(const v1::WriteFile& options, Binding& binding
       .waits = IsRemote(options.path()) || binding.discovery().detail() == kSpecialTarget,
       .writes = true,
   };
-  return std::make_unique<WriteFileOperator>(std::move(traits), options.path(), std::move(encoding),
-                                             input.schema->num_fields());
+  return std::make_unique<WriteFileOperator>(std::move(traits), binding.name(), options.path(),
+                                             std::move(encoding), input.schema->num_fields());
 }
 
 Status SettleWriteFile(const v1::WriteFile& options, bool publish,

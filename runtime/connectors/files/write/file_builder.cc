@@ -1,0 +1,49 @@
+#include "runtime/connectors/files/write/file_builder.h"
+
+#include <arrow/array/array_binary.h>
+#include <arrow/buffer.h>
+
+#include <vector>
+
+namespace tenon {
+namespace {
+
+Column OneValue(const std::shared_ptr<arrow::Buffer>& bytes) {
+  std::vector<int32_t> offsets = {0, static_cast<int32_t>(bytes->size())};
+  return std::make_shared<arrow::BinaryArray>(1, arrow::Buffer::FromVector(std::move(offsets)),
+                                              bytes);
+}
+
+}  // namespace
+
+Result<Batch> PieceAsRow(const std::shared_ptr<arrow::Buffer>& bytes, std::string note) {
+  if (bytes->size() > INT32_MAX) return Status::Invalid("a row is over 2 GiB; drop a long column");
+  return Batch{1, {OneValue(bytes), OneValue(arrow::Buffer::FromString(std::move(note)))}};
+}
+
+Status FileBuilder::Add(const Batch& pieces, Context& context) {
+  ARROW_RETURN_NOT_OK(Start(context));
+  has_rows_ = true;
+  const auto& bytes = static_cast<const arrow::BinaryArray&>(*pieces.columns[0]);
+  const auto& notes = static_cast<const arrow::BinaryArray&>(*pieces.columns[1]);
+  for (int64_t row = 0; row < pieces.rows; ++row) {
+    ARROW_RETURN_NOT_OK(assembler_->Add(bytes.GetView(row), notes.GetView(row)));
+  }
+  return Status::OK();
+}
+
+Status FileBuilder::Finish(Context& context) {
+  ARROW_RETURN_NOT_OK(Start(context));
+  ARROW_RETURN_NOT_OK(assembler_->End());
+  return file_->Stage(has_rows_, context);
+}
+
+Status FileBuilder::Start(Context& context) {
+  ARROW_RETURN_NOT_OK(context.CheckCancelled());
+  if (started()) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(file_, StagedFile::Create(path_, context));
+  assembler_ = encoding_->MakeAssembler(*file_);
+  return assembler_->Begin();
+}
+
+}  // namespace tenon

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "runtime/connectors/files/write/encoding.h"
+#include "runtime/connectors/files/write/staging.h"
+
+namespace tenon {
+
+/// Gives a piece of a file as a row, so that the engine can store and send it.
+Result<Batch> PieceAsRow(const std::shared_ptr<arrow::Buffer>& bytes, std::string note);
+
+/// Assembles pieces in a staged file, which it creates on first use. One thread at a time calls
+/// it, perhaps for different tasks.
+class FileBuilder {
+ public:
+  FileBuilder(std::string path, std::shared_ptr<const Encoding> encoding)
+      : path_(std::move(path)), encoding_(std::move(encoding)) {}
+
+  bool started() const { return file_ != nullptr; }
+
+  /// Takes rows that PieceAsRow gave.
+  Status Add(const Batch& pieces, Context& context);
+
+  /// Ends the file, and notes it in Context::staged.
+  Status Finish(Context& context);
+
+ private:
+  Status Start(Context& context);
+
+  std::string path_;
+  std::shared_ptr<const Encoding> encoding_;
+  std::unique_ptr<StagedFile> file_;
+  std::unique_ptr<Assembler> assembler_;
+  bool has_rows_ = false;
+};
+
+}  // namespace tenon
