@@ -112,7 +112,10 @@ Result<ColumnSource::BufferPtr> ColumnSource::GatherValidity(std::span<const Row
       return !part.validity || arrow::bit_util::GetBit(part.validity, part.bit_offset + RowOf(id));
     });
   }
-  if (std::ranges::find(ids, kNoRow) == ids.end()) return BufferPtr();
+  // Unlike a search, this loop is vectorised.
+  uint32_t misses = 0;
+  for (RowId id : ids) misses += static_cast<uint32_t>(id == kNoRow);
+  if (misses == 0) return BufferPtr();
   return MakeBits(ids, [](RowId id) { return id != kNoRow; });
 }
 

@@ -9,8 +9,8 @@
 namespace tenon {
 namespace {
 
-/// Larger pieces would push the collected rows out of the processor's cache.
-constexpr int64_t kPieceRows = 6144;
+/// Each piece is a message or a read of its own, so small ones cost more than the cache they save.
+constexpr int64_t kPieceRows = kDefaultBatchRows;
 constexpr int64_t kMostBytes = 32 << 20;
 
 /// A row's bucket and its id.

@@ -7,6 +7,13 @@
 #include "runtime/task/order_steps.h"
 
 namespace tenon {
+namespace {
+
+/// Each open stream may buffer a few MiB outside the budget.
+constexpr int64_t kShareForFetchingAhead = 128 << 20;
+constexpr size_t kInputsFetchedAhead = 3;
+
+}  // namespace
 
 struct Chain::Running {
   uint32_t node = 0;
@@ -29,7 +36,14 @@ Chain::Chain(JobRun& run, const Plan& plan, const v1::Assignment& assignment,
       spec_(assignment.chain()),
       work_(work),
       cancelled_(cancelled),
-      steps_(spec_.steps_size()) {}
+      steps_(spec_.steps_size()) {
+  // A task is assigned while another still runs, so its first rows can be here when it starts.
+  const bool has_room = run.context_.resources.memory.task_share() >= kShareForFetchingAhead;
+  for (const v1::Chain::Input& input : spec_.inputs()) {
+    inputs_.push_back(run.OpenExchange(input.rows(), cancelled));
+    if (has_room && inputs_.size() <= kInputsFetchedAhead) inputs_.back()->OpenStreams();
+  }
+}
 
 Chain::~Chain() = default;
 
@@ -112,13 +126,12 @@ Result<bool> Chain::Read(Output& out) {
   }
   for (; inputs_read_ < spec_.inputs_size(); ++inputs_read_) {
     const v1::Chain::Input& input = spec_.inputs(inputs_read_);
-    if (!exchange_) exchange_ = run_.OpenExchange(input.rows(), cancelled_);
-    ARROW_ASSIGN_OR_RAISE(std::optional<Batch> batch, exchange_->Next());
+    ARROW_ASSIGN_OR_RAISE(std::optional<Batch> batch, inputs_[inputs_read_]->Next());
     if (batch) {
       ARROW_RETURN_NOT_OK(out.Emit(static_cast<int>(input.port()), std::move(*batch)));
       return true;
     }
-    exchange_ = nullptr;
+    inputs_[inputs_read_] = nullptr;
   }
   return false;
 }

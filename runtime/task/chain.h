@@ -67,7 +67,7 @@ class Chain final : public Output {
   std::atomic<const Node*> culprit_ = nullptr;
 
   std::unique_ptr<Reader> scan_;
-  std::unique_ptr<ExchangeReader> exchange_;
+  std::vector<std::unique_ptr<ExchangeReader>> inputs_;
   int inputs_read_ = 0;
   int64_t rows_ = 0;
 

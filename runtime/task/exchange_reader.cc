@@ -63,6 +63,7 @@ ExchangeReader::ExchangeReader(const ExchangeStore& store, Peers* peers, v1::Fet
 }
 
 void ExchangeReader::OpenStreams() {
+  if (remotes_.empty()) return;
   for (; opened_through_ < request_.rows().end_task() &&
          (opened_through_ <= task_ || open_streams_ < kStreamsAhead);
        ++opened_through_) {

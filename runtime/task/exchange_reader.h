@@ -39,6 +39,9 @@ class ExchangeReader {
                  std::shared_ptr<const v1::Placement> placement, std::atomic<int64_t>& received,
                  const std::atomic<bool>& cancelled);
 
+  /// Asks the next few peers for their rows, without waiting. Next does so too.
+  void OpenStreams();
+
   /// Gives a batch, made of several pieces if they are small; nothing at the end.
   Result<std::optional<Batch>> Next();
 
@@ -51,7 +54,6 @@ class ExchangeReader {
     bool ended = false;
   };
 
-  void OpenStreams();
   Result<std::optional<Batch>> NextPiece();
   Result<std::optional<Batch>> NextLocal();
   Result<std::optional<Batch>> NextRemote(Remote& remote);
