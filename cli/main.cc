@@ -41,7 +41,7 @@ class CommandLine {
     AddOneLiners();
     AddServers();
     AddClients();
-    for (const char* name : {"convert", "reset"}) {
+    for (const char* name : {"convert"}) {
       app_.add_subcommand(name)->group("")->allow_extras()->set_help_flag();
     }
   }
@@ -180,7 +180,8 @@ class CommandLine {
     List("-p,--param", "NAME=VALUE", pipeline.params, "Set a parameter");
     List("--connection", "NAME=URL", pipeline.connections, "Add or replace a connection");
     NotBuilt(command_->add_option("--project"));
-    NotBuilt(command_->add_flag("--until-caught-up"));
+    command_->add_flag("--until-caught-up", pipeline.until_caught_up,
+                       "End a streaming job at its logs' present ends");
   }
 
   void AddTuning() {
@@ -234,6 +235,11 @@ class CommandLine {
     Command("explain", ExplainCommand, "Print a pipeline's columns, stages and exchanges",
             {"pipeline.yaml", "pipeline.yaml --format dot | dot -Tsvg > plan.svg"});
     AddInspecting();
+
+    Command("reset", ResetCommand, "Drop a streaming pipeline's checkpoint and replication slots",
+            {"pipeline.yaml"});
+    AddPipeline();
+    AddProcess();
   }
 
   void AddFiles(const std::string& first, const std::string& second) {

@@ -32,6 +32,7 @@ struct Options {
     std::vector<std::string> connections;
     std::vector<std::string> captures;
     std::vector<std::string> injections;
+    bool until_caught_up = false;
   };
 
   /// For `tenon join` and `tenon diff`.

@@ -14,6 +14,7 @@ find_package(SQLite3 REQUIRED)
 find_library(ICONV_LIBRARY iconv REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_package(PostgreSQL REQUIRED)
+find_path(ROCKSDB_INCLUDE_DIR rocksdb/c.h REQUIRED)
 
 # MariaDB's client, which also speaks to MySQL, keeps to folders of its own.
 find_path(MARIADB_INCLUDE_DIR mariadb_version.h PATH_SUFFIXES mariadb REQUIRED)

@@ -78,6 +78,7 @@ class HostedScheduler final : public Coordinator, private Host {
     v1::JobPlan plan;
     ARROW_ASSIGN_OR_RAISE(*plan.mutable_pipeline(), ResolvePipeline(request));
     *plan.mutable_tuning() = request.tuning();
+    plan.set_until_caught_up(request.until_caught_up());
     const std::string id = RandomHex(kJobIdDigits);
 
     ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/plan/catalogue.h"
+#include "runtime/stream/topology.h"
 
 namespace tenon {
 namespace {
@@ -18,7 +19,9 @@ PlanOutline OutlineOf(const Plan& plan) {
     for (const Node::Port& port : node.inputs) {
       line.sources.insert(line.sources.end(), port.sources.begin(), port.sources.end());
     }
-    outline.writes = outline.writes || node.op->traits().writes;
+    outline.writes = outline.writes || node.op->traits().writes || node.changes;
+    const ChangeSource* source = AsSource(node);
+    if (source != nullptr && source->table().finite) outline.file_logs.push_back(node.name);
   }
   return outline;
 }
@@ -39,6 +42,7 @@ class PlannedStages final : public StageSource {
   bool WillRead(uint32_t stage) const override { return planner_.WillRead(stage); }
   std::string strategy(int node) const override { return planner_.strategy(node); }
   double planned_share() const override { return planner_.planned_share(); }
+  const Stage* epoch() const override { return planner_.epoch(); }
 
  private:
   const v1::JobPlan job_;

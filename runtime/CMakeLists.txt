@@ -17,11 +17,16 @@ tenon_room(tenon_sql
 
 tenon_room(tenon_changes FOLDERS connectors/changes USES tenon_http tenon_sql)
 
+# RocksDB is not linked: it is loaded when some state first outgrows memory.
+tenon_room(tenon_state FOLDERS stream/state USES tenon_runtime ${CMAKE_DL_LIBS})
+target_include_directories(tenon_state SYSTEM PRIVATE ${ROCKSDB_INCLUDE_DIR})
+target_compile_definitions(tenon_state PRIVATE TENON_ROCKSDB_LIBRARY="librocksdb.so.11")
+
 # Every transform and connector is linked here, behind the catalogue.
 tenon_room(tenon_plan
-  FOLDERS plan task transforms
-  EXCEPT transforms/xml
-  USES tenon_runtime tenon_changes tenon_files tenon_http tenon_sql tenon_xml)
+  FOLDERS plan stream task transforms
+  EXCEPT stream/state transforms/xml
+  USES tenon_runtime tenon_changes tenon_files tenon_http tenon_sql tenon_state tenon_xml)
 
 tenon_room(tenon_pipeline FOLDERS pipeline USES tenon_runtime yaml-cpp::yaml-cpp)
 

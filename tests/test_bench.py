@@ -15,3 +15,8 @@ def test_every_workload_agrees_with_duckdb(tenon: Path, tmp_path: Path) -> None:
     )
     assert done.returncode == 0, done.stderr
     assert "tenon / DuckDB: mean" in done.stdout
+
+
+def test_the_change_join_agrees_with_duckdb(tenon: Path) -> None:
+    options = ["--tenon", tenon, "--left", "20000", "--right", "5000", "speed"]
+    subprocess.run([sys.executable, BENCH / "changes.py", *options], check=True)

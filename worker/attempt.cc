@@ -34,7 +34,7 @@ Attempt::Attempt(std::shared_ptr<JobRun> run, v1::Assignment assignment,
       task_(std::make_unique<Task>(run_, std::move(assignment))) {
   habits_ = {.read_waits = task_->read_waits(),
              .steps_wait = task_->steps_wait(),
-             .urgent = !task_->assignment().has_chain()};
+             .urgent = !task_->assignment().has_chain() || task_->assignment().chain().has_epoch()};
 }
 
 std::optional<v1::WorkerMessage::Heartbeat::Progress> Attempt::Progress() const {
@@ -77,7 +77,10 @@ void Attempt::Finish(const Status& status) {
   const bool publishes = task_->assignment().settle().publish();
   if (publishes) PausePoint("commit");
   if (Probes(task_->assignment().chain())) PausePoint("probe");
+  const bool checkpoints = !task_->assignment().chain().epoch().applied().empty();
+  if (checkpoints) PausePoint("checkpoint");
   v1::TaskResult result = task_->Finish(status & CheckWanted());
+  if (checkpoints) PausePoint("checkpointed");
   if (publishes) PausePoint("committed");
   *result.mutable_usage() = run_->Usage();
 

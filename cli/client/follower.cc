@@ -120,7 +120,8 @@ Exit Follower::Verdict() {
     return lost_ ? Exit::kLost : job_.invalid() ? Exit::kInvalid : Exit::kFailed;
   }
   if (job_.state() == v1::JOB_STATE_CANCELLED) {
-    Say("the job was cancelled before it committed anything");
+    Say(job_.has_stream() ? "the job was stopped; what it had committed stays"
+                          : "the job was cancelled before it committed anything");
     return interrupted_ ? Exit::kInterrupted : Exit::kFailed;
   }
   if (options_.detach) return Print(job_.job_id() + "\n");

@@ -127,6 +127,13 @@ std::string DescribeJob(const v1::JobStatus& job) {
       {"submitted", Submitted(job)},
       {"time", Elapsed(job)},
   };
+  if (job.has_stream()) {
+    const v1::StreamReport& stream = job.stream();
+    auto time = [](uint64_t ms) { return FormatSeconds(static_cast<double>(ms) / 1000); };
+    facts.push_back({"lag", time(stream.lag_ms()) + ", " + Bytes(stream.lag_bytes())});
+    facts.push_back({"checkpoint", "epoch " + Count(stream.epoch(), "") + ", " +
+                                       time(stream.checkpoint_age_ms()) + " old"});
+  }
   if (!job.error().empty()) facts.push_back({"error", job.error()});
   for (const std::string& warning : job.warnings()) facts.push_back({"warning", warning});
 

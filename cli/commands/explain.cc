@@ -55,6 +55,7 @@ Result<Explanation> Explain(v1::Pipeline pipeline, const Options& options, const
                             Streams& streams) {
   Explanation explanation;
   ARROW_ASSIGN_OR_RAISE(*explanation.job.mutable_tuning(), TuningFrom(options.tuning));
+  explanation.job.set_until_caught_up(options.pipeline.until_caught_up);
   ARROW_RETURN_NOT_OK(streams.Attach(pipeline));
   *explanation.job.mutable_pipeline() = std::move(pipeline);
   Resources resources(limits);

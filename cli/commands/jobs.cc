@@ -37,6 +37,7 @@ Result<v1::SubmitRequest> Prepare(const Options& options) {
   ARROW_RETURN_NOT_OK(RefuseStreams(pipeline));
   v1::SubmitRequest request = RequestFor(std::move(pipeline));
   ARROW_ASSIGN_OR_RAISE(*request.mutable_tuning(), TuningFrom(options.tuning));
+  request.set_until_caught_up(options.pipeline.until_caught_up);
   request.set_job_key(options.job_key.empty() ? FreshKey() : options.job_key);
   return request;
 }

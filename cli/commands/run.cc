@@ -21,6 +21,7 @@ Result<v1::SubmitRequest> Prepare(Result<v1::Pipeline> loaded, const Options& op
   ARROW_RETURN_NOT_OK(streams.Attach(pipeline));
   v1::SubmitRequest request = RequestFor(std::move(pipeline));
   *request.mutable_tuning() = tuning;
+  request.set_until_caught_up(options.pipeline.until_caught_up);
   return request;
 }
 

@@ -14,6 +14,7 @@
 #include "cli/process/console.h"
 #include "runtime/base/names.h"
 #include "runtime/plan/catalogue.h"
+#include "runtime/stream/streaming.h"
 
 namespace tenon {
 namespace {
@@ -61,6 +62,10 @@ Streams::Streams(std::string parent)
       }) {}
 
 Status Streams::Attach(v1::Pipeline& pipeline) {
+  if (IsStreaming(pipeline) && pipeline.checkpoint().path().empty()) {
+    ARROW_ASSIGN_OR_RAISE(*pipeline.mutable_origin()->mutable_scratch_folder(),
+                          Folder("a checkpoint"));
+  }
   for (v1::Transform& transform : *pipeline.mutable_transforms()) {
     if (IsOutput(transform.write_file().path())) {
       v1::WriteFile& write = *transform.mutable_write_file();
@@ -105,7 +110,7 @@ void Streams::Remove() {
   if (!folder_.empty()) fs::remove_all(std::exchange(folder_, ""), error);
 }
 
-Result<std::string> Streams::AddStandIn(const std::string& name, const std::string& extension) {
+Result<std::string> Streams::Folder(const std::string& name) {
   const std::scoped_lock lock(folder_mutex_);
   if (folder_.empty()) {
     std::string folder = fs::path(parent_) / "tenon-XXXXXX";
@@ -115,7 +120,12 @@ Result<std::string> Streams::AddStandIn(const std::string& name, const std::stri
     }
     folder_ = folder;
   }
-  std::string file = folder_ + "/" + std::to_string(stand_ins_.size()) + "-rows" + extension;
+  return folder_;
+}
+
+Result<std::string> Streams::AddStandIn(const std::string& name, const std::string& extension) {
+  ARROW_ASSIGN_OR_RAISE(const std::string folder, Folder(name));
+  std::string file = folder + "/" + std::to_string(stand_ins_.size()) + "-rows" + extension;
   stand_ins_.push_back({name, file});
   return file;
 }

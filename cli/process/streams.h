@@ -36,6 +36,8 @@ class Streams {
     std::string file;
   };
 
+  /// `name` says what it is needed for.
+  Result<std::string> Folder(const std::string& name);
   Result<std::string> AddStandIn(const std::string& name, const std::string& extension);
   Result<std::string> Spool(const std::string& name);
 

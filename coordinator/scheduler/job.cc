@@ -38,6 +38,7 @@ bool Job::doomed() const { return decided() && record_.verdict != v1::JOB_STATE_
 v1::JobStatus Job::status() const {
   v1::JobStatus status = record_.status;
   if (run_->started()) run_->report().Fill(status);
+  run_->FillStreamReport(status);
   status.mutable_warnings()->Add(warnings_.begin(), warnings_.end());
   status.set_retried_tasks(lessons_.retried_tasks);
   if (status.state() == v1::JOB_STATE_SUCCEEDED) status.set_progress(1);
@@ -97,6 +98,12 @@ bool Job::Step() {
   switch (phase_) {
     case Phase::kRunning:
       run_->StartPinned();
+      run_->StartEpochs();
+      // A streaming job may run for years, so only the setbacks since its last progress count.
+      if (run_->checkpointed()) {
+        start_overs_ = 0;
+        if (std::exchange(record_.recoveries, 0) > 0) static_cast<void>(Save());
+      }
       if (const std::optional<Outcome> outcome = run_->outcome()) Conclude(*outcome);
       return phase_ != Phase::kRunning;
     case Phase::kStopping:
@@ -162,7 +169,8 @@ void Job::StartOver(const Outcome& outcome) {
   }
   cluster_.host.Log("job " + id() + " starts over: " + outcome.message);
   if (outcome.kind != Outcome::kNeedsSurvey) {
-    lessons_.retried_tasks += run_->report().finished_tasks() + run_->running();
+    lessons_.retried_tasks +=
+        (run_->in_epochs() ? 0 : run_->report().finished_tasks()) + run_->running();
   }
   run_->Stop();
   Enter(Phase::kStopping, cluster_.options.stop_wait);
@@ -193,7 +201,7 @@ void Job::BeginSettle(bool publish) {
 
 void Job::SendSettle() {
   const Members& members = cluster_.members;
-  const Worker* worker = members.Find(run_->pinned_worker());
+  const Worker* worker = members.Find(run_->settling_worker());
   if (worker == nullptr) worker = members.LeastBusy();
   if (worker == nullptr && !members.all().empty()) worker = &members.all().begin()->second;
   if (worker == nullptr) {
@@ -209,6 +217,7 @@ void Job::SendSettle() {
   *assignment.mutable_id() = run_->IdOf({kSettleStage, 0}, settle_attempts_++);
   *assignment.mutable_settle() = record_.commit.publish() ? record_.commit : run_->Staged();
   assignment.mutable_settle()->set_publish(settling_.publish);
+  assignment.mutable_settle()->set_job_ends(settling_.publish || decided());
   run_->briefing().Assign(worker->key, std::move(assignment), Slot::kNone);
 }
 
@@ -268,6 +277,7 @@ void Job::StartNextRun() {
   ++record_.run;
   record_.commit.Clear();
   record_.status.clear_warnings();
+  record_.status.clear_stream();
   run_ = std::make_unique<Run>(cluster_, record_, lessons_);
   StartRun();
 }

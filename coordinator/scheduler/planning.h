@@ -29,6 +29,9 @@ struct PlanOutline {
   std::vector<Node> nodes;
   std::vector<std::string> warnings;
   bool writes = false;
+
+  /// The names of the sources that read changes from a file.
+  std::vector<std::string> file_logs;
 };
 
 /// A bound plan with its Planner, whose header has the contracts.
@@ -43,6 +46,7 @@ class StageSource {
   virtual bool WillRead(uint32_t stage) const = 0;
   virtual std::string strategy(int node) const = 0;
   virtual double planned_share() const = 0;
+  virtual const Stage* epoch() const { return nullptr; }
 };
 
 /// Turns pipelines into stages: the engine, or a simulation's stand-in for it.

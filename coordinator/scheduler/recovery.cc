@@ -79,6 +79,7 @@ void Run::OnDeparture(const Worker& worker, Departure departure) {
   briefing_.Forget(worker.key);
   if (!took_part) return;
   const std::string why = "worker " + worker.id + " was lost";
+  if (in_epochs()) StartOver(departure, why);
   if (worker.key == pinned_worker_) {
     pinned_worker_ = kNoWorker;
     StartOver(departure, why + " with the job's open transaction");

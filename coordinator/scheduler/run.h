@@ -68,6 +68,14 @@ class Run {
   /// Starts the next pinned task, if it is time for one.
   void StartPinned();
 
+  /// Starts a streaming job's epochs, if it is time.
+  void StartEpochs();
+  bool in_epochs() const { return !epochs_.lanes.empty(); }
+
+  /// Whether it has got as far as a checkpoint of its own.
+  bool checkpointed() const { return epochs_.report.epoch() > 0; }
+  void FillStreamReport(v1::JobStatus& status) const;
+
   void OnResult(const Worker& worker, v1::TaskResult result);
   void OnProgress(const Worker& worker, const v1::WorkerMessage::Heartbeat::Progress& progress);
   void OnDeparture(const Worker& worker, Departure departure);
@@ -75,8 +83,8 @@ class Run {
   /// Whether a draining worker should stay for this run.
   bool Needs(WorkerKey worker) const;
 
-  /// The worker with its open transactions, or kNoWorker.
-  WorkerKey pinned_worker() const { return pinned_worker_; }
+  /// The worker with its open transactions or logs, or kNoWorker.
+  WorkerKey settling_worker() const { return in_epochs() ? epochs_.lanes.front() : pinned_worker_; }
 
   bool bound() const { return source_ != nullptr; }
   bool writes() const { return bound() && source_->outline().writes; }
@@ -110,6 +118,28 @@ class Run {
     uint64_t number = 0;
     Departure departure = Departure::kLost;
   };
+
+  struct Epochs {
+    /// The first is the job's home, which reads and commits.
+    std::vector<WorkerKey> lanes;
+    uint32_t count = 0;
+
+    /// Of the epoch in hand.
+    v1::EpochTask task;
+    std::vector<v1::LaneResult> applied;
+
+    v1::StreamReport report;
+
+    /// In milliseconds since 1970.
+    int64_t committed_at = 0;
+  };
+
+  // In epochs.cc.
+  bool streams() const { return bound() && source_->epoch() != nullptr; }
+  void BeginEpoch();
+  void LaunchEpochTask(v1::EpochTask::Part part, uint32_t lane);
+  void OnEpochResult(const Worker& worker, uint32_t lane, const v1::TaskResult& result);
+  void OnEpochFailure(const Worker& worker, const v1::Failure& failure);
 
   // In run.cc.
   bool live() const { return started_ && !stopped_ && !outcome_; }
@@ -170,6 +200,7 @@ class Run {
   std::map<TaskKey, Tries> tries_;
   WorkerKey pinned_worker_ = kNoWorker;
   std::optional<TaskKey> pinned_task_;
+  Epochs epochs_;
 
   /// By worker id.
   std::map<std::string, Loss> losses_;

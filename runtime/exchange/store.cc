@@ -51,6 +51,10 @@ Status ExchangeStore::Append(const std::shared_ptr<StoredOutput>& output, uint32
       bucket, std::make_unique<StoredOutput::Resident>(std::move(piece), std::move(memory)));
   const std::scoped_lock lock(mutex_);
   if (first) in_memory_.push_back(output);
+  // A streaming job stores and drops outputs for ever.
+  if (first && in_memory_.size() % 256 == 0) {
+    std::erase_if(in_memory_, [](const auto& held) { return held.expired(); });
+  }
   return spill_failure_;
 }
 

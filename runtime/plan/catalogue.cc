@@ -11,6 +11,8 @@
 #include "runtime/connectors/http/read_http.h"
 #include "runtime/connectors/sql/read_sql.h"
 #include "runtime/connectors/sql/write_sql.h"
+#include "runtime/stream/change_join.h"
+#include "runtime/stream/streaming.h"
 #include "runtime/transforms/aggregate/aggregate.h"
 #include "runtime/transforms/aggregate/deduplicate.h"
 #include "runtime/transforms/database/database_join.h"
@@ -90,6 +92,7 @@ const std::map<Spec::TypeCase, Type>& Types() {
       {Spec::kDiff, Entry(&Spec::diff, BindDiff)},
       {Spec::kMultiwayJoin, Entry(&Spec::multiway_join, BindMultiwayJoin)},
       {Spec::kCrossJoin, Entry(&Spec::cross_join, BindCrossJoin)},
+      {Spec::kChangeJoin, Entry(&Spec::change_join, BindChangeJoin)},
       {Spec::kToXml, Entry(&Spec::to_xml, BindToXml)},
       {Spec::kXmlJoin, Entry(&Spec::xml_join, BindXmlJoin)},
   };
@@ -123,6 +126,9 @@ Status CheckPipeline(const v1::Pipeline& pipeline) {
   }
   if (pipeline.transforms().empty()) {
     return Status::Invalid("the pipeline has no transforms; list them under 'transforms'");
+  }
+  if (pipeline.has_checkpoint() && !IsStreaming(pipeline)) {
+    return Status::Invalid("'checkpoint' belongs to a pipeline with read_changes; drop it");
   }
   std::set<std::string> names;
   for (const Spec& spec : pipeline.transforms()) {

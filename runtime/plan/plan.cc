@@ -9,6 +9,7 @@
 #include "runtime/base/names.h"
 #include "runtime/plan/catalogue.h"
 #include "runtime/plan/union.h"
+#include "runtime/stream/streaming.h"
 #include "tenon/v1/tasks.pb.h"
 
 namespace tenon {
@@ -69,8 +70,12 @@ class Binder {
    private:
     Result<Input> AddPort(const std::string& option, std::vector<std::string> names) override {
       ARROW_ASSIGN_OR_RAISE(Node::Port port, binder_.BindPort(option, names));
+      if (port.changes) {
+        ARROW_RETURN_NOT_OK(
+            CheckTakesChanges(*binder_.specs_.at(node_.name), node_.inputs.size(), option));
+      }
       const Node::Port& added = node_.inputs.emplace_back(std::move(port));
-      return Input{added.schema, added.ordered};
+      return Input{added.schema, added.ordered, added.changes, added.primary_key};
     }
 
     Binder& binder_;
@@ -84,14 +89,16 @@ class Binder {
     Node node{.name = spec.name(), .type = TypeName(spec), .label = Label(job_.pipeline(), spec)};
     NodeBinding binding(*this, node);
     path_.push_back(spec.name());
-    Result<OperatorPtr> op = Bind(spec, binding);
+    const bool streams = IsStreaming(job_.pipeline());
+    Status bound = (streams ? Bind(WithStreamingDefaults(spec), binding) : Bind(spec, binding))
+                       .Value(&node.op);
+    if (bound.ok() && streams) bound = JoinStream(job_, spec, node);
     path_.pop_back();
-    if (!op.ok()) {
+    if (!bound.ok()) {
       // An input's error passes up through its consumers, and is not theirs.
-      if (failure_.ok()) failure_ = Prefix(node.label, op.status());
+      if (failure_.ok()) failure_ = Prefix(node.label, bound);
       return failure_;
     }
-    node.op = std::move(*op);
     NoteOrder(node, binding);
     plan_.nodes.push_back(std::move(node));
     return numbers_[spec.name()] = static_cast<int>(plan_.nodes.size()) - 1;
@@ -124,10 +131,30 @@ class Binder {
       port.ordered &= plan_.nodes[outlet.node].ordered;
       schemas.push_back(SchemaOf(plan_.nodes[outlet.node], outlet.port));
     }
+    port.changes = plan_.nodes[port.sources.front().node].changes;
+    for (const Outlet& source : port.sources) {
+      if (plan_.nodes[source.node].changes == port.changes) continue;
+      return Status::Invalid("'", option,
+                             "' lists change streams with other inputs; list one kind");
+    }
     ARROW_ASSIGN_OR_RAISE(Union lined_up, LineUp(names, schemas));
     port.schema = std::move(lined_up.schema);
     port.layouts = std::move(lined_up.layouts);
+    port.primary_key = CommonPrimaryKey(port);
     return port;
+  }
+
+  std::vector<int> CommonPrimaryKey(const Node::Port& port) const {
+    auto key_of = [&](const Outlet& source) -> const std::vector<int>& {
+      const Node& node = plan_.nodes[source.node];
+      return source.port == kMainPort ? node.primary_key : node.inputs.front().primary_key;
+    };
+    const std::vector<int>& key = key_of(port.sources.front());
+    for (size_t i = 1; i < port.sources.size(); ++i) {
+      auto place = [&](int own) { return port.layouts[i].empty() ? own : port.layouts[i][own]; };
+      if (!std::ranges::equal(key, key_of(port.sources[i]), {}, place)) return {};
+    }
+    return key;
   }
 
   Result<Outlet> BindOutlet(const std::string& option, std::string name) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,6 +12,10 @@ namespace tenon {
 namespace v1 {
 class JobPlan;
 }
+
+/// The stage number of the tasks of a streaming job's epochs, and of the changes that they
+/// exchange.
+constexpr uint32_t kEpochStage = UINT32_MAX - 2;
 
 /// One output of a node.
 struct Outlet {
@@ -32,6 +37,10 @@ struct Node {
     SchemaPtr schema;
     ColumnSet needed;
     bool ordered = true;
+
+    /// See Input.
+    bool changes = false;
+    std::vector<int> primary_key;
   };
 
   std::string name;
@@ -49,6 +58,10 @@ struct Node {
   /// Whether its rows come in a promised order, and whether anything downstream can tell.
   bool ordered = true;
   bool order_wanted = false;
+
+  /// Whether it gives or takes changes, and so runs in epochs; and see Input::primary_key.
+  bool changes = false;
+  std::vector<int> primary_key;
 };
 
 /// A pipeline with every name and type checked and unneeded columns pruned. Immutable.

@@ -125,6 +125,7 @@ class Planner::Impl {
     return static_cast<double>(planned_) / static_cast<double>(nodes_.size());
   }
   bool complete() const { return planned_ == nodes_.size(); }
+  const Stage* epoch() const { return epoch_.tasks.empty() ? nullptr : &epoch_; }
   const std::string& strategy(int node) const { return nodes_[node].strategy; }
 
  private:
@@ -257,6 +258,7 @@ class Planner::Impl {
   }
 
   Script Begin(int node) {
+    if (NodeAt(node).changes) return PlanInEpochs(node);
     switch (TraitsOf(node).shape) {
       case Shape::kByKey:
         return PlanByKey(node);
@@ -265,6 +267,38 @@ class Planner::Impl {
       default:
         return PlanInLine(node);
     }
+  }
+
+  /// Stores the inputs that are not changes, for as long as the run lasts.
+  Script PlanInEpochs(int node) {
+    const Traits& traits = TraitsOf(node);
+    const std::vector<Node::Port>& inputs = NodeAt(node).inputs;
+    std::vector<StoredPtr> stored;
+    std::vector<uint32_t> ports;
+    for (uint32_t port = 0; port < std::max(inputs.size(), traits.ports.size()); ++port) {
+      if (port < inputs.size() && inputs[port].changes) continue;
+      Flow flow = port < inputs.size() ? TakeInput(node, port) : std::move(nodes_[node].scan);
+      stored.push_back(StoreInput(std::move(flow), node, port));
+      ports.push_back(port);
+    }
+    co_yield stored;
+    epoch_.tasks.resize(1);
+    epoch_.description += (epoch_.description.empty() ? "in each epoch: " : ", ") + Title(node);
+    v1::Step step = StepOf(node, v1::Step::PHASE_WHOLE);
+    for (size_t i = 0; i < stored.size(); ++i) {
+      epoch_.reads.push_back(stored[i]->stage);
+      if (traits.shape == Shape::kByKey) {
+        read_in_epochs_.Ship(stored[i], static_cast<int>(ports[i]), step);
+        nodes_[node].strategy = "broadcast";
+        continue;
+      }
+      read_in_epochs_.reads.push_back(stored[i]);
+      v1::Chain::Input& input = *epoch_.tasks.front().add_inputs();
+      input.set_node(node);
+      input.set_port(ports[i]);
+      *input.mutable_rows() = stored[i]->Read();
+    }
+    *epoch_.tasks.front().add_steps() = std::move(step);
   }
 
   Script PlanInLine(int node) {
@@ -396,6 +430,8 @@ class Planner::Impl {
   size_t planned_ = 0;
   uint32_t stages_ = 0;
   std::vector<Stage> fresh_;
+  Stage epoch_;
+  Flow read_in_epochs_;
   std::multimap<uint32_t, std::weak_ptr<Stored>> outputs_;
 };
 
@@ -417,6 +453,8 @@ bool Planner::WillRead(uint32_t stage) const { return !impl_->OutputsOf(stage).e
 
 const std::string& Planner::strategy(int node) const { return impl_->strategy(node); }
 
+const Stage* Planner::epoch() const { return impl_->epoch(); }
+
 double Planner::planned_share() const { return impl_->planned_share(); }
 
 std::vector<Stage> Planner::Forecast(const ClusterShape& cluster) {
@@ -427,6 +465,9 @@ std::vector<Stage> Planner::Forecast(const ClusterShape& cluster) {
       stages.push_back(std::move(stage));
     }
   }
+  if (epoch() == nullptr) return stages;
+  stages.push_back(*epoch());
+  stages.back().id = stages.size() - 1;
   return stages;
 }
 

@@ -72,6 +72,10 @@ class Planner {
   /// The share of the plan's nodes that have been placed in stages, from 0 to 1.
   double planned_share() const;
 
+  /// For a streaming job, what each task of its epochs runs and reads; else null. It is whole once
+  /// the plan is complete.
+  const Stage* epoch() const;
+
   /// Plans to the end with estimates in place of measurements, for `tenon explain`.
   std::vector<Stage> Forecast(const ClusterShape& cluster);
 

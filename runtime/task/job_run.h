@@ -50,6 +50,7 @@ class JobRun {
 
  private:
   friend class Chain;
+  friend class EpochTask;
   friend class Task;
 
   Result<std::shared_ptr<const Plan>> BoundPlan();

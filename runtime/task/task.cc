@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "runtime/plan/catalogue.h"
+#include "runtime/stream/streaming.h"
 #include "runtime/task/chain.h"
+#include "runtime/task/epoch_task.h"
 
 namespace tenon {
 namespace {
@@ -53,6 +55,7 @@ class Task::Impl {
     const v1::Chain& chain = assignment_.chain();
     if (chain.has_scan()) AddWork(chain.scan().node());
     for (const v1::Step& step : chain.steps()) AddWork(step.node());
+    if (chain.has_epoch()) return;
     chain_ = std::make_unique<Chain>(*run_, *plan_, assignment_, work_, cancelled_);
   }
 
@@ -66,6 +69,11 @@ class Task::Impl {
     if (status.ok() && chain_) status = chain_->Finish(result);
     const Node* culprit = chain_ ? chain_->culprit() : nullptr;
     chain_ = nullptr;
+    if (status.ok() && assignment_.chain().has_epoch()) {
+      EpochTask epoch(*run_, plan_, assignment_.chain(), work_, cancelled_);
+      status = epoch.Run(result);
+      culprit = epoch.culprit();
+    }
     if (!status.ok()) {
       result.clear_stored();
       *result.mutable_failure() = FailureOf(culprit ? Prefix(culprit->label, status) : status);
@@ -121,8 +129,14 @@ class Task::Impl {
       staged[item.transform()].push_back(item.detail());
     }
     Context context = MakeContext();
-    return tenon::Settle(run_->job_plan()->pipeline(), assignment_.settle().publish(), staged,
-                         context);
+    const auto job = run_->job_plan();
+    if (!IsStreaming(job->pipeline())) {
+      return tenon::Settle(job->pipeline(), assignment_.settle().publish(), staged, context);
+    }
+    // Its epochs have committed all that is to be.
+    DropStreamState(context.job);
+    const Status swept = tenon::Settle(job->pipeline(), /*publish=*/false, {}, context);
+    return assignment_.settle().job_ends() ? swept & EndStream(job->pipeline(), context) : swept;
   }
 
   void Report(uint32_t node, NodeWork& work, v1::TaskResult& result) const {
@@ -158,6 +172,7 @@ std::vector<v1::CacheRef> Task::caches() const {
 
 bool Task::read_waits() const {
   const v1::Chain& chain = assignment().chain();
+  if (chain.has_epoch()) return false;
   if (chain.has_scan()) return impl_->Waits(chain.scan().node());
   return std::ranges::any_of(chain.inputs(), [&](const v1::Chain::Input& input) {
     return !impl_->run_->IsLocal(input.rows());

@@ -175,6 +175,11 @@ class ChangeSink : public Operator {
   /// A run's calls are all on one worker, so a connection can stay open in JobContext::Shared.
   virtual Status Commit(const Delivery& delivery, Context& context) const = 0;
 
+  /// The job has read its logs to their ends, and all is committed. `nothing` has no changes.
+  virtual Status End(const Delivery& /*nothing*/, Context& /*context*/) const {
+    return Status::OK();
+  }
+
  private:
   bool at_end_;
 };

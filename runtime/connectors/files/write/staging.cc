@@ -5,6 +5,7 @@
 #include <set>
 #include <sstream>
 
+#include "runtime/connectors/files/durable.h"
 #include "runtime/connectors/files/write/encoding.h"
 
 namespace tenon {
@@ -165,14 +166,42 @@ Status Target::PublishParts(std::vector<Record> parts, const std::string& ending
     std::erase_if(parts, [](const Record& part) { return !part.has_rows; });
   }
   std::ranges::stable_sort(parts, {}, &Record::task);
-  const std::string success = Child(path_, kSuccess);
-  ARROW_RETURN_NOT_OK(files_.Remove(success));
+  ARROW_RETURN_NOT_OK(files_.Remove(Child(path_, kSuccess)));
   std::set<std::string, std::less<>> names;
   for (const Record& part : parts) {
     const std::string name = PartName(names.size(), parts.size(), ending);
     ARROW_RETURN_NOT_OK(Move(part, Child(path_, name)));
     names.insert(name);
   }
+  ARROW_RETURN_NOT_OK(RemovePartsBut(names));
+  return MarkComplete();
+}
+
+Status Target::AddPart(const std::string& staged, uint64_t number, const std::string& ending,
+                       const Access& access) const {
+  constexpr size_t kMostParts = 10'000'000'000;
+  ARROW_ASSIGN_OR_RAISE(const Record record, Record::Decode(staged));
+  const std::string part = Child(path_, PartName(number, kMostParts, ending));
+  ARROW_ASSIGN_OR_RAISE(const FileInfo present, files_.Stat(part));
+  if (present.kind != kMissing) return files_.Remove(record.file.path);
+  ARROW_RETURN_NOT_OK(files_.Remove(Child(path_, kSuccess)));
+  ARROW_RETURN_NOT_OK(MakeDurable(access, record.file.path));
+  ARROW_RETURN_NOT_OK(Move(record, part));
+  return MakeDurable(access, path_);
+}
+
+Result<bool> Target::HasParts() const {
+  ARROW_ASSIGN_OR_RAISE(const auto entries, files_.List(path_));
+  return std::ranges::any_of(
+      entries, [](const FileInfo& entry) { return IsPartName(BaseName(entry.path)); });
+}
+
+Status Target::RemoveParts() const {
+  ARROW_RETURN_NOT_OK(files_.Remove(Child(path_, kSuccess)));
+  return RemovePartsBut({});
+}
+
+Status Target::RemovePartsBut(const std::set<std::string, std::less<>>& names) const {
   ARROW_ASSIGN_OR_RAISE(const auto entries, files_.List(path_));
   for (const FileInfo& entry : entries) {
     const std::string_view name = BaseName(entry.path);
@@ -180,7 +209,11 @@ Status Target::PublishParts(std::vector<Record> parts, const std::string& ending
       ARROW_RETURN_NOT_OK(files_.Remove(entry.path));
     }
   }
-  ARROW_ASSIGN_OR_RAISE(const auto marker, files_.Create(success));
+  return Status::OK();
+}
+
+Status Target::MarkComplete() const {
+  ARROW_ASSIGN_OR_RAISE(const auto marker, files_.Create(Child(path_, kSuccess)));
   return marker->Close();
 }
 

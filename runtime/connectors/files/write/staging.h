@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 
@@ -32,6 +33,13 @@ class Target {
   Status Publish(std::span<const std::string> staged, const std::string& part_ending) const;
   Status Discard(std::span<const std::string> staged) const;
 
+  /// For a folder that gains a part at a time. Adding a number again changes nothing.
+  Status AddPart(const std::string& staged, uint64_t number, const std::string& ending,
+                 const Access& access) const;
+  Result<bool> HasParts() const;
+  Status RemoveParts() const;
+  Status MarkComplete() const;
+
  private:
   friend class StagedFile;
   struct Record;
@@ -41,6 +49,7 @@ class Target {
   Status FindStagingFolder();
   Status Move(const Record& record, const std::string& to) const;
   Status PublishParts(std::vector<Record> parts, const std::string& ending) const;
+  Status RemovePartsBut(const std::set<std::string, std::less<>>& names) const;
   Status Sweep(const std::string& folder) const;
 
   FileSystem files_;

@@ -8,6 +8,7 @@
 #include "runtime/base/names.h"
 #include "runtime/batch/gather.h"
 #include "runtime/connectors/files/write/relay.h"
+#include "runtime/connectors/files/write/write_changes.h"
 #include "runtime/transform/alone.h"
 #include "tenon/v1/discovery.pb.h"
 #include "tenon/v1/pipeline.pb.h"
@@ -213,7 +214,7 @@ Result<OperatorPtr> BindWriteFile(const v1::WriteFile& options, Binding& binding
   ARROW_RETURN_NOT_OK(CheckPath(options.path()));
   ARROW_ASSIGN_OR_RAISE(const OutputFormat format, ChooseOutputFormat(options));
   ARROW_ASSIGN_OR_RAISE(EncodingPtr encoding, MakeEncoding(format, *input.schema));
-  const bool single = !options.path().ends_with('/');
+  const bool single = !options.path().ends_with('/') && !input.changes;
   Traits traits{
       .shape = single ? Shape::kOneTask : Shape::kRowByRow,
       .uses_order = true,
@@ -221,8 +222,11 @@ Result<OperatorPtr> BindWriteFile(const v1::WriteFile& options, Binding& binding
       .waits = IsRemote(options.path()) || binding.discovery().detail() == kSpecialTarget,
       .writes = true,
   };
-  return std::make_unique<WriteFileOperator>(std::move(traits), binding.name(), options.path(),
-                                             std::move(encoding), input.schema->num_fields());
+  OperatorPtr writer =
+      std::make_unique<WriteFileOperator>(std::move(traits), binding.name(), options.path(),
+                                          std::move(encoding), input.schema->num_fields());
+  if (!input.changes) return writer;
+  return WriteChangesTo(options.path(), format.part_ending, std::move(writer));
 }
 
 Status SettleWriteFile(const v1::WriteFile& options, bool publish,

@@ -1,0 +1,127 @@
+"""Times change_join from a file log, against tenon's batch join of the same rows from JSON Lines.
+
+Prints the left changes a second on one core. Then it joins a right side ten times --memory, and
+prints the peak. Exits 1 if a result is wrong or the peak is over the limit.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from compare import duckdb
+
+WIDE_ROW_BYTES = 512
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    peak_mib: float
+
+
+def sql(statements: str, folder: Path) -> str:
+    return subprocess.run(
+        duckdb(statements), cwd=folder, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+
+
+def make_data(folder: Path, left: int, right: int, padding: int = 0) -> None:
+    """Writes a log of a snapshot of customers and then new sales, and both as plain rows."""
+    notes = "".join(f" || md5((i * 99 + {part})::TEXT)" for part in range(padding // 32))
+    tables = {
+        "customers": f"SELECT i AS id, 'customer ' || i{notes} AS name, 'city ' || i % 1000 AS city"
+        f" FROM range({right}) t(i)",
+        "sales": f"SELECT i AS id, (hash(i) % {right})::BIGINT AS customer_id,"
+        f" (hash(i + 1) % 100000)::BIGINT AS cents FROM range({left}) t(i)",
+    }
+    with (folder / "log.jsonl").open("wb") as log:
+        for (table, rows), op in zip(tables.items(), "rc", strict=True):
+            sql(f"COPY ({rows}) TO '{table}.jsonl'", folder)
+            start = f'{{"op":"{op}","source":{{"table":"{table}"}},"before":null,"after":'.encode()
+            with (folder / f"{table}.jsonl").open("rb") as lines:
+                log.writelines(start + line[:-1] + b"}\n" for line in lines)
+
+
+def run(tenon: Path, folder: Path, streaming: bool, flags: list[str]) -> Cost:
+    """Joins on one core, checkpoint and all, and checks the rows against DuckDB's."""
+    steps: list[dict[str, Any]] = [
+        {"name": table, "read_changes": {"path": "log.jsonl", "table": table, "primary_key": "id"}}
+        if streaming
+        else {"name": table, "read_file": f"{table}.jsonl"}
+        for table in ("sales", "customers")
+    ]
+    right = {"input": "customers", "keys": "customer_id"}
+    batch = {"right": "customers", "keys": "customer_id", "right_keys": "id", "type": "left"}
+    steps.append(
+        {"name": "joined", "change_join": {"left": "sales", "right": right}}
+        if streaming
+        else {"name": "joined", "join": {"left": "sales", **batch}}
+    )
+    steps.append(
+        {"name": "out", "write_file": {"input": "joined", "path": "out/", "format": "csv"}}
+    )
+    checkpoint = {"checkpoint": "checkpoint"} if streaming else {}
+    (folder / "p.json").write_text(json.dumps({"transforms": steps, **checkpoint}))
+
+    start = time.perf_counter()
+    child = subprocess.Popen([str(tenon), "run", "p.json", "-q", "--threads=1", *flags], cwd=folder)
+    os.sched_setaffinity(child.pid, [min(os.sched_getaffinity(0))])
+    _, status, usage = os.wait4(child.pid, 0)
+    cost = Cost(
+        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    )
+
+    digest = "SELECT count(*), sum(hash(s.id, cents, name, city)::HUGEINT) FROM"
+    want = f"{digest} 'sales.jsonl' s JOIN 'customers.jsonl' c ON customer_id = c.id"
+    if status or sql(f"{digest} 'out/*.csv' s", folder) != sql(want, folder):
+        sys.exit("tenon failed, or its result differs from DuckDB's")
+    return cost
+
+
+def speed(args: argparse.Namespace, folder: Path) -> bool:
+    make_data(folder, args.left, args.right)
+    stream, batch = (run(args.tenon, folder, streaming, []) for streaming in (True, False))
+    print(
+        f"{args.left:,} left changes after {args.right:,} right rows: {stream.wall:.2f} s"
+        f" ({stream.cpu:.2f} s of CPU), {args.left / stream.wall:,.0f} left changes a second;"
+        f" the batch join takes {batch.wall:.2f} s, {batch.wall / stream.wall:.2f} of that"
+    )
+    return True
+
+
+def memory(args: argparse.Namespace, folder: Path) -> bool:
+    rows = args.times * args.memory_mib * 2**20 // WIDE_ROW_BYTES
+    make_data(folder, rows // 10, rows, WIDE_ROW_BYTES)
+    cost = run(args.tenon, folder, True, [f"--memory={args.memory_mib}MiB"])
+    print(
+        f"{rows // 10:,} left changes after {rows:,} right rows, {args.times} times"
+        f" --memory {args.memory_mib}MiB: {cost.wall:.1f} s, peak {cost.peak_mib:.0f} MiB"
+    )
+    return bool(cost.peak_mib <= args.memory_mib)
+
+
+def main() -> int:
+    parts = {"speed": speed, "memory": memory}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tenon", type=lambda path: Path(path).resolve(), required=True)
+    parser.add_argument("--left", type=int, default=3_000_000)
+    parser.add_argument("--right", type=int, default=1_000_000)
+    parser.add_argument("--memory-mib", type=int, default=128)
+    parser.add_argument("--times", type=int, default=10, help="the right side's size over --memory")
+    parser.add_argument("names", nargs="*", choices=parts, help="default: both")
+    args = parser.parse_args()
+    passed = True
+    for name in args.names or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            passed &= parts[name](args, Path(folder))
+    return int(not passed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,28 @@
+#include "cli/client/request.h"
+#include "cli/commands/commands.h"
+#include "cli/process/console.h"
+#include "cli/process/limits.h"
+#include "runtime/stream/streaming.h"
+
+namespace tenon {
+
+Exit ResetCommand(const Options& options) {
+  const Result<Limits> limits = LimitsFrom(options.process, 1);
+  if (!limits.ok()) return Fail(limits.status());
+  const Result<v1::Pipeline> pipeline = LoadPipeline(options.pipeline);
+  if (!pipeline.ok()) return Fail(pipeline.status());
+  Resources resources(*limits);
+  JobContext job{.resources = resources,
+                 .access = Access(pipeline->origin().folder(), limits->secrets_dir),
+                 .id = "reset",
+                 .connections = {pipeline->connections().begin(), pipeline->connections().end()}};
+  const std::atomic<bool> cancelled = false;
+  Context context{.job = job, .cancelled = cancelled};
+  const Result<std::string> path = ResetStream(*pipeline, context);
+  if (!path.ok()) return Leave(Fail(path.status()));
+  Say(path->empty() ? "the pipeline keeps no checkpoint: each run starts afresh"
+                    : "dropped the checkpoint " + *path + "; the next run starts afresh");
+  return Leave(Exit::kDone);
+}
+
+}  // namespace tenon

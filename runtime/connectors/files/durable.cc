@@ -1,0 +1,25 @@
+#include "runtime/connectors/files/durable.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "runtime/connectors/files/filesystem.h"
+
+namespace tenon {
+
+Status MakeDurable(const Access& access, std::string_view path) {
+  if (IsRemote(path)) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const std::string whole, access.Path(path));
+  const int descriptor = open(whole.c_str(), O_RDONLY | O_CLOEXEC);
+  const int error = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
+  if (descriptor >= 0) close(descriptor);
+  // Some network file systems cannot sync a folder, and have no need to.
+  if (error == 0 || error == EINVAL) return Status::OK();
+  return Status::IOError("cannot write ", QuotePath(whole), ": ",
+                         std::generic_category().message(error), "; check its disk");
+}
+
+}  // namespace tenon

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "runtime/base/access.h"
+
+namespace tenon {
+
+/// Has a closed file's bytes, or a folder's names, outlast a power cut. Those on S3 do already.
+Status MakeDurable(const Access& access, std::string_view path);
+
+}  // namespace tenon

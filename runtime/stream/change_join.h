@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/transform/binding.h"
+
+namespace tenon {
+
+namespace v1 {
+class ChangeJoin;
+}
+
+Result<OperatorPtr> BindChangeJoin(const v1::ChangeJoin& options, Binding& binding);
+
+}  // namespace tenon

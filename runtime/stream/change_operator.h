@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "runtime/stream/change.h"
+#include "runtime/stream/state/state_store.h"
+#include "runtime/transform/operator.h"
+
+namespace tenon {
+
+/// Gives the next batch, or nothing at the end.
+using BatchSource = std::function<Result<std::optional<Batch>>()>;
+
+/// What one transform has to do one epoch's work in one lane.
+struct Turn {
+  Context& context;
+  StateStore& state;
+
+  /// Whether the state has just been loaded, and so lacks its passing spaces.
+  bool loaded = false;
+
+  /// The owner of its spaces, and the scope of those that are keyed by the rows of port 0.
+  uint32_t owner = 0;
+  Space::Scope row_scope = Space::Scope::kGrouped;
+
+  /// By input port: its changes, if it is a change stream.
+  std::vector<BlockSource> changes;
+
+  /// By any other port: its cache if the operator is kByKey, else its rows when `loaded`.
+  std::vector<std::shared_ptr<const Cache>> caches;
+  std::vector<BatchSource> tables;
+
+  /// By output port. Changes must go in the order of their places.
+  std::array<ChangeWriter*, 2> outputs{};
+};
+
+/// A transform that takes changes and gives changes. A lane has all the changes of its other ports,
+/// but of port 0 only those of its own keys.
+class ChangeOperator : public Operator {
+ public:
+  ChangeOperator(Traits traits, std::vector<int> primary_key)
+      : Operator(std::move(traits)), primary_key_(std::move(primary_key)) {}
+
+  /// See Input::primary_key.
+  const std::vector<int>& primary_key() const { return primary_key_; }
+
+  virtual Status Apply(Turn& turn) const = 0;
+
+ private:
+  std::vector<int> primary_key_;
+};
+
+}  // namespace tenon

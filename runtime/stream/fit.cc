@@ -1,0 +1,85 @@
+#include "runtime/stream/fit.h"
+
+#include <arrow/type.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "runtime/base/names.h"
+#include "runtime/stream/streaming.h"
+#include "runtime/values/types.h"
+#include "tenon/v1/pipeline.pb.h"
+
+namespace tenon {
+namespace {
+
+/// Leaves out the options that decide no row, and those that show in the columns.
+uint64_t DigestOf(v1::Transform spec) {
+  if (spec.has_read_changes()) {
+    v1::ReadChanges& read = *spec.mutable_read_changes();
+    read.clear_poll_ms();
+    read.clear_headers();
+    read.clear_columns();
+  }
+  if (spec.has_database_lookup()) spec.mutable_database_lookup()->clear_cache();
+  if (spec.has_dimension_lookup()) spec.mutable_dimension_lookup()->clear_cache();
+  if (spec.has_combination_lookup()) spec.mutable_combination_lookup()->clear_cache();
+  if (spec.has_write_sql()) spec.mutable_write_sql()->clear_max_deleted();
+  // One file is written whole each time, so it may as well be another.
+  if (spec.has_write_file() && !spec.write_file().path().ends_with('/')) {
+    v1::WriteFile write;
+    *write.mutable_input() = spec.write_file().input();
+    *spec.mutable_write_file() = write;
+  }
+  const std::string bytes = spec.SerializeAsString();
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+v1::Manifest::Shape ShapeOf(const v1::Pipeline& pipeline, const Node& node) {
+  v1::Manifest::Shape shape;
+  shape.set_options(
+      DigestOf(*std::ranges::find(pipeline.transforms(), node.name, &v1::Transform::name)));
+  const SchemaPtr& output = node.op->traits().output;
+  std::string& text = *shape.mutable_columns();
+  for (int column = 0; output && column + 1 < output->num_fields(); ++column) {
+    const arrow::Field& field = *output->field(column);
+    text.append(column > 0 ? ", " : "").append(field.name() + " " + TypeName(*field.type()));
+  }
+  return shape;
+}
+
+}  // namespace
+
+void NoteShapes(const v1::Pipeline& pipeline, const Plan& plan, v1::Manifest& manifest) {
+  for (const Node& node : plan.nodes) {
+    if (node.changes) (*manifest.mutable_shapes())[node.name] = ShapeOf(pipeline, node);
+  }
+}
+
+Misfit FindMisfit(const v1::Pipeline& pipeline, const Plan& plan, const v1::Manifest& manifest) {
+  Misfit misfit;
+  for (const auto& [name, shape] : manifest.shapes()) {
+    const auto node = std::ranges::find(plan.nodes, name, &Node::name);
+    if (node == plan.nodes.end() || !node->changes) return {Quote(name) + " is gone"};
+  }
+  for (int i = 0; i < std::ssize(plan.nodes); ++i) {
+    const Node& node = plan.nodes[i];
+    if (!node.changes) continue;
+    const auto saved = manifest.shapes().find(node.name);
+    if (saved == manifest.shapes().end()) return {Quote(node.name) + " is new"};
+    const v1::Manifest::Shape now = ShapeOf(pipeline, node);
+    if (now.options() != saved->second.options()) {
+      return {"the options of " + Quote(node.name) + " have changed"};
+    }
+    if (misfit.what.empty() && now.columns() != saved->second.columns()) {
+      misfit = {"the columns of " + Quote(node.name) + " were (" + saved->second.columns() +
+                    ") and are now (" + now.columns() + ")",
+                i};
+    }
+  }
+  return misfit;
+}
+
+}  // namespace tenon

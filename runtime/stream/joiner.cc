@@ -1,0 +1,354 @@
+#include "runtime/stream/joiner.h"
+
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
+
+#include <utility>
+
+#include "runtime/keys/normal_form.h"
+#include "runtime/stream/row_codec.h"
+
+namespace tenon {
+namespace {
+
+using Scope = Space::Scope;
+
+/// Enough changes to keep the memory bus busy while their keys are fetched.
+constexpr size_t kChangesAtOnce = 32;
+
+bool CellsCompare(const arrow::DataType& a, const arrow::DataType& b) {
+  if (arrow::is_signed_integer(a.id()) && arrow::is_signed_integer(b.id())) return true;
+  if (arrow::is_binary_like(a.id()) && arrow::is_binary_like(b.id())) return true;
+  return a.Equals(b) && arrow::is_fixed_width(a.id()) && !arrow::is_floating(a.id());
+}
+
+/// For each key of a right side, the left rows that refer to it, oldest first. Each list is a ring
+/// of links through the state, which starts and ends at the empty key.
+class Referrers {
+ public:
+  Referrers(StateStore& state, Space space) : state_(state), space_(space) {}
+
+  void Add(std::string_view key, std::string_view left) {
+    const std::string last = Read(key, "").previous;
+    Write(key, left, {last, ""});
+    Join(key, last, left);
+    Join(key, left, "");
+  }
+
+  void Remove(std::string_view key, std::string_view left) {
+    const Link link = Read(key, left);
+    Write(key, left, {}, /*erase=*/true);
+    if (link.previous.empty() && link.next.empty()) return Write(key, "", {}, /*erase=*/true);
+    Join(key, link.previous, link.next);
+  }
+
+  /// Gives the first after the empty key, and the empty key after the last.
+  std::string Next(std::string_view key, std::string_view left) { return Read(key, left).next; }
+
+ private:
+  struct Link {
+    std::string previous;
+    std::string next;
+  };
+
+  void Join(std::string_view key, std::string_view first, std::string_view second) {
+    if (Link link = Read(key, first); link.next != second) {
+      link.next = second;
+      Write(key, first, link);
+    }
+    if (Link link = Read(key, second); link.previous != first) {
+      link.previous = first;
+      Write(key, second, link);
+    }
+  }
+
+  std::string_view Name(std::string_view key, std::string_view left) {
+    name_.clear();
+    AppendCell(key, name_);
+    return name_.append(left);
+  }
+
+  Link Read(std::string_view key, std::string_view left) {
+    Cell value = state_.Get(space_, Name(key, left));
+    if (!value) return {};
+    const std::string_view previous = TakeBytes(*value);
+    return {std::string(previous), std::string(*value)};
+  }
+
+  void Write(std::string_view key, std::string_view left, const Link& link, bool erase = false) {
+    value_.clear();
+    AppendCell(link.previous, value_);
+    value_.append(link.next);
+    state_.Put(space_, Name(key, left), erase ? Cell() : Cell(value_));
+  }
+
+  StateStore& state_;
+  Space space_;
+  std::string name_;
+  std::string value_;
+};
+
+/// What is kept of a left row: how it was last joined, and whether that row is in the output.
+struct Kept {
+  static Kept Decode(std::string_view value) {
+    const uint64_t mark = TakeVarint(value);
+    return {.joined = value, .left_size = mark >> 1, .sent = (mark & 1) != 0};
+  }
+
+  void Encode(std::string& value) const {
+    value.clear();
+    AppendVarint(left_size << 1 | (sent ? 1 : 0), value);
+    value.append(joined);
+  }
+
+  std::string_view joined;
+  size_t left_size = 0;
+  bool sent = false;
+};
+
+class Joiner {
+ public:
+  Joiner(const JoinRule& rule, Turn& turn)
+      : rule_(rule), turn_(turn), state_(turn.state), lefts_{turn.row_scope, turn.owner, 0} {
+    for (uint32_t side = 0; side < rule.sides.size(); ++side) {
+      referrers_.emplace_back(state_, Space{Scope::kPassing, turn.owner, 2 * side});
+    }
+  }
+
+  Status Run() {
+    if (turn_.loaded && rule_.corrects) {
+      ARROW_RETURN_NOT_OK(state_.ForEach(lefts_, [&](std::string_view key, std::string_view value) {
+        ARROW_RETURN_NOT_OK(turn_.context.CheckCancelled());
+        return Relink(key, std::nullopt, Kept::Decode(value).joined);
+      }));
+    }
+    // The left comes last, so that a change that reaches both sides meets itself.
+    std::vector<BlockSource> sources;
+    std::vector<uint32_t> sides;
+    for (uint32_t side = 0; side < rule_.sides.size(); ++side) {
+      if (turn_.tables[side + 1]) ARROW_RETURN_NOT_OK(LoadTable(side));
+      if (!turn_.changes[side + 1]) continue;
+      sources.push_back(turn_.changes[side + 1]);
+      sides.push_back(side);
+    }
+    sources.push_back(turn_.changes.front());
+    ARROW_RETURN_NOT_OK(
+        ChangeReader(std::move(sources)).ForEachRun(kChangesAtOnce, [&](const auto& run) {
+          return ApplyRun(run, sides);
+        }));
+    turn_.context.counters.unmatched_rows += unmatched_;
+    return Status::OK();
+  }
+
+ private:
+  Space Rights(uint32_t side) const { return {Scope::kShared, turn_.owner, side + 1}; }
+
+  /// `sides` has the side of each stream but the last, which is the left.
+  Status ApplyRun(const ChangeReader::Run& run, const std::vector<uint32_t>& sides) {
+    keys_.resize(run.changes.size());
+    for (size_t i = 0; i < run.changes.size(); ++i) {
+      const bool is_left = run.streams[i] == std::ssize(sides);
+      const uint32_t side = is_left ? 0 : sides[run.streams[i]];
+      const RowKey& key = is_left ? rule_.sides[side].foreign_key : rule_.sides[side].key;
+      ARROW_RETURN_NOT_OK(key.Draw(run.changes[i].row, keys_[i]));
+      state_.Prefetch(Rights(side), keys_[i]);
+      if (is_left) state_.Prefetch(lefts_, run.changes[i].key);
+    }
+    state_.FinishPrefetch();
+    for (size_t i = 0; i < run.changes.size(); ++i) {
+      const Change& change = run.changes[i];
+      if (change.op == Op::kDelete && rule_.ignores_deletes) continue;
+      const Cell row = change.op == Op::kDelete ? Cell() : change.row;
+      place_ = change.place;
+      ARROW_RETURN_NOT_OK(run.streams[i] == std::ssize(sides)
+                              ? SetLeft(change.key, row, keys_[i])
+                              : SetRight(sides[run.streams[i]], keys_[i], row));
+    }
+    return turn_.context.CheckCancelled();
+  }
+
+  /// Puts the row's join in joined_, and says whether it has every inner match.
+  Result<bool> Join(std::string_view left, std::string_view first_key) {
+    joined_ = left;
+    bool complete = true;
+    bool missed = false;
+    for (uint32_t i = 0; i < rule_.sides.size(); ++i) {
+      const JoinRule::Side& side = rule_.sides[i];
+      if (i > 0) ARROW_RETURN_NOT_OK(side.foreign_key.Draw(joined_, key_));
+      const std::string_view key = i == 0 ? first_key : key_;
+      if (const Cell right = key.empty() ? Cell() : state_.Get(Rights(i), key)) {
+        joined_.append(*right);
+        continue;
+      }
+      joined_.append(side.width, '\0');
+      missed = true;
+      complete = complete && !side.inner;
+    }
+    unmatched_ += missed ? 1 : 0;
+    return complete;
+  }
+
+  /// Joins a left row anew, or with no `row` deletes it, and emits what that changes.
+  Status SetLeft(std::string_view key, const Cell& row, std::string_view first_key) {
+    const Cell value = state_.Get(lefts_, key);
+    const Kept old = value ? Kept::Decode(*value) : Kept();
+    Kept now;
+    if (row) {
+      ARROW_ASSIGN_OR_RAISE(now.sent, Join(*row, first_key));
+      now.joined = joined_;
+      now.left_size = row->size();
+    }
+    ChangeWriter& out = *turn_.outputs[kMainPort];
+    if (now.sent) {
+      ARROW_RETURN_NOT_OK(out.Add({old.sent ? Op::kUpdate : Op::kInsert, place_, key, now.joined}));
+    } else if (old.sent && !rule_.ignores_deletes) {
+      ARROW_RETURN_NOT_OK(out.Add({Op::kDelete, place_, key, old.joined}));
+    }
+    if (rule_.corrects) {
+      ARROW_RETURN_NOT_OK(
+          Relink(key, value ? Cell(old.joined) : Cell(), row ? Cell(joined_) : row));
+    } else if (rule_.ignores_deletes) {
+      now = {.sent = now.sent};  // The row will never be needed again.
+    }
+    if (row && (now.sent || rule_.corrects)) {
+      now.Encode(value_);
+      state_.Put(lefts_, key, value_);
+    } else if (value) {
+      state_.Put(lefts_, key, std::nullopt);
+    }
+    return state_.Tidy();
+  }
+
+  /// Moves a left row between the lists of those that refer to each right key.
+  Status Relink(std::string_view left, const Cell& before, const Cell& after) {
+    for (size_t side = 0; side < rule_.sides.size(); ++side) {
+      const RowKey& foreign_key = rule_.sides[side].foreign_key;
+      std::string from;
+      std::string to;
+      if (before) ARROW_RETURN_NOT_OK(foreign_key.Draw(*before, from));
+      if (after) ARROW_RETURN_NOT_OK(foreign_key.Draw(*after, to));
+      if (from == to) continue;
+      if (!from.empty()) referrers_[side].Remove(from, left);
+      if (!to.empty()) referrers_[side].Add(to, left);
+    }
+    return Status::OK();
+  }
+
+  Status SetRight(uint32_t side, std::string_view key, const Cell& row) {
+    if (key.empty() || (!row && !state_.Get(Rights(side), key))) return state_.Tidy();
+    state_.Put(Rights(side), key, row);
+    if (!rule_.corrects) return state_.Tidy();
+    // Joining a row again can only move it in the lists of later sides.
+    Referrers& referrers = referrers_[side];
+    std::string first_key;
+    for (std::string left = referrers.Next(key, ""); !left.empty();
+         left = referrers.Next(key, left)) {
+      const Cell value = state_.Get(lefts_, left);
+      if (!value)
+        return state_.Tidy() & Status::UnknownError("a left row is missing from its state");
+      const Kept kept = Kept::Decode(*value);
+      const std::string_view own = kept.joined.substr(0, kept.left_size);
+      ARROW_RETURN_NOT_OK(rule_.sides.front().foreign_key.Draw(own, first_key));
+      ARROW_RETURN_NOT_OK(SetLeft(left, own, first_key));
+      ARROW_RETURN_NOT_OK(turn_.context.CheckCancelled());
+    }
+    return state_.Tidy();
+  }
+
+  /// Brings a side that is not a change stream up to date with its input, as the job starts.
+  Status LoadTable(uint32_t side) {
+    const Space listed{Scope::kPassing, turn_.owner, 2 * side + 1};
+    while (true) {
+      ARROW_ASSIGN_OR_RAISE(const std::optional<Batch> batch, turn_.tables[side + 1]());
+      if (!batch) break;
+      ARROW_RETURN_NOT_OK(turn_.context.CheckCancelled());
+      ARROW_RETURN_NOT_OK(LoadRows(side, *batch, listed));
+    }
+    return state_.ForEach(Rights(side), [&](std::string_view key, std::string_view /*row*/) {
+      if (state_.Get(listed, key)) {
+        state_.Put(listed, key, std::nullopt);
+        return Status::OK();
+      }
+      return rule_.ignores_deletes ? Status::OK() : SetRight(side, key, std::nullopt);
+    });
+  }
+
+  Status LoadRows(uint32_t side, const Batch& batch, Space listed) {
+    const JoinRule::Side& table = rule_.sides[side];
+    ARROW_ASSIGN_OR_RAISE(const RowEncoder encoder, RowEncoder::Of(batch.columns));
+    std::string row;
+    std::string key;
+    for (int64_t i = 0; i < batch.rows; ++i) {
+      row.clear();
+      encoder.AppendRow(i, row);
+      ARROW_RETURN_NOT_OK(table.key.Draw(row, key));
+      if (key.empty()) continue;
+      if (state_.Get(listed, key)) {
+        return Status::Invalid("right side ", side + 1, " has several rows with ",
+                               DescribeKey(table.key.spec(), *table.schema, batch, i),
+                               "; deduplicate it, or give 'right_keys' that tell its rows apart");
+      }
+      state_.Put(listed, key, "");
+      const bool known = state_.Get(Rights(side), key) == row;
+      ARROW_RETURN_NOT_OK(known ? state_.Tidy() : SetRight(side, key, row));
+    }
+    return Status::OK();
+  }
+
+  const JoinRule& rule_;
+  Turn& turn_;
+  StateStore& state_;
+  const Space lefts_;
+  std::vector<Referrers> referrers_;
+  uint64_t place_ = 0;
+  int64_t unmatched_ = 0;
+
+  std::vector<std::string> keys_;
+  std::string key_;
+  std::string joined_;
+  std::string value_;
+};
+
+}  // namespace
+
+RowKey::RowKey(KeySpec own, const arrow::Schema& own_schema, const KeySpec& other,
+               const arrow::Schema& other_schema)
+    : spec_(std::move(own)) {
+  for (size_t i = 0; i < spec_.size(); ++i) {
+    const TypePtr& type = own_schema.field(spec_[i].column)->type();
+    const bool as_is = CellsCompare(*type, *other_schema.field(other[i].column)->type());
+    converted_.push_back(as_is ? nullptr : type);
+  }
+}
+
+Status RowKey::Draw(std::string_view row, std::string& key) const {
+  key.clear();
+  for (size_t i = 0; i < spec_.size(); ++i) {
+    const Cell cell = CellAt(row, spec_[i].column);
+    if (!cell) {
+      key.clear();
+      break;
+    }
+    if (!converted_[i]) {
+      AppendCell(cell, key);
+      continue;
+    }
+    std::string alone;
+    AppendCell(cell, alone);
+    std::vector<std::string_view> rows = {alone};
+    ARROW_ASSIGN_OR_RAISE(const Batch value, DecodeRows({&converted_[i], 1}, rows));
+    ARROW_ASSIGN_OR_RAISE(const NormalColumn normal, Normalize(value.columns.front(), spec_[i]));
+    if (normal.words != nullptr) {
+      AppendVarint(*normal.words, key);
+    } else {
+      AppendCell(
+          std::string_view(normal.bytes + normal.offsets[0], normal.bytes + normal.offsets[1]),
+          key);
+    }
+  }
+  return Status::OK();
+}
+
+Status JoinChanges(const JoinRule& rule, Turn& turn) { return Joiner(rule, turn).Run(); }
+
+}  // namespace tenon

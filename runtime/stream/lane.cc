@@ -1,0 +1,201 @@
+// The part of an epoch that every worker does: running its keys' changes through the transforms.
+
+#include <arrow/type.h>
+
+#include <deque>
+#include <utility>
+
+#include "runtime/stream/checkpoint_folder.h"
+#include "runtime/stream/epoch.h"
+#include "runtime/stream/topology.h"
+
+namespace tenon {
+namespace {
+
+using Station = Topology::Station;
+
+/// What a worker keeps from one epoch to the next.
+struct LaneState {
+  std::unique_ptr<StateStore> store;
+  LaneId id;
+  uint64_t next_epoch = 0;
+};
+
+class Lane {
+ public:
+  Lane(EpochHost& host, JobContext& job, v1::LaneResult& result)
+      : host_(host),
+        plan_(*host.plan()),
+        read_(host.task().read()),
+        id_{host.task().lane(), host.task().lanes()},
+        job_(job),
+        topology_(plan_),
+        folder_(host.job().pipeline(), job),
+        state_(job.Shared<LaneState>(kSharedLane, std::make_shared<LaneState>)),
+        result_(result),
+        outputs_(topology_.stations.size()) {}
+
+  Status Run() {
+    loaded_ = !state_->store || state_->id != id_ || state_->next_epoch != read_.epoch();
+    state_->next_epoch = 0;
+    if (loaded_) ARROW_RETURN_NOT_OK(Load());
+    StateStore& store = *state_->store;
+    SegmentWriter journal = Writer("state");
+    if (!read_.whole()) ARROW_RETURN_NOT_OK(store.SetJournal(journal.Journal()));
+    Status outcome;
+    for (int station = 0; outcome.ok() && station < std::ssize(outputs_); ++station) {
+      outcome = host_.Blame(topology_.stations[station].node, Visit(station));
+    }
+    ARROW_RETURN_NOT_OK(outcome & store.SetJournal(nullptr));
+    if (read_.whole()) ARROW_RETURN_NOT_OK(store.SaveWhole(journal.Journal()));
+    ARROW_ASSIGN_OR_RAISE(*result_.mutable_state(), journal.Finish());
+    state_->next_epoch = read_.epoch() + 1;
+    if (read_.last()) state_->store = nullptr;
+    return Status::OK();
+  }
+
+ private:
+  SegmentWriter Writer(const std::string& role) const {
+    return {folder_, read_.generation(), read_.epoch(), role + "-" + std::to_string(id_.lane)};
+  }
+
+  Status Load() {
+    state_->store = nullptr;
+    state_->store = std::make_unique<StateStore>(job_.resources, id_);
+    state_->id = id_;
+    ARROW_ASSIGN_OR_RAISE(const std::optional<v1::Manifest> manifest, folder_.ReadManifest());
+    if (!manifest || manifest->epoch() + 1 != read_.epoch()) {
+      return Status::IOError("a worker does not find this job's checkpoint in ",
+                             QuotePath(folder_.path()), "; set the checkpoint's 'path' to s3:// ",
+                             "or a volume that all workers share, and run one job with it");
+    }
+    const Context& context = host_.ContextOf(topology_.stations.front().node);
+    for (const v1::Segment& segment : manifest->lanes().segments()) {
+      ARROW_RETURN_NOT_OK(ForEachBlock(folder_.Read(segment), [&](const Block& block) {
+        return context.CheckCancelled() & state_->store->Load(View(block));
+      }));
+    }
+    return Status::OK();
+  }
+
+  HeldBlocks& Hold() { return held_.emplace_back(job_.resources); }
+
+  Status Visit(int place) {
+    const Station& station = topology_.stations[place];
+    const Node& node = plan_.nodes[station.node];
+    if (AsSource(node) != nullptr) {
+      outputs_[place][kMainPort] = &Hold();
+      return ForEachBlock(host_.Fetch(place, station.depth == 0 ? id_.lane : 0),
+                          outputs_[place][kMainPort]->Sink());
+    }
+    if (AsSink(node) == nullptr) return Apply(place, station, node);
+    ARROW_ASSIGN_OR_RAISE(const BlockSource changes, InputOf(station, 0));
+    SegmentWriter file = Writer("output-" + std::to_string(station.owner));
+    ARROW_RETURN_NOT_OK(
+        ForEachBlock(changes, [&](const Block& block) { return file.Add(View(block)); }));
+    return file.Finish().Value(&(*result_.mutable_output())[node.name]);
+  }
+
+  Status Apply(int place, const Station& station, const Node& node) {
+    const bool counted = station.counted && (station.depth == 0 || id_.lane == 0);
+    Context& own = host_.ContextOf(station.node);
+    Context uncounted{.job = job_, .cancelled = own.cancelled, .attempt = own.attempt};
+    const Traits& traits = node.op->traits();
+    const size_t ports = std::max(node.inputs.size(), traits.ports.size());
+    Turn turn{.context = counted ? own : uncounted,
+              .state = *state_->store,
+              .loaded = loaded_,
+              .owner = station.owner,
+              .row_scope = station.depth == 0 ? Space::Scope::kGrouped : Space::Scope::kShared,
+              .changes = std::vector<BlockSource>(ports),
+              .caches = std::vector<std::shared_ptr<const Cache>>(ports),
+              .tables = std::vector<BatchSource>(ports)};
+    for (int port = 0; std::cmp_less(port, ports); ++port) {
+      if (port < std::ssize(node.inputs) && node.inputs[port].changes) {
+        ARROW_ASSIGN_OR_RAISE(turn.changes[port], InputOf(station, port));
+      } else if (traits.shape == Shape::kByKey) {
+        ARROW_ASSIGN_OR_RAISE(turn.caches[port], host_.CacheOf(station.node, port));
+      } else if (loaded_) {
+        turn.tables[port] = host_.RowsOf(station.node, port);
+      }
+    }
+    outputs_[place] = {&Hold(), &Hold()};
+    std::array<ChangeWriter, 2> writers = {ChangeWriter(outputs_[place][0]->Sink()),
+                                           ChangeWriter(outputs_[place][1]->Sink())};
+    turn.outputs = {&writers[kMainPort], &writers[kRejectedPort]};
+    ARROW_RETURN_NOT_OK(static_cast<const ChangeOperator&>(*node.op).Apply(turn));
+    for (const int port : {kMainPort, kRejectedPort}) {
+      ARROW_RETURN_NOT_OK(writers[port].Flush());
+      if (counted) host_.Count(station.node, port, writers[port].count());
+    }
+    own.counters.spilled_bytes += turn.state.TakeSpilledBytes();
+    return Status::OK();
+  }
+
+  /// The members of a union come in the order of their changes, and their rows stay apart.
+  Result<BlockSource> InputOf(const Station& station, size_t port) {
+    const Node::Port& input = plan_.nodes[station.node].inputs[port];
+    std::vector<BlockSource> members;
+    members.reserve(input.sources.size());
+    for (const Outlet& from : input.sources) {
+      members.push_back(outputs_[topology_.Feeder(station, port, from.node)][from.port]->Source());
+    }
+    if (members.size() == 1) return members.front();
+    HeldBlocks& all = Hold();
+    ChangeWriter out(all.Sink());
+    std::string key;
+    std::string row;
+    auto add = [&](Change change, int member) {
+      key = change.key;
+      AppendVarint(member, key);
+      change.key = key;
+      const std::vector<int>& layout = input.layouts[member];
+      row.clear();
+      for (size_t i = 0; i + 1 < layout.size(); ++i) AppendCell(CellAt(change.row, layout[i]), row);
+      if (!layout.empty()) change.row = row;
+      return out.Add(change);
+    };
+    ARROW_RETURN_NOT_OK(ChangeReader(std::move(members))
+                            .ForEachRun(kDefaultBatchRows, [&](const ChangeReader::Run& run) {
+                              for (size_t i = 0; i < run.changes.size(); ++i) {
+                                ARROW_RETURN_NOT_OK(add(run.changes[i], run.streams[i]));
+                              }
+                              return Status::OK();
+                            }));
+    ARROW_RETURN_NOT_OK(out.Flush());
+    return all.Source();
+  }
+
+  EpochHost& host_;
+  const Plan& plan_;
+  const v1::EpochRead& read_;
+  const LaneId id_;
+  JobContext& job_;
+  const Topology topology_;
+  const CheckpointFolder folder_;
+  const std::shared_ptr<LaneState> state_;
+  v1::LaneResult& result_;
+  bool loaded_ = false;
+
+  /// By station and port.
+  std::vector<std::array<HeldBlocks*, 2>> outputs_;
+  std::deque<HeldBlocks> held_;
+};
+
+}  // namespace
+
+Status ApplyEpoch(EpochHost& host, v1::LaneResult& applied) {
+  const int node = Topology(*host.plan()).stations.front().node;
+  return Lane(host, host.ContextOf(node).job, applied).Run();
+}
+
+void DropStreamState(JobContext& job) {
+  // Closing takes time, so it happens after the lock is let go.
+  std::vector<std::shared_ptr<void>> dropped;
+  const std::scoped_lock lock(job.shared_mutex);
+  for (const char* name : {kSharedHome, kSharedLane}) {
+    if (auto entry = job.shared.extract(name)) dropped.push_back(std::move(entry.mapped()));
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,174 @@
+#include "runtime/stream/row_codec.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/array/concatenate.h>
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "runtime/batch/frame.h"
+#include "runtime/values/columns.h"
+
+namespace tenon {
+namespace {
+
+using Form = RowEncoder::Form;
+using Cells = std::vector<Cell>;
+
+static_assert(std::endian::native == std::endian::little, "cells drop a number's last zero bytes");
+
+Form FormOf(const arrow::DataType& type) {
+  const arrow::Type::type id = type.id();
+  if (id == arrow::Type::NA) return Form::kNull;
+  if (id == arrow::Type::BOOL) return Form::kBit;
+  if (arrow::is_signed_integer(id)) return Form::kSigned;
+  if (arrow::is_binary_like(id)) return Form::kBytes;
+  return arrow::is_primitive(id) || arrow::is_fixed_size_binary(id) ? Form::kFixed : Form::kNested;
+}
+
+/// Gives each value of a list, a struct or the like as a frame of its own.
+Result<Column> AsFrames(const Column& column) {
+  Status outcome;
+  auto append = [&](int64_t row, std::string& text) {
+    const Result<BufferPtr> frame = EncodeFrame({1, {column->Slice(row, 1)}}, /*compress=*/false);
+    outcome &= frame.status();
+    if (frame.ok()) text.append(std::string_view(**frame));
+  };
+  Result<Column> frames = MakeTextColumn(arrow::binary(), Validity(*column), append);
+  ARROW_RETURN_NOT_OK(outcome);
+  return frames;
+}
+
+Result<Column> FromFrames(const TypePtr& type, const Cells& cells) {
+  ARROW_ASSIGN_OR_RAISE(const Column null, Nulls(type, 1));
+  arrow::ArrayVector values;
+  for (const Cell& cell : cells) {
+    values.push_back(null);
+    if (!cell) continue;
+    ARROW_ASSIGN_OR_RAISE(Batch one, DecodeFrame(arrow::Buffer::FromString(std::string(*cell))));
+    values.back() = std::move(one.columns.front());
+  }
+  return arrow::Concatenate(values);
+}
+
+int64_t SignedAt(const char* value, int width) {
+  auto read = [&](auto number) {
+    std::memcpy(&number, value, sizeof number);
+    return int64_t{number};
+  };
+  if (width == 8) return read(int64_t{});
+  return width == 4 ? read(int32_t{}) : width == 2 ? read(int16_t{}) : read(int8_t{});
+}
+
+Result<Column> DecodeFixed(const TypePtr& type, const Cells& cells, Validity validity) {
+  const size_t width = type->byte_width();
+  const bool is_signed = FormOf(*type) == Form::kSigned;
+  // The spare word lets each integer be stored whole, whatever its width.
+  ARROW_ASSIGN_OR_RAISE(BufferPtr values, arrow::AllocateBuffer(cells.size() * width + 8));
+  char* out = values->mutable_data_as<char>();
+  std::memset(out, 0, values->size());
+  for (const Cell& cell : cells) {
+    const std::string_view bytes = cell.value_or(std::string_view());
+    if (is_signed) {
+      uint64_t word = 0;
+      for (size_t i = bytes.size(); i-- > 0;) word = word << 8 | static_cast<uint8_t>(bytes[i]);
+      word = word >> 1 ^ -(word & 1);
+      std::memcpy(out, &word, sizeof word);
+    } else {
+      std::ranges::copy(bytes, out);
+    }
+    out += width;
+  }
+  return std::move(validity).Finish(type, {std::move(values)});
+}
+
+Result<Column> DecodeColumn(const TypePtr& type, const Cells& cells) {
+  const Form form = FormOf(*type);
+  if (form == Form::kNull || cells.empty()) return Nulls(type, std::ssize(cells));
+  if (form == Form::kNested) return FromFrames(type, cells);
+  Validity validity(std::ssize(cells));
+  for (int64_t row = 0; row < std::ssize(cells); ++row) {
+    if (!cells[row]) validity.SetNull(row);
+  }
+  auto bytes = [&](int64_t row) { return cells[row].value_or(std::string_view()); };
+  if (form == Form::kBit) {
+    return MakeColumn<bool>(type, std::move(validity),
+                            [&](int64_t row) { return !bytes(row).empty(); });
+  }
+  if (form != Form::kBytes) return DecodeFixed(type, cells, std::move(validity));
+  return MakeTextColumn(type, std::move(validity),
+                        [&](int64_t row, std::string& text) { text.append(bytes(row)); });
+}
+
+}  // namespace
+
+Result<RowEncoder> RowEncoder::Of(std::span<const Column> columns) {
+  RowEncoder encoder;
+  for (const Column& column : columns) {
+    Source& source = encoder.columns_.emplace_back(Source{column, FormOf(*column->type())});
+    if (source.form == Form::kNull) continue;
+    if (source.form == Form::kNested) {
+      ARROW_ASSIGN_OR_RAISE(source.column, AsFrames(column));
+      source.form = Form::kBytes;
+    }
+    const arrow::ArrayData& data = *source.column->data();
+    source.offset = data.offset;
+    source.width = data.type->byte_width();
+    source.validity = source.column->null_bitmap_data();
+    source.values = data.GetValues<char>(source.form == Form::kBytes ? 2 : 1, 0);
+    if (source.form == Form::kBytes) source.offsets = data.GetValues<int32_t>(1, 0);
+  }
+  return encoder;
+}
+
+void RowEncoder::AppendCell(int column, int64_t row, std::string& out) const {
+  using arrow::bit_util::GetBit;
+  const Source& source = columns_[column];
+  row += source.offset;
+  if (source.form == Form::kNull || (source.validity != nullptr && !GetBit(source.validity, row))) {
+    return out.push_back(0);
+  }
+  std::string_view bytes;
+  if (source.form == Form::kSigned) {
+    const int64_t value = SignedAt(source.values + row * source.width, source.width);
+    const uint64_t zigzag = static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
+    const int size = (static_cast<int>(std::bit_width(zigzag)) + 7) / 8;
+    std::array<char, 1 + sizeof zigzag> cell{static_cast<char>(size + 1)};
+    std::memcpy(&cell[1], &zigzag, sizeof zigzag);
+    out.append(cell.data(), 1 + size);
+    return;
+  }
+  if (source.form == Form::kBytes) {
+    bytes = {source.values + source.offsets[row], source.values + source.offsets[row + 1]};
+  } else if (source.form == Form::kBit) {
+    bytes = GetBit(reinterpret_cast<const uint8_t*>(source.values), row) ? "1" : "";
+  } else {
+    bytes = {source.values + row * source.width, static_cast<size_t>(source.width)};
+    while (!bytes.empty() && bytes.back() == 0) bytes.remove_suffix(1);
+  }
+  tenon::AppendCell(bytes, out);
+}
+
+Result<Batch> DecodeRows(std::span<const TypePtr> types, std::vector<std::string_view>& rows) {
+  Batch batch{.rows = std::ssize(rows)};
+  Cells cells(rows.size());
+  for (const TypePtr& type : types) {
+    std::ranges::transform(rows, cells.begin(), TakeCell);
+    ARROW_ASSIGN_OR_RAISE(batch.columns.emplace_back(), DecodeColumn(type, cells));
+  }
+  return batch;
+}
+
+std::vector<TypePtr> ValueTypes(const arrow::Schema& changes) {
+  std::vector<TypePtr> types;
+  for (const auto& field : changes.fields()) types.push_back(field->type());
+  types.pop_back();
+  return types;
+}
+
+}  // namespace tenon

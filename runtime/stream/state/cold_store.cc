@@ -1,0 +1,227 @@
+#include "runtime/stream/state/cold_store.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <rocksdb/c.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+#include "runtime/base/names.h"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFolderPrefix = "tenon-state-";
+
+// Writes arrive as sorted files, so there is no memtable and no log. Indexes and filters are cut
+// into blocks that share the one cache, so that memory does not grow with the data.
+constexpr const char* kOptions =
+    "create_if_missing=true;compression=kLZ4Compression;info_log_level=ERROR_LEVEL;"
+    "max_background_jobs=2;max_open_files=512;target_file_size_base=32M;write_buffer_size=1M;"
+    "level0_file_num_compaction_trigger=8;compaction_readahead_size=128K;stats_dump_period_sec=0;"
+    "block_based_table_factory={filter_policy=bloomfilter:10;index_type=kTwoLevelIndexSearch;"
+    "partition_filters=true;cache_index_and_filter_blocks=true;block_cache={num_shard_bits=0;"
+    "capacity=";
+
+/// The functions of RocksDB's C interface that are used here.
+struct Library {
+  template <class Function>
+  Function Find(const char* name) {
+    void* found = handle != nullptr ? dlsym(handle, name) : nullptr;
+    if (found == nullptr && failure.empty()) failure = dlerror();
+    return reinterpret_cast<Function>(found);
+  }
+
+  void* handle = dlopen(TENON_ROCKSDB_LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+  std::string failure;
+
+#define TENON_ROCKSDB(name) \
+  decltype(&rocksdb_##name) name = Find<decltype(&rocksdb_##name)>("rocksdb_" #name)
+  TENON_ROCKSDB(close);
+  TENON_ROCKSDB(create_iterator);
+  TENON_ROCKSDB(envoptions_create);
+  TENON_ROCKSDB(envoptions_destroy);
+  TENON_ROCKSDB(free);
+  TENON_ROCKSDB(get_options_from_string);
+  TENON_ROCKSDB(get_pinned);
+  TENON_ROCKSDB(ingest_external_file);
+  TENON_ROCKSDB(ingestexternalfileoptions_create);
+  TENON_ROCKSDB(ingestexternalfileoptions_destroy);
+  TENON_ROCKSDB(ingestexternalfileoptions_set_move_files);
+  TENON_ROCKSDB(iter_destroy);
+  TENON_ROCKSDB(iter_get_error);
+  TENON_ROCKSDB(iter_key);
+  TENON_ROCKSDB(iter_next);
+  TENON_ROCKSDB(iter_seek);
+  TENON_ROCKSDB(iter_valid);
+  TENON_ROCKSDB(iter_value);
+  TENON_ROCKSDB(open);
+  TENON_ROCKSDB(options_create);
+  TENON_ROCKSDB(options_destroy);
+  TENON_ROCKSDB(pinnableslice_destroy);
+  TENON_ROCKSDB(pinnableslice_value);
+  TENON_ROCKSDB(readoptions_create);
+  TENON_ROCKSDB(readoptions_destroy);
+  TENON_ROCKSDB(sstfilewriter_create);
+  TENON_ROCKSDB(sstfilewriter_delete);
+  TENON_ROCKSDB(sstfilewriter_destroy);
+  TENON_ROCKSDB(sstfilewriter_finish);
+  TENON_ROCKSDB(sstfilewriter_open);
+  TENON_ROCKSDB(sstfilewriter_put);
+#undef TENON_ROCKSDB
+};
+
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+/// Gives a descriptor that holds the folder's lock, or -1.
+int Lock(const fs::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (descriptor < 0 || flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
+  close(descriptor);
+  return -1;
+}
+
+void RemoveAbandoned(const std::string& parent) {
+  std::error_code error;
+  for (fs::directory_iterator entry(parent, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code ignored;
+    // An owner takes its lock before RocksDB makes this file.
+    if (!entry->path().filename().string().starts_with(kFolderPrefix) ||
+        !fs::exists(entry->path() / "CURRENT", ignored)) {
+      continue;
+    }
+    if (const int lock = Lock(entry->path()); lock >= 0) {
+      fs::remove_all(entry->path(), ignored);
+      close(lock);
+    }
+  }
+}
+
+class Rocks final : public ColdStore {
+ public:
+  Rocks(const Library& api, std::string folder)
+      : api_(api), folder_(std::move(folder)), lock_(Lock(folder_)) {}
+  Rocks(const Rocks&) = delete;
+  Rocks& operator=(const Rocks&) = delete;
+
+  ~Rocks() override {
+    database_ = nullptr;
+    std::error_code ignored;
+    fs::remove_all(folder_, ignored);
+    if (lock_ >= 0) close(lock_);
+  }
+
+  Status Start(int64_t cache_bytes) {
+    const std::string options = kOptions + std::to_string(cache_bytes) + "}}";
+    api_.get_options_from_string(options_.get(), options.c_str(), options_.get(), &error_);
+    if (error_ == nullptr) database_.reset(api_.open(options_.get(), folder_.c_str(), &error_));
+    return Outcome();
+  }
+
+  Status Add(size_t count, const std::function<Write(size_t)>& write_at) override {
+    if (count == 0) return Status::OK();
+    const std::string path = folder_ + "/added-" + std::to_string(files_++);
+    const Owned<rocksdb_envoptions_t> environment(api_.envoptions_create(),
+                                                  api_.envoptions_destroy);
+    const Owned<rocksdb_sstfilewriter_t> file(
+        api_.sstfilewriter_create(environment.get(), options_.get()), api_.sstfilewriter_destroy);
+    api_.sstfilewriter_open(file.get(), path.c_str(), &error_);
+    for (size_t i = 0; i < count && error_ == nullptr; ++i) {
+      const auto [key, value] = write_at(i);
+      if (value) {
+        api_.sstfilewriter_put(file.get(), key.data(), key.size(), value->data(), value->size(),
+                               &error_);
+      } else {
+        api_.sstfilewriter_delete(file.get(), key.data(), key.size(), &error_);
+      }
+    }
+    if (error_ == nullptr) api_.sstfilewriter_finish(file.get(), &error_);
+    ARROW_RETURN_NOT_OK(Outcome());
+
+    const Owned<rocksdb_ingestexternalfileoptions_t> how(api_.ingestexternalfileoptions_create(),
+                                                         api_.ingestexternalfileoptions_destroy);
+    api_.ingestexternalfileoptions_set_move_files(how.get(), 1);
+    const char* name = path.c_str();
+    api_.ingest_external_file(database_.get(), &name, 1, how.get(), &error_);
+    return Outcome();
+  }
+
+  Result<bool> Get(std::string_view key, std::string& value) override {
+    const Owned<rocksdb_pinnableslice_t> found(
+        api_.get_pinned(database_.get(), reading_.get(), key.data(), key.size(), &error_),
+        api_.pinnableslice_destroy);
+    ARROW_RETURN_NOT_OK(Outcome());
+    if (!found) return false;
+    size_t size = 0;
+    const char* bytes = api_.pinnableslice_value(found.get(), &size);
+    value.assign(bytes, size);
+    return true;
+  }
+
+  Status Visit(std::string_view prefix, const Visitor& visit) override {
+    const Owned<rocksdb_iterator_t> at(api_.create_iterator(database_.get(), reading_.get()),
+                                       api_.iter_destroy);
+    auto read = [&](auto part) {
+      size_t size = 0;
+      const char* bytes = part(at.get(), &size);
+      return std::string_view(bytes, size);
+    };
+    api_.iter_seek(at.get(), prefix.data(), prefix.size());
+    for (; api_.iter_valid(at.get()) != 0 && read(api_.iter_key).starts_with(prefix);
+         api_.iter_next(at.get())) {
+      ARROW_RETURN_NOT_OK(visit(read(api_.iter_key), read(api_.iter_value)));
+    }
+    api_.iter_get_error(at.get(), &error_);
+    return Outcome();
+  }
+
+ private:
+  Status Outcome() {
+    if (error_ == nullptr) return Status::OK();
+    const std::string cause = error_;
+    api_.free(std::exchange(error_, nullptr));
+    return Status::IOError("cannot keep state in ", Quote(folder_), ": ", cause,
+                           "; free some space there, or choose another --spill-dir");
+  }
+
+  const Library& api_;
+  const std::string folder_;
+  const int lock_;
+  int64_t files_ = 0;
+  char* error_ = nullptr;
+  Owned<rocksdb_options_t> options_{api_.options_create(), api_.options_destroy};
+  Owned<rocksdb_readoptions_t> reading_{api_.readoptions_create(), api_.readoptions_destroy};
+  Owned<rocksdb_t> database_{nullptr, api_.close};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<ColdStore>> ColdStore::Open(const std::string& parent, int64_t cache_bytes) {
+  static const Library library;
+  if (!library.failure.empty()) {
+    return Status::IOError("the state has outgrown memory, and RocksDB cannot be loaded: ",
+                           library.failure, "; install it, or raise --memory");
+  }
+  RemoveAbandoned(parent);
+  std::string folder = fs::path(parent) / (std::string(kFolderPrefix) + "XXXXXX");
+  if (mkdtemp(folder.data()) == nullptr) {
+    const std::string cause = std::generic_category().message(errno);
+    return Status::IOError("cannot keep state in ", Quote(parent), ": ", cause,
+                           "; choose another --spill-dir");
+  }
+  auto store = std::make_unique<Rocks>(library, std::move(folder));
+  ARROW_RETURN_NOT_OK(store->Start(cache_bytes));
+  return store;
+}
+
+}  // namespace tenon

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/stream/change.h"
+#include "runtime/stream/row_codec.h"
+#include "runtime/stream/state/state_store.h"
+#include "runtime/transform/changes.h"
+
+namespace tenon {
+
+/// Keeps the rows of a source's table, to turn whatever its log says into changes of whole rows,
+/// and deals those to the lanes. It serves for one read.
+class TableKeeper {
+ public:
+  /// There is one of `lanes` for each lane, or one for all. Places start at `first_place`.
+  TableKeeper(const ChangeSource::Table& table, StateStore& state, uint32_t owner,
+              uint64_t first_place, std::vector<BlockSink> lanes);
+
+  /// `listing` says whether the table is between kBeginListing and kEndListing, and is updated.
+  Status Add(const Events& events, bool& listing);
+
+  /// Gives how many changes there were.
+  Result<int64_t> Finish();
+
+ private:
+  using Unchanged = std::span<const Events::Cell>;
+
+  Status DrawKeys(const Events& events, const RowEncoder& encoder, int64_t first, int64_t end);
+  Status Write(Event kind, std::string_view key, Unchanged unchanged, bool listing);
+  Status FillIn(const Cell& old, Unchanged unchanged);
+  Status Delete(std::string_view key, std::string_view row);
+  Status DeleteUnlisted();
+  Status Emit(Op op, std::string_view key, std::string_view row);
+
+  const ChangeSource::Table& table_;
+  StateStore& state_;
+  const Space rows_;
+  const Space listed_;
+  const uint64_t first_place_;
+  std::vector<ChangeWriter> lanes_;
+
+  /// Of the event in hand.
+  uint64_t place_ = 0;
+  std::string row_;
+  std::string old_key_;
+
+  std::vector<std::string> keys_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,75 @@
+#include "runtime/stream/topology.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+namespace tenon {
+namespace {
+
+int DepthBehind(int depth, size_t port) { return port == 0 ? depth : depth + 1; }
+
+std::vector<std::set<int>> DepthsOf(const Plan& plan) {
+  std::vector<std::set<int>> depths(plan.nodes.size());
+  for (size_t node = plan.nodes.size(); node-- > 0;) {
+    if (!plan.nodes[node].changes) continue;
+    if (depths[node].empty()) depths[node].insert(0);
+    const std::vector<Node::Port>& ports = plan.nodes[node].inputs;
+    for (size_t port = 0; port < ports.size(); ++port) {
+      if (!ports[port].changes) continue;
+      for (const Outlet& source : ports[port].sources) {
+        for (const int depth : depths[node]) depths[source.node].insert(DepthBehind(depth, port));
+      }
+    }
+  }
+  return depths;
+}
+
+}  // namespace
+
+const ChangeSource* AsSource(const Node& node) {
+  return dynamic_cast<const ChangeSource*>(node.op.get());
+}
+
+const ChangeSink* AsSink(const Node& node) {
+  return dynamic_cast<const ChangeSink*>(node.op.get());
+}
+
+Topology::Topology(const Plan& plan) {
+  const std::vector<std::set<int>> depths = DepthsOf(plan);
+  for (int node = 0; node < std::ssize(depths); ++node) {
+    for (const int depth : depths[node]) {
+      stations.push_back({.node = node, .depth = depth, .counted = depth == *depths[node].begin()});
+    }
+  }
+
+  std::vector<int> order(stations.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int station) {
+    return std::pair(-stations[station].depth, plan.nodes[stations[station].node].name);
+  });
+  std::map<std::string, size_t> places;
+  for (uint32_t rank = 0; rank < order.size(); ++rank) {
+    Station& station = stations[order[rank]];
+    station.owner = rank;
+    const Node& node = plan.nodes[station.node];
+    const ChangeSource* source = AsSource(node);
+    if (source == nullptr) continue;
+    const auto [place, is_new] = places.try_emplace(source->table().log_id, logs.size());
+    Log& log = is_new ? logs.emplace_back(Log{node.name}) : logs[place->second];
+    log.name = std::min(log.name, node.name);
+    log.stations.push_back(order[rank]);
+    log.depth = station.depth;
+  }
+  std::ranges::stable_sort(logs, std::greater<>(), &Log::depth);
+}
+
+int Topology::Feeder(const Station& reader, size_t port, int node) const {
+  const auto found = std::ranges::find_if(stations, [&](const Station& station) {
+    return station.node == node && station.depth == DepthBehind(reader.depth, port);
+  });
+  return static_cast<int>(found - stations.begin());
+}
+
+}  // namespace tenon

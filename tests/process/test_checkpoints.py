@@ -1,0 +1,181 @@
+"""A streaming job gives each change once, whatever is killed, and refuses a bad checkpoint."""
+
+import signal
+import subprocess
+
+import pytest
+from change_logs import Join, append, random_events, written
+from cluster import PATIENCE, eventually
+
+EVENTS = list(random_events(7, 2000))
+WANT = Join().changes(EVENTS)
+SMALL_EPOCHS = ["--split-bytes", "10000"]
+CHECKPOINT = {"path": "checkpoint"}
+
+
+@pytest.fixture
+def pipeline(tmp_path):
+    append(tmp_path / "log.jsonl", EVENTS)
+    return Join().write(tmp_path, "out/", checkpoint=CHECKPOINT)
+
+
+@pytest.fixture
+def call(tenon):
+    def call(*arguments, status=0):
+        done = subprocess.run([tenon, *arguments], capture_output=True, text=True, timeout=PATIENCE)
+        assert done.returncode == status, done.stderr
+        return done.stderr
+
+    return call
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out/"])
+def test_a_rerun_goes_on_from_the_checkpoint(out, call, tmp_path):
+    pipeline = Join().write(tmp_path, out, checkpoint=CHECKPOINT)
+    for first, end, workers in [
+        (0, 700, "2"),
+        (700, 700, "1"),
+        (700, 1500, "3"),
+        (1500, 2000, "1"),
+    ]:
+        append(tmp_path / "log.jsonl", EVENTS[first:end])
+        call("run", pipeline, "--workers", workers, "--split-bytes", "2000")
+        assert written(tmp_path / out) == Join().changes(EVENTS[:end])
+    assert len(list((tmp_path / "checkpoint").iterdir())) < 120
+
+
+def test_without_a_checkpoint_each_run_starts_afresh_and_leaves_nothing(call, tmp_path):
+    append(tmp_path / "log.jsonl", EVENTS)
+    pipeline = Join().write(tmp_path, "out/")
+    for flags in [SMALL_EPOCHS, []]:
+        call("run", pipeline, "--spill-dir", tmp_path, *flags)
+        assert written(tmp_path / "out") == WANT
+    assert (tmp_path / "out/_SUCCESS").exists()
+    assert {path.name for path in tmp_path.iterdir()} == {"log.jsonl", "pipeline.json", "out"}
+
+
+@pytest.mark.parametrize("point", ["checkpoint:5", "checkpointed:5"])
+def test_a_killed_run_resumes(point, pipeline, cluster, call, tmp_path):
+    cluster.spawn("run", pipeline, *SMALL_EPOCHS, pause_at=point)
+    cluster.paused().kill()
+    parts = sorted((tmp_path / "out").glob("part-*"))
+    assert 0 < len(parts) <= 5
+    if point.startswith("checkpointed"):
+        parts[-1].unlink()  # As if it had died between its checkpoint and its sink.
+    call("run", pipeline)
+    assert written(tmp_path / "out") == WANT
+
+
+@pytest.mark.parametrize("event", ["home dies", "lane dies", "drain", "join", "coordinator dies"])
+def test_the_cluster_changes_under_a_job(event, pipeline, cluster, tmp_path):
+    workers = cluster.start(2, pause_at="checkpointed:4")
+    job = cluster.submit(pipeline, *SMALL_EPOCHS)
+    home = cluster.paused()
+    [lane] = [worker for worker in workers if worker is not home]
+    if event == "coordinator dies":
+        cluster.coordinator.kill()
+        cluster.start_coordinator()
+    elif event == "join":
+        cluster.spawn_worker().joined()
+    elif event == "drain":
+        lane.signal(signal.SIGTERM)
+        cluster.coordinator.expect("is draining")
+    else:
+        (home if event == "home dies" else lane).kill()
+    if event != "home dies":
+        home.resume()
+    stream = cluster.finish(job)["stream"]
+    assert written(tmp_path / "out") == WANT
+    assert stream["caught_up"]
+    assert stream["lanes"] in {"join": [3], "coordinator dies": [1, 2]}.get(event, [1])
+    if event == "drain":
+        assert lane.wait() == 0
+
+
+def test_the_report_shows_lag_and_the_checkpoints_age(pipeline, cluster):
+    cluster.start(1, pause_at="checkpoint:3")
+    job = cluster.submit(pipeline, *SMALL_EPOCHS)
+    cluster.paused()
+    stream = cluster.ask("status", job)["stream"]
+    assert (stream["epoch"], stream["caught_up"]) == ("2", False)
+    assert int(stream["lag_bytes"]) > 0
+    eventually(
+        lambda: int(cluster.ask("status", job)["stream"]["checkpoint_age_ms"]) > 200,
+        "the checkpoint has aged",
+    )
+
+
+def test_a_job_that_was_taken_over_commits_nothing(pipeline, cluster, call, tmp_path):
+    stale = cluster.spawn("run", pipeline, *SMALL_EPOCHS, pause_at="checkpoint:3")
+    cluster.paused()
+    call("run", pipeline)
+    stale.resume()
+    assert stale.wait() == 1
+    assert stale.logged("another job has taken the checkpoint")
+    call("run", pipeline)
+    assert written(tmp_path / "out") == WANT
+
+
+def flip(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("files", ["manifest-*", "*.tables", "*.state-0"])
+@pytest.mark.parametrize(
+    "damage",
+    [flip, lambda path: path.unlink(), lambda path: path.write_bytes(b"")],
+    ids=["flipped", "missing", "emptied"],
+)
+def test_a_damaged_checkpoint_is_refused_until_reset(files, damage, pipeline, call, tmp_path):
+    call("run", pipeline)
+    damage(next((tmp_path / "checkpoint").glob(files)))
+    assert "is damaged" in call("run", pipeline, status=1)
+    assert written(tmp_path / "out") == WANT
+    (tmp_path / "checkpoint/notes.txt").write_text("not tenon's")
+    call("reset", pipeline)
+    assert [path.name for path in (tmp_path / "checkpoint").iterdir()] == ["notes.txt"]
+    call("run", pipeline, *SMALL_EPOCHS)
+    assert written(tmp_path / "out") == WANT
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"both"', '"left"', "the options of 'joined' have changed"),
+        ('"int32"', '"int64"', "cid int32"),
+        ('"joined"', '"other"', "'joined' is gone"),
+    ],
+)
+def test_a_checkpoint_of_another_pipeline_is_refused(old, new, words, pipeline, call):
+    call("run", pipeline)
+    text = pipeline.read_text()
+    pipeline.write_text(text.replace(old, new))
+    error = call("run", pipeline, status=1)
+    assert words in error
+    assert "tenon reset" in error
+    pipeline.write_text(text)
+    call("run", pipeline)
+
+
+def test_a_batch_right_side_is_read_again_at_each_start(call, tmp_path):
+    sales = [("c", "sales", None, {"id": key, "cid": key}) for key in [1, 2, 3]]
+    append(tmp_path / "log.jsonl", sales)
+    (tmp_path / "p.yaml").write_text("""
+checkpoint: checkpoint
+transforms:
+  - {name: s, read_changes: {path: log.jsonl, table: sales, primary_key: id}}
+  - {name: c, read_file: c.csv}
+  - {name: j, change_join: {left: s, right: {input: c, keys: cid, type: inner}, trigger: both}}
+  - {name: out, write_file: {input: j, path: out.csv}}
+""")
+    for rows in ["1,a\n2,b\n", "1,a\n3,c\n"]:
+        (tmp_path / "c.csv").write_text("cid,name\n" + rows)
+        call("run", tmp_path / "p.yaml")
+    assert (tmp_path / "out.csv").read_text().split()[1:] == [
+        "1,1,1,a,insert",
+        "2,2,2,b,insert",
+        "3,3,3,c,insert",
+        "2,2,2,b,delete",
+    ]
