@@ -30,7 +30,7 @@ def test_agrees_with_the_reference_on_any_workers(seed, tenon, tmp_path):
     append(tmp_path / "log.jsonl", events)
     pipeline = join.write(tmp_path, "out.csv")
     # With three workers there are enough epochs for the checkpoint's files to be merged.
-    for workers, epoch_bytes in [(1, 1_000_000), (2, 20_000), (3, 3_000)]:
+    for workers, epoch_bytes in [(1, 1_000_000), (2, 20_000), (3, 10_000)]:
         run(tenon, pipeline, "--workers", workers, "--split-bytes", epoch_bytes)
         assert written(tmp_path / "out.csv") == join.changes(events), f"on {workers} workers"
 

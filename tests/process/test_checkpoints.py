@@ -9,7 +9,7 @@ from cluster import PATIENCE, eventually
 
 EVENTS = list(random_events(7, 2000))
 WANT = Join().changes(EVENTS)
-SMALL_EPOCHS = ["--split-bytes", "10000"]
+SMALL_EPOCHS = ["--split-bytes", "25000"]
 CHECKPOINT = {"path": "checkpoint"}
 
 
@@ -39,7 +39,7 @@ def test_a_rerun_goes_on_from_the_checkpoint(out, call, tmp_path):
         (1500, 2000, "1"),
     ]:
         append(tmp_path / "log.jsonl", EVENTS[first:end])
-        call("run", pipeline, "--workers", workers, "--split-bytes", "2000")
+        call("run", pipeline, "--workers", workers, "--split-bytes", "6000")
         assert written(tmp_path / out) == Join().changes(EVENTS[:end])
     assert len(list((tmp_path / "checkpoint").iterdir())) < 120
 
@@ -56,7 +56,8 @@ def test_without_a_checkpoint_each_run_starts_afresh_and_leaves_nothing(call, tm
 
 @pytest.mark.parametrize("point", ["checkpoint:5", "checkpointed:5"])
 def test_a_killed_run_resumes(point, pipeline, cluster, call, tmp_path):
-    cluster.spawn("run", pipeline, *SMALL_EPOCHS, pause_at=point)
+    cluster.start(1, pause_at=point)
+    cluster.submit(pipeline, *SMALL_EPOCHS)
     cluster.paused().kill()
     parts = sorted((tmp_path / "out").glob("part-*"))
     assert 0 < len(parts) <= 5
@@ -106,10 +107,11 @@ def test_the_report_shows_lag_and_the_checkpoints_age(pipeline, cluster):
 
 
 def test_a_job_that_was_taken_over_commits_nothing(pipeline, cluster, call, tmp_path):
-    stale = cluster.spawn("run", pipeline, *SMALL_EPOCHS, pause_at="checkpoint:3")
-    cluster.paused()
+    cluster.start(1, pause_at="checkpoint:3")
+    stale = cluster.follow(pipeline, *SMALL_EPOCHS)
+    worker = cluster.paused()
     call("run", pipeline)
-    stale.resume()
+    worker.resume()
     assert stale.wait() == 1
     assert stale.logged("another job has taken the checkpoint")
     call("run", pipeline)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from change_logs import Join, append, random_events, written
 from copying import copy, duckdb, numbers
 
 SECRET = "not-to-be-shown"
@@ -122,3 +123,18 @@ def test_a_wrong_key_or_endpoint_is_explained(tenon, tmp_path, objects, monkeypa
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         assert "AWS_ENDPOINT_URL" in copy(tenon, tmp_path, "s3://bucket/a.csv", "o.csv", status=1)
+
+
+def test_a_stream_resumes_from_a_checkpoint_on_s3(tenon, objects, tmp_path):
+    def call(command, *flags):
+        subprocess.run([tenon, command, pipeline, *flags], check=True, timeout=120)
+
+    events = list(random_events(1, 600))
+    pipeline = Join().write(tmp_path, "out.csv", checkpoint="s3://bucket/checkpoint")
+    for half, workers in [(events[:300], "2"), (events[300:], "1")]:
+        append(tmp_path / "log.jsonl", half)
+        call("run", "--workers", workers, "--split-bytes", "15000")
+    assert written(tmp_path / "out.csv") == Join().changes(events)
+    assert objects("checkpoint")
+    call("reset")
+    assert not objects("checkpoint")
