@@ -1,5 +1,6 @@
 """read_sql, write_sql and the database lookups on real SQLite, PostgreSQL and MySQL."""
 
+import hashlib
 import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -339,3 +340,25 @@ def test_answers_larger_than_memory(pipelines: Pipelines, database: Database) ->
     )
     assert outcome.lines[1] == f"{sum(sizes)},{sum(n * (n + 1) // 2 for n in sizes)}"
     assert int(outcome.report["workers"][0]["peak_memory_bytes"]) < 400_000 * 500
+
+
+@on_postgres
+@pytest.mark.parametrize("workers", ["", "--workers 2"])
+def test_a_whole_table_larger_than_memory_is_partitioned(
+    workers: str, pipelines: Pipelines, database: Database
+) -> None:
+    database.sql(
+        "create table t as select g as k, md5(g::text) as v from generate_series(1, 60000) g"
+    )
+    keys = [n * 7919 % 70000 for n in range(2000)]
+    outcome = pipelines.run(
+        rows("p", "k int64", *map(str, keys)),
+        step("l", "database_lookup", input="p", table="t", keys="k", cache={"load_all": True}),
+        printed("l"),
+        flags=f"--memory 4MiB --threads 2 {workers}",
+    )
+    values = (hashlib.md5(b"%d" % k).hexdigest() if 0 < k <= 60000 else "" for k in keys)
+    assert outcome.lines[1:] == [f"{k},{v}" for k, v in zip(keys, values, strict=True)]
+    assert outcome.report["transforms"][1]["strategy"] == "partitioned"
+    assert outcome.counter("l", "spilled_bytes") > 0
+    assert outcome.counter("l", "queries") == 1
