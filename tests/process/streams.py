@@ -1,0 +1,35 @@
+"""Runs small streaming pipelines whose changes go to a folder."""
+
+from dataclasses import dataclass
+
+from cluster import eventually
+from pipelines import Pipelines, step
+
+
+@dataclass
+class Streams(Pipelines):
+    seen: int = 0
+
+    def steps(self, **options):
+        return [
+            step("source", "read_changes", **({"primary_key": "id"} | options)),
+            step("out", "write_file", input="source", path="out/", format="csv"),
+        ]
+
+    def written(self):
+        parts = sorted((self.folder / "out").glob("part-*"))
+        return [line for part in parts for line in part.read_text().splitlines()[1:]]
+
+    def catch_up(self, *, flags="", **options):
+        """Gives the changes that one more run adds."""
+        self.run(*self.steps(**options), flags=f"--until-caught-up {flags}")
+        return self.news()
+
+    def error(self, status=1, **options):
+        return self.run(*self.steps(**options), flags="--until-caught-up", status=status).errors
+
+    def news(self, at_least=0):
+        eventually(lambda: len(self.written()) >= self.seen + at_least, "changes are written")
+        lines = self.written()[self.seen :]
+        self.seen += len(lines)
+        return lines
