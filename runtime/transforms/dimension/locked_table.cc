@@ -146,7 +146,7 @@ Status LockedTable::AddUnknownRow() {
   if (const int version = layout_.ColumnOf(Role::kVersion); version >= 0) {
     ARROW_ASSIGN_OR_RAISE(row.columns[version], ParseValue("1", TypeOf(version)));
   }
-  const Status added = Insert(row);
+  Status added = Insert(row);
   if (!added.IsInvalid()) return added;
   return Status::Invalid("the unknown row, with key ", layout_.unknown_key,
                          ", cannot be added: ", added.message(),
