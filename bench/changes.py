@@ -87,11 +87,12 @@ def run(tenon: Path, folder: Path, streaming: bool, flags: list[str]) -> Cost:
 def speed(args: argparse.Namespace, folder: Path) -> bool:
     make_data(folder, args.left, args.right)
     stream, batch = (run(args.tenon, folder, streaming, []) for streaming in (True, False))
-    print(
-        f"{args.left:,} left changes after {args.right:,} right rows: {stream.wall:.2f} s"
-        f" ({stream.cpu:.2f} s of CPU), {args.left / stream.wall:,.0f} left changes a second;"
-        f" the batch join takes {batch.wall:.2f} s, {batch.wall / stream.wall:.2f} of that"
-    )
+    print(f"{args.left:,} left changes after {args.right:,} right rows:")
+    for clock, ours, theirs in [("wall", stream.wall, batch.wall), ("CPU", stream.cpu, batch.cpu)]:
+        print(
+            f"  {clock:4} {ours:6.2f} s, {args.left / ours:,.0f} left changes a second,"
+            f" {theirs / ours:.2f} of the batch join's speed"
+        )
     return True
 
 

@@ -34,7 +34,7 @@ inline void AppendCell(const Cell& cell, std::string& out) {
 inline Cell TakeCell(std::string_view& in) {
   const uint64_t mark = TakeVarint(in);
   if (mark == 0) return std::nullopt;
-  const std::string_view bytes(in.data(), mark - 1);
+  const std::string_view bytes = in.substr(0, mark - 1);
   in.remove_prefix(bytes.size());
   return bytes;
 }

@@ -43,8 +43,10 @@ struct Library {
   void* handle = dlopen(TENON_ROCKSDB_LIBRARY, RTLD_LAZY | RTLD_LOCAL);
   std::string failure;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a member.
 #define TENON_ROCKSDB(name) \
   decltype(&rocksdb_##name) name = Find<decltype(&rocksdb_##name)>("rocksdb_" #name)
+  // NOLINTEND(bugprone-macro-parentheses)
   TENON_ROCKSDB(close);
   TENON_ROCKSDB(create_iterator);
   TENON_ROCKSDB(envoptions_create);
