@@ -21,3 +21,9 @@ add_subdirectory(coordinator)
 
 enable_testing()
 add_subdirectory(tests)
+
+# It halves a full build, but defeats ccache and makes every file depend on the protos.
+option(TENON_PRECOMPILE "Precompile the common headers" OFF)
+if(TENON_PRECOMPILE)
+  include(cmake/Precompile.cmake)
+endif()
