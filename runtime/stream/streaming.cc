@@ -29,6 +29,9 @@ v1::LookupCache* CacheOf(Spec& spec) {
 
 Status CheckSink(const v1::JobPlan& job, const Node& node) {
   const ChangeSink* sink = AsSink(node);
+  if (sink == nullptr && node.changes) {
+    return Status::Invalid("writing changes to a table is not built yet; use write_file");
+  }
   if (sink == nullptr) {
     return Status::Invalid("a pipeline with read_changes writes only changes, since it may start ",
                            "many times; move this transform to a pipeline of its own");
