@@ -187,6 +187,7 @@ void Job::Commit() {
   }
   record_.commit = run_->Staged();
   record_.commit.set_publish(true);
+  record_.commit.set_job_ends(true);
   record_.status.set_state(v1::JOB_STATE_COMMITTING);
   if (const auto saved = Save(); !saved.ok()) {
     return Abandon(v1::JOB_STATE_FAILED, "nothing was committed: " + saved.message());

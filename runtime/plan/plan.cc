@@ -147,7 +147,8 @@ class Binder {
   std::vector<int> CommonPrimaryKey(const Node::Port& port) const {
     auto key_of = [&](const Outlet& source) -> const std::vector<int>& {
       const Node& node = plan_.nodes[source.node];
-      return source.port == kMainPort ? node.primary_key : node.inputs.front().primary_key;
+      const bool passes_input_on = source.port == kRejectedPort && !node.inputs.empty();
+      return passes_input_on ? node.inputs.front().primary_key : node.primary_key;
     };
     const std::vector<int>& key = key_of(port.sources.front());
     for (size_t i = 1; i < port.sources.size(); ++i) {
