@@ -9,6 +9,7 @@ Result<std::unique_ptr<Reader>> Operator::Scan(std::string_view /*split*/,
   return Status::UnknownError("it has nothing to scan");
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): those that override it keep the rows.
 Result<std::shared_ptr<const Cache>> Operator::Index(int /*port*/, std::vector<Batch> /*rows*/,
                                                      int /*threads*/, Context& /*context*/) const {
   return Status::UnknownError("it holds no input");

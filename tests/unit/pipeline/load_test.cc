@@ -2,14 +2,12 @@
 
 #include <gmock/gmock.h>
 #include <google/protobuf/text_format.h>
-#include <google/protobuf/util/message_differencer.h>
 
 #include <random>
 
 namespace tenon {
 namespace {
 
-using google::protobuf::util::MessageDifferencer;
 using testing::HasSubstr;
 
 template <class Message>
@@ -31,11 +29,10 @@ void ExpectPipeline(const Result<v1::Pipeline>& got, const std::string& want) {
   ASSERT_TRUE(got.ok()) << got.status().message();
   const Result<v1::Pipeline> again = ResolvePipeline(RequestFor(*got));
   ASSERT_TRUE(again.ok()) << again.status().message();
-  EXPECT_TRUE(MessageDifferencer::Equals(*again, *got)) << again->DebugString();
+  EXPECT_EQ(again->DebugString(), got->DebugString());
   v1::Pipeline pipeline = *got;
   pipeline.clear_origin();
-  EXPECT_TRUE(MessageDifferencer::Equals(pipeline, Parse<v1::Pipeline>(want)))
-      << pipeline.DebugString();
+  EXPECT_EQ(pipeline.DebugString(), Parse<v1::Pipeline>(want).DebugString());
 }
 
 void ExpectError(const Result<v1::Pipeline>& got, const std::string& want) {
