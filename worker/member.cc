@@ -31,7 +31,7 @@ v1::WorkerMessage Hello(const std::string& address, const Resources& resources) 
 
 }  // namespace
 
-std::unique_ptr<Worker> Worker::StartLocal(ControlPlane& coordinator, Limits limits) {
+std::unique_ptr<WorkerHost> WorkerHost::StartLocal(ControlPlane& coordinator, Limits limits) {
   auto member = std::make_unique<Member>(coordinator, nullptr, std::move(limits));
   member->Join("");
   return member;

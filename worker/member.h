@@ -16,7 +16,7 @@ namespace tenon {
 
 /// Keeps a worker in its cluster, one session after another: it joins, sends heartbeats, watches
 /// its lease, and starts afresh when that is lost.
-class Member final : public Worker {
+class Member final : public WorkerHost {
  public:
   /// `peers` is null in a lone process. Both must outlive it.
   Member(ControlPlane& coordinator, Peers* peers, Limits limits);

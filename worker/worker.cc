@@ -58,7 +58,7 @@ void PreferThroughput() {
 }
 
 /// A member with the clients and servers that it needs in a cluster.
-class ClusterWorker final : public Worker {
+class ClusterWorker final : public WorkerHost {
  public:
   ClusterWorker(Address coordinator, const NetOptions& net, Limits limits)
       : coordinator_(MakeControlClient(std::move(coordinator), net)),
@@ -104,7 +104,7 @@ class ClusterWorker final : public Worker {
 
 }  // namespace
 
-Result<std::unique_ptr<Worker>> Worker::Start(const WorkerOptions& options, Limits limits) {
+Result<std::unique_ptr<WorkerHost>> WorkerHost::Start(const WorkerOptions& options, Limits limits) {
   ARROW_ASSIGN_OR_RAISE(Address coordinator, Address::Parse(options.coordinator));
   PreferThroughput();
   auto worker =

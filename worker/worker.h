@@ -30,16 +30,16 @@ struct WorkerOptions {
 ///
 /// It joins in the background and waits for a coordinator that is not there. When it loses one, it
 /// forgets everything and joins again under a new id.
-class Worker {
+class WorkerHost {
  public:
   /// The only worker of a coordinator in this process, which must outlive it. It starts no gRPC.
-  static std::unique_ptr<Worker> StartLocal(ControlPlane& coordinator, Limits limits);
+  static std::unique_ptr<WorkerHost> StartLocal(ControlPlane& coordinator, Limits limits);
 
   /// A member of a cluster. Invalid means a bad or forbidden address, IOError a taken one.
-  static Result<std::unique_ptr<Worker>> Start(const WorkerOptions& options, Limits limits);
+  static Result<std::unique_ptr<WorkerHost>> Start(const WorkerOptions& options, Limits limits);
 
   /// Leaves at once, cancels its tasks and waits for them to stop.
-  virtual ~Worker() = default;
+  virtual ~WorkerHost() = default;
 
   /// Asks for leave to go once nothing needs it, or just goes if it has no coordinator.
   virtual void Drain() = 0;

@@ -74,7 +74,7 @@ Status Work(const Options& options) {
   settings.listen = flags.listen.value_or(settings.listen);
 
   // A signal that comes while the worker starts waits for it.
-  std::unique_ptr<Worker> worker;
+  std::unique_ptr<WorkerHost> worker;
   std::mutex starting;
   auto stop_or_drain = [&](bool drain) {
     const std::scoped_lock lock(starting);
@@ -85,7 +85,7 @@ Status Work(const Options& options) {
   {
     const std::scoped_lock lock(starting);
     CatchSignals({SIGINT, SIGTERM});
-    ARROW_ASSIGN_OR_RAISE(worker, Worker::Start(settings, limits));
+    ARROW_ASSIGN_OR_RAISE(worker, WorkerHost::Start(settings, limits));
   }
   ARROW_RETURN_NOT_OK(worker->Wait());
   // A task that is stuck must not hold up a worker that was told to go.

@@ -129,7 +129,7 @@ Status LocalCluster::Start(int processes, const Limits& limits) {
   }
   ARROW_ASSIGN_OR_RAISE(coordinator_, Coordinator::Open(options));
   if (processes > 0) return StartProcesses(processes);
-  worker_ = Worker::StartLocal(*coordinator_, limits_);
+  worker_ = WorkerHost::StartLocal(*coordinator_, limits_);
   return Status::OK();
 }
 
@@ -164,7 +164,7 @@ Status LocalCluster::StartProcesses(int count) {
 Status LocalCluster::CheckWorkers() {
   auto ended = [](const auto& child) { return child->Reap(WNOHANG); };
   if (worker_ || !std::ranges::all_of(children_, ended)) return Status::OK();
-  worker_ = Worker::StartLocal(*coordinator_, limits_);
+  worker_ = WorkerHost::StartLocal(*coordinator_, limits_);
   return Status::IOError("every worker process has died, and one ", children_.back()->Fate(),
                          "; if the machine ran out of memory, lower --memory or --workers");
 }

@@ -39,7 +39,7 @@ class LocalCluster {
 
   std::unique_ptr<Coordinator> coordinator_;
   std::unique_ptr<CoordinatorServer> server_;
-  std::unique_ptr<Worker> worker_;
+  std::unique_ptr<WorkerHost> worker_;
   std::vector<std::unique_ptr<Child>> children_;
 };
 

@@ -140,8 +140,8 @@ class CurlClient final : public HttpClient {
 
   const std::string& first_url() const override { return first_url_; }
 
-  Result<HttpResponse> Get(const std::string& url) override {
-    HttpResponse response{url};
+  Result<HttpReply> Get(const std::string& url) override {
+    HttpReply response{url};
     for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
       ARROW_ASSIGN_OR_RAISE(const long status, Request(response.url));
       if (status / 100 == 2) {

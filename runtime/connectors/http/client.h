@@ -9,7 +9,7 @@
 namespace tenon {
 
 /// An answer with a status of success. Its URLs may hold secrets.
-struct HttpResponse {
+struct HttpReply {
   /// Where it came from, after redirects.
   std::string url;
   std::string body;
@@ -33,7 +33,7 @@ class HttpClient {
   virtual const std::string& first_url() const = 0;
 
   /// Errors need Access::Redact before they are shown.
-  virtual Result<HttpResponse> Get(const std::string& url) = 0;
+  virtual Result<HttpReply> Get(const std::string& url) = 0;
 };
 
 /// Gives the absolute URL that a link on the page at `base` leads to.

@@ -66,7 +66,7 @@ class Pager {
     if (!visited_.insert(next_url_).second) {
       return Status::IOError("it was read before, so the pages loop; check 'next'");
     }
-    ARROW_ASSIGN_OR_RAISE(HttpResponse response, client_->Get(next_url_));
+    ARROW_ASSIGN_OR_RAISE(HttpReply response, client_->Get(next_url_));
     if (response.body.starts_with(kUtf8Mark)) response.body.erase(0, kUtf8Mark.size());
     ARROW_ASSIGN_OR_RAISE(const std::string link, NextLink(response));
     next_url_.clear();
@@ -80,7 +80,7 @@ class Pager {
                            "to another; check 'records' and 'next'");
   }
 
-  Result<std::string> NextLink(const HttpResponse& response) {
+  Result<std::string> NextLink(const HttpReply& response) {
     if (options_.next().empty() || response.body.empty()) return response.next_link;
     ARROW_ASSIGN_OR_RAISE(const std::optional<std::string> json,
                           JsonAt(response.body, options_.next()));

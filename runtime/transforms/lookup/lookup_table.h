@@ -53,7 +53,7 @@ class LookupTable final : public Cache {
 
  private:
   Status SortByMoment(const LookupRule::AsOf& as_of, Context& context);
-  std::optional<Moment> MomentOf(RowId id) const { return moments_[BatchOf(id)][RowOf(id)]; }
+  std::optional<OrderedValue> MomentOf(RowId id) const { return moments_[BatchOf(id)][RowOf(id)]; }
 
   const LookupRule& rule_;
   const JoinTable table_;

@@ -33,25 +33,25 @@ Result<Moments> Moments::Of(const Column& column, const TypePtr& common) {
   return moments;
 }
 
-std::optional<Moment> Moments::operator[](int64_t row) const {
+std::optional<OrderedValue> Moments::operator[](int64_t row) const {
   const arrow::Array& column = *column_;
   if (column.IsNull(row)) return std::nullopt;
   switch (column.type_id()) {
     case Type::STRING:
     case Type::BINARY:
-      return Moment{.text = Values<std::string_view>(column)[row]};
+      return OrderedValue{.text = Values<std::string_view>(column)[row]};
     case Type::DOUBLE: {
       const double value = Values<double>(column)[row];
       const auto size = std::isnan(value) ? INT64_MAX : std::bit_cast<int64_t>(std::abs(value));
-      return Moment{value < 0 ? -size : size};
+      return OrderedValue{value < 0 ? -size : size};
     }
     case Type::DECIMAL128:
-      return Moment{Values<__int128_t>(column)[row]};
+      return OrderedValue{Values<__int128_t>(column)[row]};
     case Type::DATE32:
     case Type::TIME32:
-      return Moment{Values<int32_t>(column)[row]};
+      return OrderedValue{Values<int32_t>(column)[row]};
     default:
-      return Moment{Values<int64_t>(column)[row]};
+      return OrderedValue{Values<int64_t>(column)[row]};
   }
 }
 

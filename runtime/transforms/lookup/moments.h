@@ -9,11 +9,11 @@
 namespace tenon {
 
 /// A value of an `as_of` column, in a form that orders as the value does.
-struct Moment {
+struct OrderedValue {
   __int128_t number = 0;
   std::string_view text;
 
-  auto operator<=>(const Moment&) const = default;
+  auto operator<=>(const OrderedValue&) const = default;
 };
 
 /// An `as_of` column, brought to the type in which both sides compare.
@@ -24,8 +24,8 @@ class Moments {
 
   static Result<Moments> Of(const Column& column, const TypePtr& common);
 
-  /// Nothing for NULL. A Moment lives as long as this does.
-  std::optional<Moment> operator[](int64_t row) const;
+  /// Nothing for NULL. An OrderedValue lives as long as this does.
+  std::optional<OrderedValue> operator[](int64_t row) const;
 
  private:
   Column column_;

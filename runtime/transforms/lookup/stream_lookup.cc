@@ -93,7 +93,7 @@ class StreamLookup final : public Operator {
                                  Context& context) const {
     SpilledRows series(std::make_shared<SpillFile>(context.spill()));
     Moments earlier;
-    std::optional<Moment> previous;
+    std::optional<OrderedValue> previous;
     bool noted = false;
     ARROW_RETURN_NOT_OK(SortBy(as_of.lookup_column, lookup, context, [&](const Batch& batch) {
       ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(rule_.lookup_key, batch));
