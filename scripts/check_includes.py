@@ -1,4 +1,4 @@
-"""Checks that each top-level folder includes only what docs/contributing.md says that it may."""
+"""Checks that each folder includes only what it may, and that no two types share a name."""
 
 import re
 import sys
@@ -44,8 +44,27 @@ def breaches(path: Path) -> Iterator[str]:
             yield f"{path}:{number}: {room}/ may not use {part}"
 
 
+def twins(paths: list[Path]) -> Iterator[str]:
+    """Two types of one name compile and link, and then silently run each other's code."""
+    homes: dict[str, Path] = {}
+    for path in paths:
+        scopes: list[str] = []
+        for line in path.read_text(encoding="utf-8").splitlines():
+            if opened := re.match(r"namespace ?([\w:]*) ?\{", line):
+                scopes.append(opened[1])
+            elif line.startswith("}  // namespace"):
+                scopes.pop()
+            elif defined := re.match(
+                r"(?:class|struct|enum class|enum) (\w+)\b(?!::)[^;]*\{", line
+            ):
+                name = "::".join([*scopes, defined[1]])
+                if "" not in scopes and homes.setdefault(name, path) != path:
+                    yield f"{path}: {name} is defined in {homes[name]} too; rename one"
+
+
 def main() -> int:
-    found = [breach for name in sys.argv[1:] for breach in breaches(Path(name))]
+    paths = [Path(name) for name in sys.argv[1:]]
+    found = [*(breach for path in paths for breach in breaches(path)), *twins(paths)]
     for breach in found:
         print(breach)
     return 1 if found else 0
