@@ -11,6 +11,14 @@
 #include <fstream>
 #include <mutex>
 
+#ifdef __SANITIZE_ADDRESS__
+/// The libraries do not annotate the containers that they share with us, and a corrupt file's
+/// absurd size must fail as an allocation, as it does in a release.
+extern "C" const char* __asan_default_options() {
+  return "detect_container_overflow=0:allocator_may_return_null=1";
+}
+#endif
+
 namespace tenon {
 namespace {
 
