@@ -1,9 +1,12 @@
 #include "runtime/memory/spill.h"
 
+#include <arrow/array/array_base.h>
 #include <arrow/buffer.h>
+#include <arrow/type_traits.h>
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
@@ -32,6 +35,13 @@ int OpenUnnamed(const std::string& folder) {
   return named;
 }
 
+/// Numbers alone shrink too little for the time that LZ4 takes over them.
+bool IsWorthCompressing(const Batch& batch) {
+  return std::ranges::any_of(batch.columns, [](const Column& column) {
+    return column && !arrow::is_primitive(column->type_id());
+  });
+}
+
 /// Repeats pread or pwrite until all of an extent has moved.
 template <class Move, class Byte>
 bool MoveAll(Move move, int descriptor, Byte* data, SpillFile::Extent extent) {
@@ -54,7 +64,7 @@ SpillFile::~SpillFile() {
 Result<SpillFile::Extent> SpillFile::Append(const Batch& batch) {
   if (descriptor_ < 0) descriptor_ = OpenUnnamed(space_.folder_);
   if (descriptor_ < 0) return SpillError("store", space_.folder_);
-  ARROW_ASSIGN_OR_RAISE(auto frame, EncodeFrame(batch, /*compress=*/true));
+  ARROW_ASSIGN_OR_RAISE(auto frame, EncodeFrame(batch, IsWorthCompressing(batch)));
   const Extent extent{size_, frame->size()};
   if (space_.used_ + extent.size > space_.quota_) {
     return Status::IOError("spilled rows need more than the --spill-quota of ",
