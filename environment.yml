@@ -10,25 +10,28 @@ dependencies:
   - ninja=1
   - ccache=4
   - mold=2
+  - patchelf
   - pkg-config
   # Libraries
   - libarrow=25.0
-  - libarrow-compute=25.0
   - libparquet=25.0
   - libgrpc=1.82
   - libprotobuf=7.35
   - libboost-headers=1.91
   - cli11=2
   - fast_float
+  - freexl=2
   - gtest=1
   - gmock=1
   - libcurl=8
   - libiconv=1
   - libpq=18
+  - librdkafka=2
   - libsqlite=3
   - libutf8proc=2
   - libxml2-devel=2.15
   - mariadb-connector-c=3.4
+  - prometheus-cpp=1.3
   - re2=2025.11
   - rocksdb=11
   - simdjson=4.6
