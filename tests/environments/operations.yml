@@ -1,0 +1,17 @@
+# What the tests of deployment and clients run. gRPC for Python needs another version of gRPC than
+# Arrow does. scripts/setup --tests creates it in .env/envs/operations/.
+name: tenon-operations
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - bubblewrap
+  - etcd=3.4
+  - grpcio
+  - grpcio-tools
+  - grpcurl=1
+  - kubernetes-client=1.34
+  - kubernetes-server=1.34
+  - pip
+  - python=3.13
+  - setuptools
