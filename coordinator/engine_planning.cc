@@ -35,8 +35,8 @@ class PlannedStages final : public StageSource {
   std::vector<Stage> Advance(const ClusterShape& cluster) override {
     return planner_.Advance(cluster);
   }
-  void Measure(uint32_t stage, std::vector<v1::StoredSize> sizes) override {
-    planner_.Measure(stage, std::move(sizes));
+  void Measure(uint32_t stage, const std::vector<v1::StoredSize>& sizes) override {
+    planner_.Measure(stage, sizes);
   }
   bool complete() const override { return planner_.complete(); }
   bool WillRead(uint32_t stage) const override { return planner_.WillRead(stage); }

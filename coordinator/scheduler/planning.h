@@ -41,7 +41,7 @@ class StageSource {
 
   virtual const PlanOutline& outline() const = 0;
   virtual std::vector<Stage> Advance(const ClusterShape& cluster) = 0;
-  virtual void Measure(uint32_t stage, std::vector<v1::StoredSize> sizes) = 0;
+  virtual void Measure(uint32_t stage, const std::vector<v1::StoredSize>& sizes) = 0;
   virtual bool complete() const = 0;
   virtual bool WillRead(uint32_t stage) const = 0;
   virtual std::string strategy(int node) const = 0;

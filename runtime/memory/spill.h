@@ -25,7 +25,7 @@ class SpillSpace {
   std::atomic<int64_t> used_ = 0;
 };
 
-/// Compressed frames in a file that has no name, so it goes with its process however that ends.
+/// Frames in a file that has no name, so it goes with its process however that ends.
 /// One thread appends; any may read what has been appended.
 class SpillFile {
  public:

@@ -442,9 +442,8 @@ Planner::~Planner() = default;
 
 std::vector<Stage> Planner::Advance(const ClusterShape& cluster) { return impl_->Advance(cluster); }
 
-void Planner::Measure(uint32_t stage, std::vector<v1::StoredSize> sizes) {
-  const std::vector<v1::StoredSize> taken = std::move(sizes);
-  impl_->Measure(stage, taken);
+void Planner::Measure(uint32_t stage, const std::vector<v1::StoredSize>& sizes) {
+  impl_->Measure(stage, sizes);
 }
 
 bool Planner::complete() const { return impl_->complete(); }

@@ -58,7 +58,7 @@ class Planner {
   std::vector<Stage> Advance(const ClusterShape& cluster);
 
   /// Tells what a stage stored, summed over its tasks, when it has finished for the first time.
-  void Measure(uint32_t stage, std::vector<v1::StoredSize> sizes);
+  void Measure(uint32_t stage, const std::vector<v1::StoredSize>& sizes);
 
   /// Whether Advance has given every stage. The job is done when those have all finished.
   bool complete() const;

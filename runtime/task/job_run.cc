@@ -10,7 +10,6 @@
 #include "runtime/keys/join_table.h"
 #include "runtime/memory/heap.h"
 #include "runtime/task/exchange_reader.h"
-#include "runtime/transform/alone.h"
 #include "runtime/transform/only_writes.h"
 
 namespace tenon {
@@ -77,7 +76,7 @@ JobRun::JobRun(Resources& resources, Peers* peers, std::string worker_id,
       peers_(peers),
       worker_id_(std::move(worker_id)),
       store_(std::make_unique<ExchangeStore>(resources)) {
-  RunsAlone(context_) = peers == nullptr;
+  context_.runs_alone = peers == nullptr;
 }
 
 JobRun::~JobRun() {

@@ -28,6 +28,9 @@ struct JobContext {
   /// The input bytes that one task should read, or 0 for the source to choose.
   int64_t split_bytes = 0;
 
+  /// Whether every task of the job runs in this process, and so runs just once.
+  bool runs_alone = false;
+
   /// Connection URLs by name, with their secrets not yet revealed.
   std::map<std::string, std::string> connections;
 

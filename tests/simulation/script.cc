@@ -65,7 +65,7 @@ class ScriptedStages final : public StageSource {
     return stages;
   }
 
-  void Measure(uint32_t, std::vector<v1::StoredSize>) override { ++measured_; }
+  void Measure(uint32_t, const std::vector<v1::StoredSize>&) override { ++measured_; }
   bool complete() const override { return planned_ == script_.size(); }
 
   bool WillRead(uint32_t stage) const override {

@@ -9,7 +9,6 @@
 #include "runtime/batch/gather.h"
 #include "runtime/connectors/files/write/relay.h"
 #include "runtime/connectors/files/write/write_changes.h"
-#include "runtime/transform/alone.h"
 #include "tenon/v1/discovery.pb.h"
 #include "tenon/v1/pipeline.pb.h"
 
@@ -165,7 +164,7 @@ class WriteFileOperator final : public Operator {
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
     const bool single = traits().shape == Shape::kOneTask;
-    Relay* relay = single && RunsAlone(context.job) ? FindRelay(context.job) : nullptr;
+    Relay* relay = single && context.job.runs_alone ? FindRelay(context.job) : nullptr;
     if (single && step.phase == Phase::kWhole) {
       if (relay != nullptr) return std::make_unique<FinishRelay>(*relay, context);
       return std::make_unique<AppendPieces>(NewFile(), context);
