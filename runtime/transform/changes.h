@@ -24,6 +24,8 @@ enum class Event : uint8_t {
   kUpdate,
   /// Only the key need be set.
   kDelete,
+  /// A kDelete that gives nothing if the row is not there.
+  kTombstone,
   /// The key that the row of the next event, a kUpdate in the same Events, had before. It may be
   /// the same key.
   kOldKey,
