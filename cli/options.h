@@ -16,6 +16,16 @@ struct Options {
     std::string spill_dir;
     std::string spill_quota;
     std::string secrets_dir;
+    std::vector<std::string> allow_paths;
+    std::vector<std::string> allow_hosts;
+  };
+
+  /// The files that secure a process's listeners and channels.
+  struct Security {
+    std::string tls_cert;
+    std::string tls_key;
+    std::string tls_ca;
+    std::string token_file;
   };
 
   /// Settings that change no result.
@@ -68,6 +78,7 @@ struct Options {
   };
 
   Process process;
+  Security security;
   Tuning tuning;
   Pipeline pipeline;
   OneLiner one_liner;

@@ -21,7 +21,8 @@ Status DiscoverAll(Resources& resources, Explanation& explanation) {
   const v1::Pipeline& pipeline = explanation.job.pipeline();
   const v1::Tuning& tuning = explanation.job.tuning();
   JobContext job{.resources = resources,
-                 .access = Access(pipeline.origin().folder(), resources.limits.secrets_dir),
+                 .access = Access(pipeline.origin().folder(), resources.limits.secrets_dir,
+                                  resources.limits.allowed),
                  .id = "explain",
                  .started_at = std::chrono::system_clock::now(),
                  .split_bytes = static_cast<int64_t>(tuning.split_bytes()),

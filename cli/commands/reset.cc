@@ -12,10 +12,11 @@ Exit ResetCommand(const Options& options) {
   const Result<v1::Pipeline> pipeline = LoadPipeline(options.pipeline);
   if (!pipeline.ok()) return Fail(pipeline.status());
   Resources resources(*limits);
-  JobContext job{.resources = resources,
-                 .access = Access(pipeline->origin().folder(), limits->secrets_dir),
-                 .id = "reset",
-                 .connections = {pipeline->connections().begin(), pipeline->connections().end()}};
+  JobContext job{
+      .resources = resources,
+      .access = Access(pipeline->origin().folder(), limits->secrets_dir, limits->allowed),
+      .id = "reset",
+      .connections = {pipeline->connections().begin(), pipeline->connections().end()}};
   const std::atomic<bool> cancelled = false;
   Context context{.job = job, .cancelled = cancelled};
   const Result<std::string> path = ResetStream(*pipeline, context);

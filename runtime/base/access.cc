@@ -59,16 +59,25 @@ Result<std::string> ReadSecret(const std::string& name, const std::string& folde
 
 }  // namespace
 
-Access::Access(std::string folder, std::string secrets_dir)
-    : folder_(std::move(folder)), secrets_dir_(std::move(secrets_dir)) {}
+Access::Access(std::string folder, std::string secrets_dir, AllowList allowed)
+    : folder_(std::move(folder)),
+      secrets_dir_(std::move(secrets_dir)),
+      allowed_(std::move(allowed)) {}
 
 Result<std::string> Access::Path(std::string_view path) const {
-  if (path.starts_with('/') || path.find("://") != std::string_view::npos) return std::string(path);
-  if (folder_.empty()) {
+  const bool relative = !path.starts_with('/') && path.find("://") == std::string_view::npos;
+  if (relative && folder_.empty()) {
     return Status::Invalid("the path ", Quote(path),
                            " is relative; make it absolute, or submit with origin.folder");
   }
-  return (std::filesystem::path(folder_) / path).string();
+  std::string whole(path);
+  if (relative) whole = std::filesystem::path(folder_) / path;
+  ARROW_RETURN_NOT_OK(allowed_.CheckPath(whole));
+  return whole;
+}
+
+Status Access::Host(std::string_view host, int port) const {
+  return allowed_.CheckHost(host, port);
 }
 
 Result<std::string> Access::Reveal(std::string_view text, Escape escape) const {
@@ -87,12 +96,15 @@ Result<std::string> Access::Reveal(std::string_view text, Escape escape) const {
     ARROW_ASSIGN_OR_RAISE(const std::string secret,
                           ReadSecret(std::string(text.substr(0, close)), secrets_dir_));
     text.remove_prefix(close + 1);
-    const std::string encoded = PercentEncode(secret);
-    result += escape == Escape::kUrl ? encoded : secret;
-    const std::scoped_lock lock(RevealedSecrets().mutex);
-    if (!secret.empty()) RevealedSecrets().secrets.insert({secret, encoded});
+    result += escape == Escape::kUrl ? PercentEncode(secret) : secret;
+    Conceal(secret);
   }
   return result.append(text);
+}
+
+void Access::Conceal(const std::string& secret) {
+  const std::scoped_lock lock(RevealedSecrets().mutex);
+  if (!secret.empty()) RevealedSecrets().secrets.insert({secret, PercentEncode(secret)});
 }
 
 std::string Access::Redact(std::string message) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "runtime/base/allow_list.h"
 #include "runtime/memory/budget.h"
 #include "runtime/memory/spill.h"
 
@@ -15,6 +16,7 @@ struct Limits {
   std::string spill_dir = "/tmp";
   int64_t spill_quota_bytes = INT64_MAX;
   std::string secrets_dir;
+  AllowList allowed;
 };
 
 /// Sets up the allocator and the limit on open files. Call it once, before any work.

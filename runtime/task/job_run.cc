@@ -59,7 +59,8 @@ JobContext ContextOf(Resources& resources, const v1::Assignment& first) {
   const int64_t batch_rows = plan.tuning().batch_rows();
   const auto& connections = plan.pipeline().connections();
   return {.resources = resources,
-          .access = Access(plan.pipeline().origin().folder(), resources.limits.secrets_dir),
+          .access = Access(plan.pipeline().origin().folder(), resources.limits.secrets_dir,
+                           resources.limits.allowed),
           .id = first.id().job(),
           .run = first.id().run(),
           .started_at = std::chrono::system_clock::time_point(since_1970),
