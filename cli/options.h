@@ -42,6 +42,7 @@ struct Options {
     std::vector<std::string> connections;
     std::vector<std::string> captures;
     std::vector<std::string> injections;
+    std::string project;
     bool until_caught_up = false;
   };
 
