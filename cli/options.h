@@ -33,6 +33,7 @@ struct Options {
     std::string strategy;
     uint32_t batch_rows = 0;
     std::string split_bytes;
+    bool hide_keys = false;
   };
 
   /// A pipeline file, and NAME=VALUE pairs that adjust it.
@@ -71,6 +72,7 @@ struct Options {
     std::string advertise;
     std::string state_dir;
     std::string log_level = "info";
+    std::string log_format = "text";
     std::optional<int> lease_ms;
     std::optional<int> heartbeat_ms;
 

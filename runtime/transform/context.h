@@ -16,6 +16,8 @@
 
 namespace tenon {
 
+class MatchNotes;
+
 /// What the tasks of one run of one job share on a worker. Thread-safe.
 struct JobContext {
   Resources& resources;
@@ -75,6 +77,9 @@ struct Context {
 
   /// What a sink has prepared. If this attempt counts, its type's `settle` gets these back.
   std::vector<std::string> staged;
+
+  /// Where a join or lookup notes how its rows match. Every task of a chain has one.
+  std::shared_ptr<MatchNotes> matches;
 
   MemoryBudget& memory() const { return job.resources.memory; }
   SpillSpace& spill() const { return job.resources.spill; }
