@@ -13,5 +13,5 @@ dependencies:
   - kubernetes-client=1.34
   - kubernetes-server=1.34
   - pip
-  - python=3.13
+  - python=3.12 # There is no grpcio-tools for 3.13.
   - setuptools
