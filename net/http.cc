@@ -1,5 +1,6 @@
 #include "net/http.h"
 
+#include <algorithm>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -25,13 +26,31 @@ constexpr auto kTimeLimit = std::chrono::seconds(10);
 constexpr auto kAcceptPause = std::chrono::milliseconds(100);
 constexpr size_t kMaxHeaderBytes = 16 << 10;
 
+/// A page may load only this server's own files, and may not be framed.
+constexpr const char* kContentPolicy =
+    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/// What a server offers.
+struct Site {
+  HttpRoutes routes;
+
+  /// Whether being on loopback is all that guards it. It then answers only to loopback's names,
+  /// since another site could point its own name here and so have a browser read it.
+  bool local_names_only = false;
+};
+
+/// Takes a Host header, in which the port is optional.
+bool NamesLoopback(std::string_view host) {
+  const bool has_port = host.find(':') != std::string_view::npos && !host.ends_with(']');
+  const Result<Address> address = Address::Parse(std::string(host) + (has_port ? "" : ":80"));
+  return host.empty() || (address.ok() && address->IsLoopback());
+}
+
 /// Reads one request and answers it. Pending operations keep it alive.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(tcp::socket socket, const HttpRoutes& routes)
-      : socket_(std::move(socket)),
-        deadline_(socket_.get_executor(), kTimeLimit),
-        routes_(routes) {}
+  Connection(tcp::socket socket, const Site& site)
+      : socket_(std::move(socket)), deadline_(socket_.get_executor(), kTimeLimit), site_(site) {}
 
   void Start() {
     deadline_.async_wait([weak = weak_from_this()](error_code error) {
@@ -45,18 +64,32 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
  private:
-  HttpResponse Answer() const {
-    const http::verb method = request_.get().method();
-    if (method != http::verb::get && method != http::verb::head) return {405, "use GET\n"};
-    const std::string_view target = request_.get().target();
-    const auto route = routes_.find(target.substr(0, target.find('?')));
-    return route == routes_.end() ? HttpResponse{404, "not found\n"} : route->second();
+  HttpResponse Answer() {
+    const auto& request = request_.get();
+    const std::string_view target = request.target();
+    const std::string_view path = target.substr(0, target.find('?'));
+    const auto found = site_.routes.find(path);
+    if (found == site_.routes.end()) return {404, "not found\n"};
+    const HttpRoute& route = found->second;
+    const bool reads = request.method() == http::verb::get || request.method() == http::verb::head;
+    response_.set(http::field::allow, route.acts ? "POST" : "GET, HEAD");
+    if (route.acts ? request.method() != http::verb::post : !reads) {
+      return {405, route.acts ? "use POST\n" : "use GET\n"};
+    }
+    if (route.acts && request.count("X-Tenon-Request") == 0) {
+      return {403, "send the header X-Tenon-Request\n"};
+    }
+    if (site_.local_names_only && !NamesLoopback(request[http::field::host])) {
+      return {403, "use localhost or 127.0.0.1; to serve other names, start with --token-file\n"};
+    }
+    return route.answer(target.substr(std::min(path.size() + 1, target.size())));
   }
 
   void Send(HttpResponse answer) {
     response_.result(answer.status);
     response_.keep_alive(false);
-    response_.set(http::field::allow, "GET, HEAD");
+    response_.set("Content-Security-Policy", kContentPolicy);
+    response_.set("X-Content-Type-Options", "nosniff");
     response_.set(http::field::cache_control, "no-store");
     response_.set(http::field::content_type, answer.content_type);
     response_.content_length(answer.body.size());
@@ -66,7 +99,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   tcp::socket socket_;
   asio::steady_timer deadline_;
-  const HttpRoutes& routes_;
+  const Site& site_;
   boost::beast::flat_buffer buffer_;
   http::request_parser<http::empty_body> request_;
   http::response<http::string_body> response_;
@@ -74,8 +107,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
 class AsioServer final : public HttpServer {
  public:
-  AsioServer(Address address, HttpRoutes routes)
-      : address_(std::move(address)), routes_(std::move(routes)) {}
+  AsioServer(Address address, Site site) : address_(std::move(address)), site_(std::move(site)) {}
 
   ~AsioServer() override { io_.stop(); }
 
@@ -98,13 +130,13 @@ class AsioServer final : public HttpServer {
         pause_.async_wait([this](error_code) { Accept(); });
         return;
       }
-      std::make_shared<Connection>(std::move(socket), routes_)->Start();
+      std::make_shared<Connection>(std::move(socket), site_)->Start();
       Accept();
     });
   }
 
   Address address_;
-  const HttpRoutes routes_;
+  const Site site_;
   asio::io_context io_;
   tcp::acceptor acceptor_{io_};
   asio::steady_timer pause_{io_};
@@ -117,8 +149,9 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(std::string_view listen,
                                                       const NetOptions& options,
                                                       HttpRoutes routes) {
   ARROW_ASSIGN_OR_RAISE(Address address, ListenAddress(listen, options));
+  Site site{std::move(routes), address.IsLoopback() && !options.insecure};
   try {
-    auto server = std::make_unique<AsioServer>(std::move(address), std::move(routes));
+    auto server = std::make_unique<AsioServer>(std::move(address), std::move(site));
     server->Listen();
     return server;
   } catch (const boost::system::system_error& error) {
@@ -128,13 +161,12 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(std::string_view listen,
 }
 
 HttpRoutes HealthRoutes(std::function<bool()> ready) {
-  return {
-      {"/healthz", [] { return HttpResponse{200, "ok\n"}; }},
-      {"/readyz",
-       [ready = std::move(ready)] {
-         return ready() ? HttpResponse{200, "ready\n"} : HttpResponse{503, "not ready\n"};
-       }},
+  HttpRoutes routes;
+  routes["/healthz"].answer = [](std::string_view) { return HttpResponse{200, "ok\n"}; };
+  routes["/readyz"].answer = [ready = std::move(ready)](std::string_view) {
+    return ready() ? HttpResponse{200, "ready\n"} : HttpResponse{503, "not ready\n"};
   };
+  return routes;
 }
 
 }  // namespace tenon

@@ -16,11 +16,20 @@ struct HttpResponse {
   std::string content_type = "text/plain; charset=utf-8";
 };
 
-/// What answers a GET, by exact path; a query is ignored. Handlers share one thread: be quick.
-using HttpRoutes = std::map<std::string, std::function<HttpResponse()>, std::less<>>;
+struct HttpRoute {
+  /// Takes what follows the ? of the address, not decoded. Routes share one thread: be quick.
+  std::function<HttpResponse(std::string_view query)> answer;
 
-/// A small server for probes and status. It answers GET and HEAD, one request to a connection, and
-/// drops clients that are slow or send too much.
+  /// Whether it changes something. It then takes a POST with the header X-Tenon-Request, which no
+  /// other site can have a browser send. Any other route takes GET and HEAD.
+  bool acts = false;
+};
+
+/// By exact path.
+using HttpRoutes = std::map<std::string, HttpRoute, std::less<>>;
+
+/// A small server for probes, metrics and the status page. It answers one request to a connection,
+/// reads no body, and drops clients that are slow or send too much.
 class HttpServer {
  public:
   /// Invalid means a bad or forbidden address, IOError a taken one.
