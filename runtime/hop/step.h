@@ -65,6 +65,17 @@ struct Rejects {
   std::string code;
 };
 
+/// What differs between databases.
+struct Habits {
+  bool has_booleans = true;
+
+  /// Whether an ascending ORDER BY puts NULL first.
+  bool nulls_first = false;
+
+  /// Whether a generated key cannot be 0.
+  bool counts_from_one = false;
+};
+
 /// One transform of a Hop pipeline, as its translator sees it. The importer deals rows to hops and
 /// copies, names the last native transform after the Hop one, and puts the file, line, type and
 /// name before each message.
@@ -102,6 +113,9 @@ class Step {
 
   /// Takes the rows of one source, which are then no part of Input(). `option` names it in errors.
   virtual Result<Stream> Info(std::string_view option, std::string_view source) = 0;
+
+  /// As Info, but the source may run in any number of copies.
+  virtual Result<Stream> From(std::string_view source) = 0;
 
   /// The union of the sources that Info has not taken. With none it is an error; see has_input.
   virtual Result<Stream> Input() = 0;
@@ -142,6 +156,17 @@ class Step {
   /// preferred schema and forced case.
   virtual std::string Table(const std::string& connection, std::string_view schema,
                             std::string_view table) const = 0;
+
+  virtual Habits HabitsOf(const std::string& connection) const = 0;
+
+  /// Gives what a database is handed for a field: NULL for empty text, and Y or N for a Boolean
+  /// where it has no such type.
+  Computed Bound(const std::string& connection, const Field& field) const;
+
+  /// Gives these columns of a table, in order, as the database describes them now.
+  virtual Result<arrow::FieldVector> Columns(const std::string& connection,
+                                             const std::string& table,
+                                             const std::vector<std::string>& columns) = 0;
 
   /// Learns the fields of `rows` from its real columns, which asks the database now. Those in
   /// `rows.fields` are kept as its first; the rest are appended, named and cast as Hop would.
