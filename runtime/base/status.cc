@@ -10,6 +10,7 @@ namespace {
 constexpr const char* kNeedsSurvey = "tenon::NeedsSurvey";
 constexpr const char* kInputLost = "tenon::InputLost";
 constexpr const char* kStartOver = "tenon::StartOver";
+constexpr const char* kUnreachable = "tenon::Unreachable";
 
 class Kind final : public arrow::StatusDetail {
  public:
@@ -47,6 +48,9 @@ std::optional<std::string> LostWorker(const Status& status) {
 
 Status StartOver(std::string message) { return Make(kStartOver, "", std::move(message)); }
 bool IsStartOver(const Status& status) { return Is(kStartOver, status); }
+
+Status Unreachable(std::string message) { return Make(kUnreachable, "", std::move(message)); }
+bool IsUnreachable(const Status& status) { return Is(kUnreachable, status); }
 
 Status Prefix(const std::string& context, const Status& status) {
   return status.ok() ? status : status.WithMessage(context, ": ", status.message());

@@ -26,6 +26,11 @@ std::optional<std::string> LostWorker(const Status& status);
 Status StartOver(std::string message);
 bool IsStartOver(const Status& status);
 
+/// A server is down or the connection to it broke. A batch job fails. A streaming job that has got
+/// past its first discoveries waits, and starts over from its checkpoint.
+Status Unreachable(std::string message);
+bool IsUnreachable(const Status& status);
+
 /// Puts "context: " before an error's message, keeping its kind.
 Status Prefix(const std::string& context, const Status& status);
 

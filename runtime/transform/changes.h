@@ -76,7 +76,8 @@ struct LogProgress {
 };
 
 /// An open log. It lasts for many tasks, so it keeps no Context; one thread at a time calls it.
-/// A server that is down is waited for within the call, until the context is cancelled.
+/// A server that is down is waited for within the call, until the context is cancelled, or the call
+/// gives Unreachable.
 class ChangeLog {
  public:
   virtual ~ChangeLog() = default;
@@ -171,7 +172,7 @@ class ChangeSink : public Operator {
   bool at_end() const { return at_end_; }
   std::vector<ColumnSet> Prune(const Demand& /*demand*/) final { return {{}}; }
 
-  /// Makes a delivery lasting and visible, waiting for a server that is down. After a crash the
+  /// Makes a delivery lasting and visible; a server that is down is as for a log. After a crash the
   /// last one comes again, and a worker that was given up for lost may bring an old one late: to be
   /// exactly once, a sink passes over any epoch that is not above the last that it committed.
   /// A run's calls are all on one worker, so a connection can stay open in JobContext::Shared.
