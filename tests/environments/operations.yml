@@ -10,6 +10,7 @@ dependencies:
   - grpcio
   - grpcio-tools
   - grpcurl=1
+  - jq
   - kubernetes-client=1.34
   - kubernetes-server=1.34
   - pip
