@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from compare import duckdb
+from workloads import duckdb
 
 WIDE_ROW_BYTES = 512
 

@@ -14,7 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from compare import WORKLOADS, agree, duckdb, pipeline, query, timed
+from compare import timed
+from workloads import WORKLOADS, Workload, agree, duckdb, pipeline, query
 
 IN_ORDER = "SET preserve_insertion_order=true;"
 
@@ -98,9 +99,9 @@ def server(command: list[str], ready: str, folder: Path) -> Iterator[str]:
             process.wait()
 
 
-def on_workers(args: argparse.Namespace, workers: int, folder: Path) -> tuple[float, Any]:
-    """Submits `folder`/p.json to one-thread workers, each on its own core."""
-    tenon = str(args.tenon)
+@contextmanager
+def cluster(tenon: str, workers: int, folder: Path) -> Iterator[list[str]]:
+    """Runs one-thread workers, each on its own core. Gives the flags that reach them."""
     with ExitStack() as stack:
         listen = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--state-dir", "state"]
         started = server([tenon, "coordinator", *listen], r"listening on ([\d.:]+\d)", folder)
@@ -108,6 +109,13 @@ def on_workers(args: argparse.Namespace, workers: int, folder: Path) -> tuple[fl
         for core in sorted(os.sched_getaffinity(0))[:workers]:
             worker = ["taskset", "-c", str(core), tenon, "worker", "--threads", "1", *address]
             stack.enter_context(server(worker, r"(joined)", folder))
+        yield address
+
+
+def on_workers(args: argparse.Namespace, workers: int, folder: Path) -> tuple[float, Any]:
+    """Submits `folder`/p.json, and gives the median seconds and the last report."""
+    tenon = str(args.tenon)
+    with cluster(tenon, workers, folder) as address:
         submit = [tenon, "submit", "p.json", "--strategy", "partitioned", *address]
         walls = [timed([*submit, "--report", "report.json"], folder)[0] for _ in range(args.runs)]
     return statistics.median(walls), json.loads((folder / "report.json").read_text())
@@ -129,7 +137,27 @@ def two_workers(args: argparse.Namespace, folder: Path) -> None:
             print(f"  {worker['id']} joined {joined:,} rows and received {received} MiB")
 
 
-MEASURES = {"lookup": ordered_lookup, "workers": two_workers, "huge": huge_lookup}
+def small_job(args: argparse.Namespace, folder: Path) -> None:
+    (folder / "l.csv").write_text("id,a\n1,x\n2,y\n3,z\n")
+    (folder / "r.csv").write_text("id,b\n1,p\n2,q\n3,r\n")
+    work, out = Workload("l.csv", "r.csv", "id", rows_to="csv"), folder / "out.csv"
+    (folder / "p.json").write_text(json.dumps(pipeline(work, folder, out)))
+    tenon = str(args.tenon)
+    with cluster(tenon, 2, folder) as address:
+        for command in (["--version"], ["run", "p.json"], ["submit", "p.json", *address]):
+            out.unlink(missing_ok=True)
+            wall = statistics.median(timed([tenon, *command], folder)[0] for _ in range(21))
+            if "p.json" in command and len(out.read_text().split()) != 4:
+                sys.exit(f"tenon {command[0]} did not give three rows")
+            print(f"tenon {command[0]}: {wall * 1000:.0f} ms")
+
+
+MEASURES = {
+    "lookup": ordered_lookup,
+    "workers": two_workers,
+    "huge": huge_lookup,
+    "small": small_job,
+}
 
 
 def main() -> None:

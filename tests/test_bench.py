@@ -4,12 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 BENCH = Path(__file__).parents[1] / "bench"
 
 
-def test_every_workload_agrees_with_duckdb(tenon: Path, tmp_path: Path) -> None:
+@pytest.mark.parametrize("workloads", [[], ["sparse", "long_text", "nullable", "repeated"]])
+def test_every_workload_agrees_with_duckdb(tenon, tmp_path, workloads):
     subprocess.run([BENCH / "make-data", tmp_path, "20000"], check=True)
-    options = ["--tenon", tenon, "--data", tmp_path, "--runs", "1"]
+    options = ["--tenon", tenon, "--data", tmp_path, "--runs", "1", *workloads]
     done = subprocess.run(
         [sys.executable, BENCH / "compare.py", *options], capture_output=True, text=True
     )
