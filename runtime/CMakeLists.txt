@@ -30,6 +30,8 @@ tenon_room(tenon_plan
 
 tenon_room(tenon_pipeline FOLDERS pipeline USES tenon_runtime yaml-cpp::yaml-cpp)
 
+tenon_room(tenon_hop FOLDERS hop USES tenon_xml)
+
 # At -O2, GCC vectorises only loops of a known length.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(batch/column_source.cc keys/join_table.cc keys/normal_form.cc

@@ -88,6 +88,9 @@ class Step {
   virtual const std::string& name() const = 0;
   virtual const Element& xml() const = 0;
 
+  /// The <transform> of every other transform that runs.
+  virtual std::vector<const Element*> others() const = 0;
+
   /// Expands variables; an unknown one stays as it is.
   virtual std::string Expand(std::string_view text) const = 0;
   std::string Expanded(std::string_view path) const { return Expand(xml().Text(path)); }

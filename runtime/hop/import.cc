@@ -1,0 +1,247 @@
+#include "runtime/hop/import.h"
+
+#include <algorithm>
+#include <deque>
+#include <filesystem>
+
+#include "runtime/base/names.h"
+#include "runtime/hop/dealing.h"
+#include "runtime/hop/instance.h"
+
+namespace tenon::hop {
+namespace {
+
+constexpr int kMostNativeTransforms = 20'000;
+
+/// Sets what lies above the project's variables: Hop's own, those given, and the parameters.
+void SetVariables(const Element& root, const Settings& settings, Variables& variables) {
+  const std::filesystem::path file = settings.file;
+  const bool named = !root.Flag("info/name_sync_with_filename") && !root.Text("info/name").empty();
+  variables.Set("Internal.Pipeline.Name", named ? root.Text("info/name") : file.stem().string());
+  variables.Set("Internal.Pipeline.Filename.Name", file.filename());
+  variables.Set("Internal.Pipeline.Filename.Directory", "file://" + settings.folder);
+  variables.Set("Internal.Entry.Current.Folder", "file://" + settings.folder);
+  for (const auto& [name, value] : settings.variables) variables.Set(name, value);
+  for (const Element* parameter : root.All("info/parameters/parameter")) {
+    const std::string& name = parameter->Text("name");
+    const std::string& fallback = parameter->Text("default_value");
+    const std::string* value = variables.Find(name);
+    const bool inherits = settings.variables.contains(name) || !fallback.empty();
+    if (value == nullptr || value->empty() || !inherits) variables.Set(name, fallback);
+  }
+}
+
+/// Gives the fields that an injected file must have; none if only the file can tell.
+Result<Fields> InjectedFields(Shared& shared, const Node& node) {
+  Fields fields;
+  if (node.in.empty() || node.type.find("Input") != std::string::npos) {
+    for (const Element* element : node.xml->All("fields/field")) {
+      ARROW_ASSIGN_OR_RAISE(Field field, ReadField(*element));
+      field.name = FreeName(fields, field.name);
+      if (element->Has("name")) fields.push_back(std::move(field));
+    }
+    return fields;
+  }
+  // What it would have given decides.
+  Findings ignored("");
+  Shared trial{shared.settings, shared.project, shared.variables,
+               shared.graph,    ignored,        shared.draft};
+  Instance instance(trial, node, 0);
+  if (node.translator == nullptr || instance.blind() ||
+      !node.translator->translate(instance).ok()) {
+    return fields;
+  }
+  fields = instance.outputs().main.value_or(instance.taken().value_or(Stream())).fields;
+  for (Field& field : fields) field.never_empty = false;
+  return fields;
+}
+
+Status Inject(Shared& shared, Instance& instance) {
+  Stream rows;
+  ARROW_ASSIGN_OR_RAISE(const Fields fields, InjectedFields(shared, instance.node()));
+  v1::ReadFile& read = *instance.Add(rows, "injected").mutable_read_file();
+  read.add_path(instance.node().injection);
+  for (const Field& field : fields) {
+    v1::ColumnType& column = *read.add_columns();
+    column.set_name(field.name);
+    column.set_type(NativeType(field));
+  }
+  // With no fields noted yet, Keep picks them out of whatever the file has.
+  if (fields.empty()) {
+    ARROW_RETURN_NOT_OK(instance.Describe(rows));
+  } else {
+    instance.Keep(rows, fields);
+  }
+  instance.Output(std::move(rows));
+  return Status::OK();
+}
+
+/// Translates the instances of one transform, and names, captures and deals their rows.
+class Translation {
+ public:
+  Translation(Shared& shared, const Node& node)
+      : shared_(shared), node_(node), first_(shared.draft.size()) {}
+
+  void Run() {
+    for (Link* link : node_.out) link->rows.resize(link->to->instances);
+    const Status status = TryRun();
+    if (status.ok()) return;
+    // After an earlier problem, an error here may be only its echo.
+    if (!status.IsCancelled()) shared_.findings.Problem(node_, status);
+    for (Link* link : node_.out) link->rows.assign(link->to->instances, {{.unknown = true}});
+  }
+
+ private:
+  Status TryRun() {
+    if (node_.translator == nullptr && node_.injection.empty()) {
+      return Status::Invalid("this type of transform is not supported; replace it, or pass its ",
+                             "rows with --inject");
+    }
+    for (int copy = 0; copy < node_.instances; ++copy) {
+      Instance& instance = instances_.emplace_back(shared_, node_, copy);
+      if (!node_.injection.empty()) {
+        ARROW_RETURN_NOT_OK(Inject(shared_, instance));
+        continue;
+      }
+      const Status status = node_.translator->translate(instance);
+      if (instance.blind()) return Status::Cancelled("its input is unknown");
+      ARROW_RETURN_NOT_OK(status);
+    }
+    ForEachOutput([&](Stream& rows) {
+      for (Field& field : rows.fields) {
+        if (field.origin.empty()) field.origin = node_.name;
+      }
+    });
+    ARROW_RETURN_NOT_OK(NameResult());
+    for (const std::string& path : node_.captures) {
+      v1::WriteFile& write =
+          *shared_.draft.Add("--capture " + node_.name, node_.xml->line).mutable_write_file();
+      write.add_input(node_.name);
+      write.set_path(path);
+    }
+    for (Instance& instance : instances_) ARROW_RETURN_NOT_OK(Deal(instance));
+    return Status::OK();
+  }
+
+  template <class Visit>
+  void ForEachOutput(const Visit& visit) {
+    for (Instance& instance : instances_) {
+      Outputs& outputs = instance.outputs();
+      if (outputs.main) visit(*outputs.main);
+      for (auto& [target, rows] : outputs.targets) visit(rows);
+      if (outputs.rejects) visit(outputs.rejects->rows);
+    }
+  }
+
+  bool IsOwn(const std::string& name) const {
+    const auto& all = shared_.draft.pipeline().transforms();
+    return std::any_of(all.begin() + first_, all.end(),
+                       [&](const v1::Transform& added) { return added.name() == name; });
+  }
+
+  /// Gives a native transform the Hop one's name: that with all its rows, where these are wanted.
+  Status NameResult() {
+    Draft& draft = shared_.draft;
+    std::vector<Stream> results;
+    for (Instance& instance : instances_) {
+      const Outputs& outputs = instance.outputs();
+      if (outputs.main) results.push_back(*outputs.main);
+      for (const auto& [target, rows] : outputs.targets) {
+        if (!outputs.main) results.push_back(rows);
+      }
+    }
+    Instance& instance = instances_.front();
+    std::string name = results.size() == 1 ? results.front().name : "";
+    if (!IsOwn(name) && (!node_.captures.empty() || draft.size() == first_)) {
+      if (results.empty()) return Status::Invalid("it gives no rows");
+      ARROW_ASSIGN_OR_RAISE(Stream all, instance.Union(results));
+      if (!IsOwn(all.name)) instance.Filter(all, "true");
+      name = all.name;
+      if (results.size() == 1 && instance.outputs().main) instance.outputs().main->name = name;
+    }
+    if (!IsOwn(name)) name = draft.pipeline().transforms(draft.size() - 1).name();
+    draft.Rename(name, node_.name, first_);
+    ForEachOutput([&](Stream& rows) { FollowRename(rows.name, name, node_.name); });
+    if (!node_.out.empty() && results.size() == 1 && results.front().sorted) draft.MayDrop(first_);
+    return Status::OK();
+  }
+
+  Shared& shared_;
+  const Node& node_;
+  const int first_;
+  std::deque<Instance> instances_;
+};
+
+Status MarkFiles(Graph& graph, const Settings& settings) {
+  for (const auto& [name, path] : settings.captures) {
+    const Result<Node*> node = graph.Find(name);
+    ARROW_RETURN_NOT_OK(Prefix("--capture", node.status()));
+    (*node)->captures.push_back(path);
+  }
+  for (const auto& [name, path] : settings.injections) {
+    const Result<Node*> node = graph.Find(name);
+    ARROW_RETURN_NOT_OK(Prefix("--inject", node.status()));
+    (*node)->injection = path;
+  }
+  return Status::OK();
+}
+
+/// Reads the project's connections again, with secrets for passwords.
+Status HidePasswords(Shared& shared, std::vector<std::string>& warnings) {
+  for (const auto& [name, plain] : shared.databases) {
+    if (shared.settings.connections.contains(name)) continue;
+    ARROW_ASSIGN_OR_RAISE(const Database hidden,
+                          Database::Read(name, "", shared.project, shared.variables, true));
+    if (hidden.url == plain.url) continue;
+    (*shared.draft.pipeline().mutable_connections())[name] = hidden.url;
+    warnings.push_back("connection " + Quote(name) + ": " + hidden.warnings.front());
+  }
+  return Status::OK();
+}
+
+}  // namespace
+
+Result<Imported> Import(std::string_view xml, const Settings& settings) {
+  ARROW_ASSIGN_OR_RAISE(const Element root, ParseElements(xml, settings.file));
+  if (!SameName(root.tag, "pipeline")) {
+    return Status::Invalid(settings.file, ":", root.line, ": the root is ", Quote(root.tag),
+                           ", not <pipeline>; only Hop's pipelines can be run, not its workflows");
+  }
+  Variables variables;
+  variables.Set("java.io.tmpdir", "/tmp");
+  variables.Set("file.separator", "/");
+  variables.Set("line.separator", "\n");
+  ARROW_ASSIGN_OR_RAISE(const Project project, Project::Open(settings.project, variables));
+  SetVariables(root, settings, variables);
+
+  Findings findings(settings.file);
+  Graph graph(root, project, variables, findings);
+  if (const Status marked = MarkFiles(graph, settings); !marked.ok()) {
+    ARROW_RETURN_NOT_OK(findings.status());
+    return marked;
+  }
+  graph.Settle();
+
+  Shared shared{settings, project, variables, graph, findings};
+  v1::Pipeline& pipeline = shared.draft.pipeline();
+  pipeline.set_name(*variables.Find("Internal.Pipeline.Name"));
+  pipeline.mutable_origin()->set_file(settings.file);
+  pipeline.mutable_origin()->set_folder(settings.folder);
+  for (const Node* node : graph.nodes()) shared.draft.Reserve(node->name);
+  for (const Node* node : graph.nodes()) {
+    Translation(shared, *node).Run();
+    if (shared.draft.size() <= kMostNativeTransforms) continue;
+    findings.Problem(*node, Status::Invalid("the pipeline is too large; use fewer copies"));
+    break;
+  }
+  ARROW_RETURN_NOT_OK(findings.status());
+  if (graph.nodes().empty()) {
+    return Status::Invalid(settings.file, ":", root.line, ": no transform runs; add or enable one");
+  }
+  Imported imported{.warnings = findings.warnings()};
+  if (settings.hides_passwords) ARROW_RETURN_NOT_OK(HidePasswords(shared, imported.warnings));
+  imported.pipeline = std::move(shared.draft).Finish();
+  return imported;
+}
+
+}  // namespace tenon::hop

@@ -1,0 +1,271 @@
+#include "runtime/hop/instance.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <format>
+
+#include "runtime/base/names.h"
+#include "runtime/values/types.h"
+
+namespace tenon::hop {
+namespace {
+
+using Partitioning = Node::Partitioning;
+
+std::string Layout(const Fields& fields) {
+  std::string layout;
+  for (const Field& field : fields) {
+    layout += (layout.empty() ? "" : ", ") + Quote(field.name) + " " + TypeName(field.type);
+  }
+  return "(" + layout + ")";
+}
+
+}  // namespace
+
+Instance::Instance(Shared& shared, const Node& node, int copy)
+    : shared_(shared), node_(node), copy_(copy), variables_(&shared.variables) {
+  variables_.Set("Internal.Transform.Name", node.name);
+  variables_.Set("Internal.Transform.ID", node.type);
+  variables_.Set("Internal.Transform.CopyNr", std::to_string(copy));
+  if (node.partitioning == Partitioning::kNone) return;
+  variables_.Set("Internal.Transform.Partition.ID", std::format("P{}", copy + 1));
+  variables_.Set("Internal.Transform.Partition.Number", std::format("{:03}", copy));
+}
+
+std::vector<const Element*> Instance::others() const {
+  std::vector<const Element*> others;
+  for (const Node* node : shared_.graph.nodes()) {
+    if (node != &node_) others.push_back(node->xml);
+  }
+  return others;
+}
+
+std::string Instance::Expand(std::string_view text) const {
+  std::string expanded = variables_.Expand(text);
+  const size_t open = expanded.find("#{");
+  const size_t close = expanded.find('}', open);
+  if (close != std::string::npos && expanded.find(':', open) < close) {
+    shared_.findings.Problem(
+        node_, Status::Invalid("the variable resolver in ", Quote(text),
+                               " is not supported; use a variable, and set it with -p"));
+  }
+  return expanded;
+}
+
+std::string Instance::Path(std::string_view text) const {
+  return NativePath(Expand(text), shared_.settings.folder);
+}
+
+std::string Instance::Variable(const std::string& name) const {
+  const std::string* value = variables_.Find(name);
+  return value != nullptr ? variables_.Expand(*value) : "";
+}
+
+bool Instance::blind() const {
+  return std::ranges::any_of(node_.in, [&](const Link* link) {
+    return std::ranges::any_of(link->rows[copy_], &Stream::unknown);
+  });
+}
+
+std::vector<std::string> Instance::sources() const {
+  std::vector<std::string> names;
+  names.reserve(node_.in.size());
+  for (const Link* link : node_.in) names.push_back(link->from->name);
+  return names;
+}
+
+const Link* Instance::LinkFrom(std::string_view source) const {
+  const auto found = std::ranges::find_if(
+      node_.in, [&](const Link* link) { return SameName(link->from->name, source); });
+  return found == node_.in.end() ? nullptr : *found;
+}
+
+Result<Stream> Instance::Info(std::string_view option, std::string_view source) {
+  const Link* link = LinkFrom(source);
+  if (link == nullptr) {
+    return Status::Invalid("<", option, "> names ", Quote(source),
+                           ", but no enabled hop leads from there; ", Suggest(source, sources()));
+  }
+  const Node& from = *link->from;
+  const bool alike = from.partitioning != Partitioning::kNone &&
+                     node_.partitioning != Partitioning::kNone &&
+                     from.partition_schema() == node_.partition_schema();
+  if (!alike && node_.partitioning != Partitioning::kNone) {
+    return Status::Invalid("it is partitioned, and its source ", Quote(from.name),
+                           " is not partitioned alike; give both the same partition schema");
+  }
+  if (!alike && from.copies > 1) {
+    return Status::Invalid("its source ", Quote(from.name), " runs in ", from.copies,
+                           " copies; give it one, or partition both alike");
+  }
+  return From(source);
+}
+
+Result<Stream> Instance::From(std::string_view source) {
+  const Link* link = LinkFrom(source);
+  if (link == nullptr) {
+    return Status::Invalid("no enabled hop leads from ", Quote(source), "; ",
+                           Suggest(source, sources()));
+  }
+  claimed_.insert(link);
+  // Copies that run as one need these rows only once.
+  std::vector<Stream> streams = link->rows[copy_];
+  const auto repeats = std::ranges::unique(streams, {}, &Stream::name);
+  streams.erase(repeats.begin(), repeats.end());
+  return Union(std::move(streams));
+}
+
+Result<Stream> Instance::Input() {
+  if (input_) return *input_;
+  std::vector<Stream> streams;
+  for (const Link* link : node_.in) {
+    if (!claimed_.contains(link)) std::ranges::copy(link->rows[copy_], std::back_inserter(streams));
+  }
+  ARROW_ASSIGN_OR_RAISE(input_, Union(std::move(streams)));
+  return *input_;
+}
+
+Result<Stream> Instance::Union(std::vector<Stream> streams) {
+  if (streams.empty()) return Status::Invalid("no rows lead to it; add a hop, or enable one");
+  if (std::ranges::any_of(streams, &Stream::unknown)) return Stream{.unknown = true};
+  Stream all = streams.front();
+  for (const Stream& stream : streams) {
+    known_[stream.name] = stream.fields;
+    if (!std::ranges::equal(all.fields, stream.fields, {}, &Field::type, &Field::type)) {
+      return Status::Invalid("its inputs differ in layout: ", Layout(all.fields), " and ",
+                             Layout(stream.fields), "; give them the same with Select Values");
+    }
+    for (size_t i = 0; i < all.fields.size(); ++i) {
+      Field& field = all.fields[i];
+      field.never_empty = field.never_empty && stream.fields[i].never_empty;
+      if (field.scale != stream.fields[i].scale) field.scale = -1;
+    }
+  }
+  if (streams.size() == 1) return all;
+  for (Stream& stream : streams) {
+    std::vector<Selected> names;
+    std::vector<Computed> casts;
+    for (size_t i = 0; i < all.fields.size(); ++i) {
+      const Field& field = all.fields[i];
+      names.push_back({field, stream.fields[i].name});
+      if (NativeType(field) == NativeType(stream.fields[i])) continue;
+      casts.push_back({field, "cast(" + SqlName(field.name) + " as " + NativeType(field) + ")"});
+    }
+    Select(stream, names);
+    Compute(stream, casts);
+  }
+  v1::Filter& together = *Add(all, "together").mutable_filter();
+  for (const Stream& stream : streams) together.add_input(stream.name);
+  together.set_where("true");
+  return all;
+}
+
+v1::Transform& Instance::Add(Stream& rows, std::string_view purpose) {
+  const std::string copy = node_.instances > 1 ? " #" + std::to_string(copy_) : "";
+  v1::Transform& added =
+      shared_.draft.Add(node_.name + copy + ": " + std::string(purpose), node_.xml->line);
+  rows.name = added.name();
+  rows.sorted.reset();
+  return added;
+}
+
+Result<std::string> Instance::Connection(std::string_view path) {
+  const std::string name = Expanded(path);
+  if (name.empty()) return Status::Invalid("<", path, "> is empty; choose a connection");
+  if (shared_.databases.contains(name)) return name;
+  const Settings& settings = shared_.settings;
+  const auto given = settings.connections.find(name);
+  Result<Database> database =
+      Database::Read(name, given == settings.connections.end() ? "" : given->second,
+                     shared_.project, shared_.variables, /*hides_password=*/false);
+  if (!database.ok()) {
+    // Translation goes on, for the sake of the options that follow.
+    shared_.findings.Problem(node_, database.status());
+    lacks_connection_ = true;
+    return name;
+  }
+  for (const std::string& warning : database->warnings) {
+    Warn("connection " + Quote(name) + ": " + warning);
+  }
+  (*shared_.draft.pipeline().mutable_connections())[name] = database->url;
+  shared_.databases[name] = *std::move(database);
+  return name;
+}
+
+const Database& Instance::DatabaseOf(const std::string& connection) const {
+  static const Database unknown;
+  const auto found = shared_.databases.find(connection);
+  return found == shared_.databases.end() ? unknown : found->second;
+}
+
+std::string Instance::Table(const std::string& connection, std::string_view schema,
+                            std::string_view table) const {
+  return DatabaseOf(connection).Table(Expand(schema), Expand(table));
+}
+
+Habits Instance::HabitsOf(const std::string& connection) const {
+  return DatabaseOf(connection).habits;
+}
+
+Result<arrow::FieldVector> Instance::Ask(const std::string& output) const {
+  if (lacks_connection_ || blind()) return Status::Cancelled("an earlier problem is reported");
+  if (!shared_.settings.describe) return Status::Invalid("its database cannot be asked here");
+  ARROW_ASSIGN_OR_RAISE(const auto schema,
+                        shared_.settings.describe(shared_.draft.Excerpt(output, known_), output));
+  return schema->fields();
+}
+
+Result<arrow::FieldVector> Instance::Columns(const std::string& connection,
+                                             const std::string& table,
+                                             const std::vector<std::string>& columns) {
+  if (columns.empty()) return arrow::FieldVector();
+  // A lookup surveys only the columns that it uses, where a read would take all.
+  const int first = shared_.draft.size();
+  Stream rows;
+  Add(rows, "no rows").mutable_rows()->add_columns()->set_name("row");
+  const std::string input = rows.name;
+  v1::DatabaseLookup& lookup = *Add(rows, "table").mutable_database_lookup();
+  lookup.add_input(input);
+  lookup.set_connection(connection);
+  lookup.set_table(table);
+  v1::DatabaseLookup::Condition& condition = *lookup.add_conditions();
+  condition.set_lookup_column(columns.front());
+  condition.set_op("is_null");
+  for (const std::string& column : columns) lookup.add_fields()->set_name(column);
+  Result<arrow::FieldVector> described = Ask(rows.name);
+  shared_.draft.Truncate(first);
+  if (described.ok()) described->erase(described->begin());
+  return described;
+}
+
+Status Instance::Describe(Stream& rows) {
+  ARROW_ASSIGN_OR_RAISE(const arrow::FieldVector columns, Ask(rows.name));
+  Fields fields = rows.fields;
+  std::vector<Selected> names;
+  for (const Field& field : fields) names.push_back({field, field.name});
+  std::vector<Computed> casts;
+  for (size_t i = fields.size(); i < columns.size(); ++i) {
+    Field field = FieldOf(*columns[i]);
+    field.name = FreeName(fields, columns[i]->name());
+    fields.push_back(field);
+    names.push_back({field, columns[i]->name()});
+    rows.fields.push_back({.name = columns[i]->name()});
+    if (tenon::TypeName(*columns[i]->type()) == NativeType(field)) continue;
+    casts.push_back({field, "cast(" + SqlName(field.name) + " as " + NativeType(field) + ")"});
+  }
+  Select(rows, names);
+  Compute(rows, casts);
+  return Status::OK();
+}
+
+void Instance::OutputTo(std::string_view target, Stream rows) {
+  outputs_.targets.emplace_back(target, std::move(rows));
+}
+
+void Instance::Unsupported(std::string_view option, std::string_view instead) {
+  shared_.findings.Problem(
+      node_, Status::Invalid(option, " is not supported", instead.empty() ? "" : "; ", instead));
+}
+
+}  // namespace tenon::hop

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "runtime/hop/connections.h"
+#include "runtime/hop/draft.h"
+#include "runtime/hop/graph.h"
+#include "runtime/hop/import.h"
+
+namespace tenon::hop {
+
+/// What all the transforms of one import share.
+struct Shared {
+  const Settings& settings;
+  const Project& project;
+  const Variables& variables;
+  const Graph& graph;
+  Findings& findings;
+  Draft draft;
+  std::map<std::string, Database> databases;
+};
+
+/// What a translator gave.
+struct Outputs {
+  std::optional<Stream> main;
+  std::vector<std::pair<std::string, Stream>> targets;
+  std::optional<Rejects> rejects;
+};
+
+/// One translation of a transform: of one copy, or of all if they run as one.
+class Instance final : public Step {
+ public:
+  Instance(Shared& shared, const Node& node, int copy);
+
+  const Node& node() const { return node_; }
+  Outputs& outputs() { return outputs_; }
+
+  /// What Input gave, if it was called.
+  const std::optional<Stream>& taken() const { return input_; }
+
+  /// Whether an earlier problem hides the fields of one of its sources.
+  bool blind() const;
+
+  /// Lines streams up by position, as the first has them.
+  Result<Stream> Union(std::vector<Stream> streams);
+
+  const std::string& name() const override { return node_.name; }
+  const Element& xml() const override { return *node_.xml; }
+  std::vector<const Element*> others() const override;
+  std::string Expand(std::string_view text) const override;
+  std::string Path(std::string_view text) const override;
+  std::string Variable(const std::string& name) const override;
+  int copy() const override { return copy_; }
+  int copies() const override { return node_.instances; }
+  bool order_shows() const override { return node_.order_shows; }
+
+  std::vector<std::string> sources() const override;
+  Result<Stream> Info(std::string_view option, std::string_view source) override;
+  Result<Stream> From(std::string_view source) override;
+  Result<Stream> Input() override;
+  bool has_input() const override { return claimed_.size() < node_.in.size(); }
+
+  v1::Transform& Add(Stream& rows, std::string_view purpose) override;
+
+  Result<std::string> Connection(std::string_view path) override;
+  std::string Table(const std::string& connection, std::string_view schema,
+                    std::string_view table) const override;
+  Habits HabitsOf(const std::string& connection) const override;
+  Result<arrow::FieldVector> Columns(const std::string& connection, const std::string& table,
+                                     const std::vector<std::string>& columns) override;
+  Status Describe(Stream& rows) override;
+
+  void Output(Stream rows) override { outputs_.main = std::move(rows); }
+  void OutputTo(std::string_view target, Stream rows) override;
+  bool has_error_hop() const override { return node_.error_link != nullptr; }
+  void Reject(Rejects rejects) override { outputs_.rejects = std::move(rejects); }
+
+  void Unsupported(std::string_view option, std::string_view instead) override;
+  void Warn(std::string_view warning) override { shared_.findings.Warn(node_, warning); }
+
+ private:
+  const Link* LinkFrom(std::string_view source) const;
+  const Database& DatabaseOf(const std::string& connection) const;
+  Result<arrow::FieldVector> Ask(const std::string& output) const;
+
+  Shared& shared_;
+  const Node& node_;
+  const int copy_;
+  Variables variables_;
+  std::set<const Link*> claimed_;
+  std::optional<Stream> input_;
+
+  /// The fields of the native outputs that it has taken.
+  std::map<std::string, Fields> known_;
+  bool lacks_connection_ = false;
+  Outputs outputs_;
+};
+
+}  // namespace tenon::hop

@@ -1,0 +1,103 @@
+#include "runtime/hop/project.h"
+
+#include <google/protobuf/struct.pb.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <format>
+#include <fstream>
+#include <iterator>
+
+#include "runtime/base/names.h"
+
+namespace tenon::hop {
+namespace {
+
+namespace fs = std::filesystem;
+using google::protobuf::Value;
+
+constexpr const char* kConfig = "project-config.json";
+
+/// The JSON parser bounds the depth.
+void AddChild(Element& parent, const std::string& key, const Value& value) {
+  if (value.has_list_value()) {
+    for (const Value& item : value.list_value().values()) AddChild(parent, key, item);
+    return;
+  }
+  Element child{.tag = key, .text = value.string_value()};
+  if (value.has_bool_value()) child.text = value.bool_value() ? "Y" : "N";
+  if (value.has_number_value()) child.text = std::format("{}", value.number_value());
+  for (const auto& [inner, held] : value.struct_value().fields()) AddChild(child, inner, held);
+  std::ranges::stable_sort(child.children, {}, &Element::tag);
+  parent.children.push_back(std::move(child));
+}
+
+bool IsFile(const fs::path& path) {
+  std::error_code error;
+  return fs::is_regular_file(path, error);
+}
+
+Result<Element> ReadJson(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!IsFile(path) || !file) return Status::Invalid("cannot read ", path.string());
+  const std::string text(std::istreambuf_iterator<char>(file), {});
+  Value value;
+  // The parser's message could show a password.
+  if (!google::protobuf::util::JsonStringToMessage(text, &value).ok() ||
+      !value.has_struct_value()) {
+    return Status::Invalid(path.string(), " is not a JSON object");
+  }
+  Element holder;
+  AddChild(holder, "", value);
+  return std::move(holder.children.front());
+}
+
+}  // namespace
+
+std::string Project::Around(const std::string& folder) {
+  for (fs::path path = folder; path.has_relative_path(); path = path.parent_path()) {
+    std::error_code error;
+    if (IsFile(path / kConfig) || fs::is_directory(path / "metadata", error)) return path;
+  }
+  return folder;
+}
+
+Result<Project> Project::Open(const std::string& home, Variables& variables) {
+  Project project;
+  if (home.empty()) return project;
+  project.home_ = home;
+  project.metadata_folder_ = "metadata";
+  variables.Set("PROJECT_HOME", home);
+  variables.Set("HOP_PROJECT_NAME", fs::path(home).filename());
+  if (!IsFile(fs::path(home) / kConfig)) return project;
+  ARROW_ASSIGN_OR_RAISE(const Element config, ReadJson(fs::path(home) / kConfig));
+  for (const Element* variable : config.All("config/variables")) {
+    variables.Set(variable->Text("name"), variable->Text("value"));
+  }
+  if (const std::string& folder = config.Text("metadataBaseFolder"); !folder.empty()) {
+    project.metadata_folder_ = folder;
+  }
+  return project;
+}
+
+Result<Element> Project::Metadata(std::string_view kind, const std::string& name,
+                                  const Variables& variables) const {
+  if (home_.empty()) return Status::Invalid("there is no project");
+  if (name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
+    return Status::Invalid(Quote(name), " cannot be a file's name");
+  }
+  const fs::path folder = NativePath(variables.Expand(metadata_folder_), home_);
+  return ReadJson(folder / kind / (name + ".json"));
+}
+
+std::string NativePath(std::string_view name, const std::string& folder) {
+  if (name.starts_with("file:/")) {
+    name.remove_prefix(name.starts_with("file:///") ? 7 : 5);
+  } else if (name.empty() || name.find("://") != std::string_view::npos) {
+    return std::string(name);
+  }
+  return fs::path(folder) / name;
+}
+
+}  // namespace tenon::hop

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/hop/element.h"
+#include "runtime/hop/variables.h"
+
+namespace tenon::hop {
+
+/// A Hop project's folder: its variables and its metadata.
+class Project {
+ public:
+  /// Gives the nearest folder, from `folder` up, that has a project-config.json or a metadata
+  /// folder; else `folder`.
+  static std::string Around(const std::string& folder);
+
+  /// Sets PROJECT_HOME and the project's own variables. With no `home`, no file is ever read.
+  static Result<Project> Open(const std::string& home, Variables& variables);
+
+  /// Reads metadata of a kind, such as "rdbms". A JSON key is a tag, and a list repeats its key.
+  Result<Element> Metadata(std::string_view kind, const std::string& name,
+                           const Variables& variables) const;
+
+ private:
+  std::string home_;
+  std::string metadata_folder_;
+};
+
+/// Gives a file's name or file: URI as a native path, which is absolute if it is local.
+std::string NativePath(std::string_view name, const std::string& folder);
+
+}  // namespace tenon::hop

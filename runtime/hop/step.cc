@@ -1,0 +1,106 @@
+#include "runtime/hop/step.h"
+
+#include <algorithm>
+
+#include "runtime/base/names.h"
+#include "tenon/v1/pipeline.pb.h"
+
+namespace tenon::hop {
+namespace {
+
+std::string Enclose(std::string_view text, char quote) {
+  std::string enclosed(1, quote);
+  for (const char c : text) enclosed.append(c == quote ? 2 : 1, c);
+  return enclosed + quote;
+}
+
+}  // namespace
+
+std::string SqlName(std::string_view name) { return Enclose(name, '"'); }
+std::string SqlText(std::string_view text) { return Enclose(text, '\''); }
+
+Result<Field> Stream::Find(std::string_view field) const {
+  if (const Field* found = FindField(fields, field)) return *found;
+  if (unknown) return Field{.name = std::string(field)};
+  std::vector<std::string> names;
+  names.reserve(fields.size());
+  for (const Field& own : fields) names.push_back(own.name);
+  return Status::Invalid("no field ", Quote(field), "; ", Suggest(field, names));
+}
+
+void Step::Compute(Stream& rows, const std::vector<Computed>& columns) {
+  if (columns.empty()) return;
+  const std::string input = rows.name;
+  v1::Compute& compute = *Add(rows, "computed").mutable_compute();
+  compute.add_input(input);
+  for (const auto& [field, expr] : columns) {
+    v1::NamedExpression& column = *compute.add_columns();
+    column.set_name(field.name);
+    column.set_expr(expr);
+    const auto taken = std::ranges::find(rows.fields, field.name, &Field::name);
+    (taken == rows.fields.end() ? rows.fields.emplace_back() : *taken) = field;
+  }
+}
+
+Stream Step::Filter(Stream& rows, const std::string& where) {
+  const std::string input = rows.name;
+  v1::Filter& filter = *Add(rows, "filtered").mutable_filter();
+  filter.add_input(input);
+  filter.set_where(where);
+  Stream others = rows;
+  others.name += ".rejected";
+  return others;
+}
+
+void Step::Select(Stream& rows, const std::vector<Selected>& columns) {
+  const auto stays = [](const Selected& column, const Field& field) {
+    return column.from == field.name && column.field.name == field.name;
+  };
+  Fields fields;
+  for (const Selected& column : columns) fields.push_back(column.field);
+  if (!std::ranges::equal(columns, rows.fields, stays)) {
+    const std::string input = rows.name;
+    v1::Select& select = *Add(rows, "selected").mutable_select();
+    select.add_input(input);
+    for (const auto& [field, from] : columns) {
+      v1::Select::Column& column = *select.add_columns();
+      column.set_name(from);
+      if (field.name != from) column.set_as(field.name);
+    }
+  }
+  rows.fields = std::move(fields);
+}
+
+void Step::Keep(Stream& rows, const Fields& fields) {
+  std::vector<Selected> columns;
+  for (const Field& field : fields) columns.push_back({field, field.name});
+  Select(rows, columns);
+}
+
+std::string Step::Number(Stream& rows, const std::string& name, bool gaps) {
+  const std::string input = rows.name;
+  v1::NumberRows& number = *Add(rows, "numbered").mutable_number_rows();
+  number.add_input(input);
+  number.set_as(FreeName(rows.fields, name));
+  number.set_gaps(gaps);
+  rows.fields.push_back({.name = number.as(), .type = Type::kInteger});
+  return number.as();
+}
+
+Computed Step::Bound(const std::string& connection, const Field& field) const {
+  Computed bound{field, SqlName(field.name)};
+  if (field.type == Type::kString && !field.never_empty && empty_is_null()) {
+    bound.expr = "nullif(" + bound.expr + ", '')";
+  } else if (field.type == Type::kBoolean && !HabitsOf(connection).has_booleans) {
+    bound = {{.name = field.name},
+             "case " + bound.expr + " when true then 'Y' when false then 'N' end"};
+  }
+  bound.field.never_empty = true;
+  return bound;
+}
+
+void Step::RefuseFlag(std::string_view path, std::string_view instead) {
+  if (xml().Flag(path)) Unsupported("<" + std::string(path) + ">", instead);
+}
+
+}  // namespace tenon::hop
