@@ -177,6 +177,27 @@ Result<TermPtr> BindReplace(Terms& operands) {
   return MapToText<Text, Text, Text>(arrow::utf8(), operands, AppendReplaced);
 }
 
+void AppendJson(std::string& out, Text text) {
+  constexpr Text kEscaped = "\"\\\b\f\n\r\t";
+  constexpr Text kHex = "0123456789ABCDEF";
+  out += '"';
+  for (const char c : text) {
+    if (const size_t place = kEscaped.find(c); place != Text::npos) {
+      out.append({'\\', "\"\\bfnrt"[place]});
+    } else if (static_cast<uint8_t>(c) < ' ') {
+      out.append("\\u00").append({kHex[c >> 4], kHex[c & 15]});
+    } else {
+      out += c;
+    }
+  }
+  out += '"';
+}
+
+Result<TermPtr> BindQuoteJson(Terms& operands) {
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  return MapToText<Text>(arrow::utf8(), operands, AppendJson);
+}
+
 template <bool kAnyCase>
 Result<TermPtr> BindLike(Terms& operands) {
   ARROW_RETURN_NOT_OK(Default(operands, 2, "\\"));
@@ -205,6 +226,7 @@ constexpr Function kFunctions[] = {
     {"rtrim", 1, 2, BindTrim<false, true>}, {"length", 1, 1, BindLength},
     {"substring", 2, 3, BindSubstring},     {"substr", 2, 3, BindSubstring},
     {"replace", 3, 3, BindReplace},         {"concat", 1, kAnyNumber, BindConcat},
+    {"quote_json", 1, 1, BindQuoteJson},
 };
 
 }  // namespace

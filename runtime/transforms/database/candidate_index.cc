@@ -103,7 +103,7 @@ class CandidateIndex::Search {
   }
 
   bool MayMatter(uint32_t rank) const {
-    return index_.rules_.seek_second ? matches_ < 2 : rank < best_rank_;
+    return rank < best_rank_ || (index_.rules_.seek_second && matches_ < 2);
   }
 
   void Visit(size_t node, int height) {
@@ -256,7 +256,8 @@ int64_t CandidateIndex::index_bytes() const {
   return table_.index_bytes() + static_cast<int64_t>(bytes);
 }
 
-Result<int64_t> CandidateIndex::Find(const Batch& batch, std::vector<RowId>& found) const {
+Result<int64_t> CandidateIndex::Find(const Batch& batch, std::vector<RowId>& found,
+                                     std::vector<int64_t>* all_ambiguous) const {
   ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(rules_.input_key, batch));
   table_.Find(keys, found);
   if (entries_.empty()) return -1;
@@ -269,6 +270,7 @@ Result<int64_t> CandidateIndex::Find(const Batch& batch, std::vector<RowId>& fou
     found[row] = ranked_.empty() ? entries_[group.begin] : search.Run(row, group);
     const bool several = ranked_.empty() ? group.end - group.begin > 1 : search.saw_several();
     if (several && ambiguous < 0) ambiguous = row;
+    if (several && all_ambiguous != nullptr) all_ambiguous->push_back(row);
   }
   ARROW_RETURN_NOT_OK(search.status());
   return ambiguous;

@@ -49,8 +49,9 @@ class CandidateIndex final : public Cache {
   int64_t index_bytes() const override;
 
   /// Fills `found` with a row for each of the batch's, or kNoRow. Gives the first of the batch's
-  /// rows that was seen to have several matches, or -1.
-  Result<int64_t> Find(const Batch& batch, std::vector<RowId>& found) const;
+  /// rows that was seen to have several matches, or -1. `all_ambiguous` gets all such rows.
+  Result<int64_t> Find(const Batch& batch, std::vector<RowId>& found,
+                       std::vector<int64_t>* all_ambiguous = nullptr) const;
 
  private:
   class Search;

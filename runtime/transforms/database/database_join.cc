@@ -11,6 +11,7 @@
 #include "runtime/connectors/sql/read_sql.h"
 #include "runtime/transforms/database/cached_lookup.h"
 #include "runtime/transforms/join/indexed_rows.h"
+#include "runtime/values/columns.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/databases.pb.h"
 #include "tenon/v1/discovery.pb.h"
@@ -20,15 +21,18 @@ namespace {
 
 using Options = v1::DatabaseJoin;
 
-/// Its fetched rows are the query's columns, then the parameters that gave them.
+/// Its fetched rows are the query's columns, any error column, then the parameters that gave them.
 class DatabaseJoin final : public CachedLookup {
  public:
   DatabaseJoin(Spec spec, Options options, sql::SqlColumns columns)
-      : CachedLookup(std::move(spec)), options_(std::move(options)), columns_(std::move(columns)) {}
+      : CachedLookup(std::move(spec)), options_(std::move(options)), columns_(std::move(columns)) {
+    for (const sql::SqlColumn& column : columns_) appended_.push_back(column.type);
+    if (!options_.error_column().empty()) appended_.push_back(arrow::utf8());
+  }
 
   std::vector<ColumnSet> Prune(const Demand& demand) override {
     wanted_ = demand.columns;
-    ColumnSet needed(wanted_.begin(), wanted_.end() - std::ssize(columns_));
+    ColumnSet needed(wanted_.begin(), wanted_.end() - std::ssize(appended_));
     MarkKeys(spec().input_key, needed);
     return {needed};
   }
@@ -36,9 +40,54 @@ class DatabaseJoin final : public CachedLookup {
  private:
   Status Fetch(sql::Database& database, const sql::DistinctKeys& keys, Context& context,
                const sql::RowSink& take) const override {
-    sql::Statement statement{.parameters = {.rows = keys.rows.rows}};
+    Batch parameters{.rows = keys.rows.rows};
     for (const KeyColumn& parameter : spec().input_key)
-      statement.parameters.columns.push_back(keys.rows.columns[parameter.column]);
+      parameters.columns.push_back(keys.rows.columns[parameter.column]);
+    if (options_.error_column().empty()) return Query(database, parameters, context, take);
+    return QueryKeepingErrors(parameters, context, take);
+  }
+
+  /// Runs the query for all the parameters, and if that fails for each half.
+  Status QueryKeepingErrors(const Batch& parameters, Context& context,
+                            const sql::RowSink& take) const {
+    std::vector<Batch> results;
+    Status outcome;
+    {
+      // A failure can spoil a connection, so each try takes its own.
+      ARROW_ASSIGN_OR_RAISE(const sql::Lease database,
+                            sql::Lease::Take(context, spec().connection));
+      outcome = Query(*database, parameters, context, [&](Batch rows) {
+        results.push_back(std::move(rows));
+        return Status::OK();
+      });
+    }
+    if (outcome.ok()) {
+      for (Batch& rows : results) {
+        ARROW_ASSIGN_OR_RAISE(Column none, Nulls(arrow::utf8(), rows.rows));
+        rows.columns.insert(rows.columns.begin() + std::ssize(columns_), std::move(none));
+        ARROW_RETURN_NOT_OK(take(std::move(rows)));
+      }
+      return Status::OK();
+    }
+    if (!outcome.IsInvalid() || IsNeedsSurvey(outcome)) return outcome;
+    if (const int64_t half = parameters.rows / 2; half > 0) {
+      ARROW_RETURN_NOT_OK(QueryKeepingErrors(parameters.Slice(0, half), context, take));
+      return QueryKeepingErrors(parameters.Slice(half, parameters.rows - half), context, take);
+    }
+    Batch failed{.rows = 1};
+    for (const sql::SqlColumn& column : columns_) {
+      ARROW_ASSIGN_OR_RAISE(failed.columns.emplace_back(), Nulls(column.type, 1));
+    }
+    const auto message = [&](int64_t /*row*/, std::string& text) { text += outcome.message(); };
+    ARROW_ASSIGN_OR_RAISE(failed.columns.emplace_back(),
+                          MakeTextColumn(arrow::utf8(), Validity(1), message));
+    std::ranges::copy(parameters.columns, std::back_inserter(failed.columns));
+    return take(std::move(failed));
+  }
+
+  Status Query(sql::Database& database, const Batch& values, Context& context,
+               const sql::RowSink& take) const {
+    sql::Statement statement{.parameters = values};
     ARROW_ASSIGN_OR_RAISE(const std::string query,
                           sql::OneStatement(database.dialect(), options_.sql()));
     // With no markers to fill, nothing else would turn ?? into ?.
@@ -46,7 +95,7 @@ class DatabaseJoin final : public CachedLookup {
         spec().input_key.empty() ? sql::CutAtMarkers(database.dialect(), query).front() : query,
         columns_);
     if (options_.limit() > 0) statement.limit = std::min<uint64_t>(options_.limit(), INT64_MAX);
-    context.counters.queries += keys.rows.rows;
+    context.counters.queries += values.rows;
     ARROW_ASSIGN_OR_RAISE(const auto cursor, database.Query(statement, columns_));
     const Status outcome = cursor->ForEach([&](Batch rows) {
       ARROW_ASSIGN_OR_RAISE(const Batch parameters, Take(statement.parameters, cursor->runs()));
@@ -69,7 +118,7 @@ class DatabaseJoin final : public CachedLookup {
     std::vector<RowId> firsts;
     context.counters.unmatched_rows += batch.rows - table.Find(keys, firsts);
     const RowStore input(
-        {batch.Keep(ColumnSet(wanted_.begin(), wanted_.end() - std::ssize(columns_)))});
+        {batch.Keep(ColumnSet(wanted_.begin(), wanted_.end() - std::ssize(appended_)))});
     std::vector<RowId> own;
     std::vector<RowId> found;
     for (int64_t row = 0; row < batch.rows; ++row) {
@@ -89,16 +138,16 @@ class DatabaseJoin final : public CachedLookup {
   /// Emits pairs of rows in bounded pieces, and clears them.
   Status Emit(const RowStore& input, std::vector<RowId>& own, const RowStore& results,
               std::vector<RowId>& found, Output& out) const {
-    const size_t first_result = wanted_.size() - columns_.size();
+    const size_t first_result = wanted_.size() - appended_.size();
     for (size_t start = 0; start < own.size();) {
       const size_t count = std::min(input.Fitting(std::span(own).subspan(start)),
                                     results.Fitting(std::span(found).subspan(start)));
       ARROW_ASSIGN_OR_RAISE(Batch joined, input.Gather(std::span(own).subspan(start, count)));
-      std::vector<Column> appended(columns_.size());
-      for (int i = 0; i < std::ssize(columns_); ++i) {
+      std::vector<Column> appended(appended_.size());
+      for (int i = 0; i < std::ssize(appended_); ++i) {
         if (!wanted_[first_result + i]) continue;
-        ARROW_ASSIGN_OR_RAISE(appended[i], results.Gather(i, columns_[i].type,
-                                                          std::span(found).subspan(start, count)));
+        ARROW_ASSIGN_OR_RAISE(
+            appended[i], results.Gather(i, appended_[i], std::span(found).subspan(start, count)));
       }
       joined.columns.insert(joined.columns.begin() + first_result, appended.begin(),
                             appended.end());
@@ -129,6 +178,7 @@ class DatabaseJoin final : public CachedLookup {
 
   const Options options_;
   const sql::SqlColumns columns_;
+  std::vector<TypePtr> appended_;
   ColumnSet wanted_;
 };
 
@@ -191,10 +241,11 @@ Result<OperatorPtr> BindDatabaseJoin(const Options& options, Binding& binding) {
                         BindKeys({{"parameter", input.schema, parameters}}, /*nulls_equal=*/true));
   CachedLookup::Spec spec{binding.name(), options.connection(),
                           CachePolicy::Of(options.cache(), true), keys.sides[0], keys.sides[0]};
-  for (size_t i = 0; i < parameters.size(); ++i)
-    spec.rows_key[i].column = static_cast<int>(result.columns.size() + i);
   arrow::FieldVector fields = input.schema->fields();
   for (const sql::SqlColumn& column : result.columns) AppendField(fields, column.name, column.type);
+  if (!options.error_column().empty()) AppendField(fields, options.error_column(), arrow::utf8());
+  for (size_t i = 0; i < parameters.size(); ++i)
+    spec.rows_key[i].column = static_cast<int>(fields.size() - input.schema->num_fields() + i);
   spec.output = arrow::schema(std::move(fields));
   return std::make_unique<DatabaseJoin>(std::move(spec), options, std::move(result.columns));
 }

@@ -11,6 +11,7 @@
 #include "runtime/transforms/database/cached_lookup.h"
 #include "runtime/transforms/database/candidate_index.h"
 #include "runtime/transforms/lookup/appender.h"
+#include "runtime/values/columns.h"
 #include "runtime/values/text.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/databases.pb.h"
@@ -26,6 +27,22 @@ const auto& LookupKeys(const Options& options) {
   return options.lookup_keys().empty() ? options.keys() : options.lookup_keys();
 }
 
+SchemaPtr WithIndicator(const SchemaPtr& schema, const Options& options) {
+  arrow::FieldVector fields = schema->fields();
+  if (!options.indicator().empty()) AppendField(fields, options.indicator(), arrow::utf8());
+  return arrow::schema(std::move(fields));
+}
+
+/// `several` lists rows in order.
+Result<Column> Indicator(const std::vector<RowId>& found, const std::vector<int64_t>& several) {
+  return MakeTextColumn(arrow::utf8(), Validity(std::ssize(found)),
+                        [&](int64_t row, std::string& text) {
+                          text += found[row] == kNoRow                       ? "none"
+                                  : std::ranges::binary_search(several, row) ? "many"
+                                                                             : "one";
+                        });
+}
+
 class DatabaseLookup final : public TableLookup {
  public:
   struct Parts {
@@ -39,11 +56,13 @@ class DatabaseLookup final : public TableLookup {
 
   DatabaseLookup(const Options& options, const Binding& binding, Parts parts, Appender appender)
       : TableLookup(binding, options.connection(), options.cache(), std::move(parts.query),
-                    appender.output(), parts.input),
+                    WithIndicator(appender.output(), options), WithIndicator(parts.input, options)),
         input_(std::move(parts.input)),
         shown_(std::move(parts.shown)),
         rules_(std::move(parts.rules)),
         appender_(std::move(appender)),
+        indicates_(!options.indicator().empty()),
+        fails_(options.on_duplicate() == v1::ON_DUPLICATE_FAIL),
         warns_(options.order_by().empty() &&
                options.on_duplicate() == v1::ON_DUPLICATE_UNSPECIFIED &&
                rules_.conditions.empty()) {}
@@ -68,11 +87,13 @@ class DatabaseLookup final : public TableLookup {
                Output& out) const override {
     const auto& index = static_cast<const CandidateIndex&>(cache);
     std::vector<RowId> found;
-    ARROW_ASSIGN_OR_RAISE(const int64_t ambiguous, index.Find(batch, found));
-    if (ambiguous >= 0 && (rules_.seek_second || warns_)) {
+    std::vector<int64_t> all_ambiguous;
+    ARROW_ASSIGN_OR_RAISE(const int64_t ambiguous,
+                          index.Find(batch, found, indicates_ ? &all_ambiguous : nullptr));
+    if (ambiguous >= 0 && (fails_ || warns_)) {
       const std::string several = "table " + query_.table.name.Shown() + " has several rows for " +
                                   DescribeKey(shown_, *input_, batch, ambiguous);
-      if (rules_.seek_second) {
+      if (fails_) {
         return Status::Invalid(several,
                                ", and on_duplicate is fail; add keys or conditions, or choose one "
                                "with order_by and on_duplicate: first");
@@ -80,13 +101,21 @@ class DatabaseLookup final : public TableLookup {
       context.warnings.emplace("duplicate",
                                several + ", and the first is taken; choose one with order_by");
     }
-    return appender_.Emit(batch, index.rows(), found, context, out);
+    Batch rows = batch;
+    if (indicates_) {
+      // The appender keeps what follows the input's own columns last.
+      ARROW_ASSIGN_OR_RAISE(Column indicator, Indicator(found, all_ambiguous));
+      rows.columns.insert(rows.columns.begin() + input_->num_fields(), std::move(indicator));
+    }
+    return appender_.Emit(rows, index.rows(), found, context, out);
   }
 
   const SchemaPtr input_;
   const KeySpec shown_;
   const CandidateIndex::Rules rules_;
   Appender appender_;
+  const bool indicates_;
+  const bool fails_;
   const bool warns_;
 };
 
@@ -121,7 +150,8 @@ class Binder {
         parts_.shown.push_back({condition.input_column});
       }
     }
-    parts_.rules.seek_second = options_.on_duplicate() == v1::ON_DUPLICATE_FAIL;
+    parts_.rules.seek_second =
+        options_.on_duplicate() == v1::ON_DUPLICATE_FAIL || !options_.indicator().empty();
     ARROW_ASSIGN_OR_RAISE(
         Appender appender,
         Appender::Bind(input_.schema, parts_.shown, *table_.schema, lookup_keys,

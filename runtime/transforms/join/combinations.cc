@@ -104,7 +104,8 @@ Status ForEachBlock(std::span<const SpilledRows> ports, const Context& context,
   return ChooseBatches(ports, context, {}, visit);
 }
 
-JoinedColumns::JoinedColumns(const std::vector<KeySide>& sides, size_t always_present)
+JoinedColumns::JoinedColumns(const std::vector<KeySide>& sides, size_t always_present,
+                             bool keep_keys)
     : sides_(sides) {
   arrow::FieldVector fields;
   std::map<std::pair<size_t, std::string>, size_t> key_columns;  // By key position and name.
@@ -113,7 +114,7 @@ JoinedColumns::JoinedColumns(const std::vector<KeySide>& sides, size_t always_pr
     for (int column = 0; column < sides[side].schema->num_fields(); ++column) {
       const arrow::Field& field = *sides[side].schema->field(column);
       size_t place = fields.size();
-      for (size_t position = 0; position < key.size(); ++position) {
+      for (size_t position = 0; position < key.size() && !keep_keys; ++position) {
         if (key[position] != column) continue;
         place = key_columns.try_emplace({position, field.name()}, place).first->second;
       }

@@ -36,8 +36,9 @@ Status ForEachBlock(std::span<const SpilledRows> ports, const Context& context,
 /// position share a column; any other clash becomes NAME_1, NAME_2 and so on.
 class JoinedColumns {
  public:
-  /// The first `always_present` sides have a row in every combination.
-  JoinedColumns(const std::vector<KeySide>& sides, size_t always_present);
+  /// The first `always_present` sides have a row in every combination. With `keep_keys`, no keys
+  /// share a column.
+  JoinedColumns(const std::vector<KeySide>& sides, size_t always_present, bool keep_keys = false);
 
   const SchemaPtr& schema() const { return schema_; }
 

@@ -44,7 +44,8 @@ class DiffLayout {
     std::vector<ColumnSet> needed = {ColumnSet(inputs_[kOld]->num_fields()),
                                      ColumnSet(inputs_[kNew]->num_fields())};
     for (size_t i = 0; i < data_.size(); ++i) {
-      if (!wanted[i] && std::ranges::count(compared_, i) == 0) continue;
+      if (!wanted[i] && std::ranges::count(compared_, i) + std::ranges::count(old_, i) == 0)
+        continue;
       for (const int side : {kOld, kNew}) {
         if (data_[i].source[side] >= 0) needed[side][data_[i].source[side]] = true;
       }
@@ -124,7 +125,7 @@ class DiffLayout {
     }
     for (size_t i = 0; column < wanted_.size(); ++column, ++i) {
       if (!wanted_[column]) continue;
-      ARROW_ASSIGN_OR_RAISE(result.columns[column], OldValues(data_[compared_[i]], old, ids));
+      ARROW_ASSIGN_OR_RAISE(result.columns[column], OldValues(data_[old_[i]], old, ids));
     }
     return out.Emit(std::move(result));
   }
@@ -158,6 +159,7 @@ class DiffLayout {
   SchemaPtr schema_;
   std::vector<DataColumn> data_;
   std::vector<size_t> compared_;  // Places in `data_`.
+  std::vector<size_t> old_;       // Those that get an old_NAME.
   std::vector<Comparer> comparers_;
   std::shared_ptr<const RowStore> flag_names_;
   bool has_changes_ = false;
@@ -234,8 +236,14 @@ Result<DiffLayout> DiffLayout::Bind(const v1::Diff& options, const KeySide& old_
   }
   layout.has_changes_ = !options.changes().empty();
   if (layout.has_changes_) AppendField(fields, options.changes(), arrow::utf8());
-  for (size_t i = 0; i < layout.compared_.size() && options.old_columns(); ++i) {
-    const DataColumn& data = layout.data_[layout.compared_[i]];
+  if (options.old_columns()) layout.old_ = layout.compared_;
+  for (const std::string& name : options.old_values()) {
+    const Result<int> column = FindColumn(*layout.schema_, name);
+    ARROW_RETURN_NOT_OK(Prefix("'old_values'", column.status()));
+    layout.old_.push_back(*column);
+  }
+  for (const size_t column : layout.old_) {
+    const DataColumn& data = layout.data_[column];
     AppendField(fields, "old_" + data.name, data.type);
   }
   layout.schema_ = arrow::schema(std::move(fields));

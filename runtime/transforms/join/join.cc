@@ -142,8 +142,8 @@ Result<OperatorPtr> BindJoin(const v1::Join& options, Binding& binding) {
   const bool may_lack_left =
       options.type() == v1::JOIN_TYPE_RIGHT || options.type() == v1::JOIN_TYPE_FULL;
   JoinSpec spec{.sides = {{{sides[kLeft], keys.sides[kLeft]}, {sides[kRight], keys.sides[kRight]}}},
-                .columns = JoinedColumns(sides, may_lack_left ? 0 : 1),
-                .inner_columns = JoinedColumns(sides, 2),
+                .columns = JoinedColumns(sides, may_lack_left ? 0 : 1, options.keep_keys()),
+                .inner_columns = JoinedColumns(sides, 2, options.keep_keys()),
                 .has_indicator = !options.indicator().empty()};
   ApplyType(options.type(), spec);
   const bool one_to_one = options.expect() == v1::Join::EXPECT_ONE_TO_ONE;

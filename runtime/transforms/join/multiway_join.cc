@@ -215,7 +215,7 @@ Result<OperatorPtr> BindMultiwayJoin(const v1::MultiwayJoin& options, Binding& b
   }
   ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys(sides, options.nulls_equal()));
   for (std::string& warning : keys.warnings) binding.Warn(std::move(warning));
-  JoinedColumns columns(sides, required);
+  JoinedColumns columns(sides, required, options.keep_keys());
   Traits traits{.shape = Shape::kByKey, .output = columns.schema(), .keeps_order = false};
   for (size_t side = 0; side < sides.size(); ++side) {
     traits.ports.push_back({.key = std::move(keys.sides[side]),

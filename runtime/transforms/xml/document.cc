@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/base/names.h"
+#include "runtime/values/text.h"
 
 namespace tenon {
 namespace {
@@ -43,6 +44,16 @@ int AppendText(void* text, const char* bytes, int size) {
   return size;
 }
 
+int AppendLatin1(void* text, const char* bytes, int size) {
+  auto& utf8 = *static_cast<std::string*>(text);
+  for (const char c : std::string_view(bytes, size)) {
+    const auto code = static_cast<uint8_t>(c);
+    if (code >= 0x80) utf8 += static_cast<char>(0xC0 | code >> 6);
+    utf8 += code >= 0x80 ? static_cast<char>(0x80 | (code & 0x3F)) : c;
+  }
+  return size;
+}
+
 }  // namespace
 
 XmlParser::XmlParser() : context_(xmlNewParserCtxt()) {}
@@ -75,10 +86,12 @@ void RemoveEmptyElements(xmlDoc& document) {
   }
 }
 
-Result<std::string> Serialize(xmlDoc& document, bool declaration) {
-  std::string text = declaration ? R"(<?xml version="1.0" encoding="UTF-8"?>)" : "";
+Result<std::string> Serialize(xmlDoc& document, bool declaration, const std::string& encoding) {
+  std::string text = declaration ? R"(<?xml version="1.0" encoding=")" + encoding + "\"?>" : "";
+  const bool narrow = LowerAscii(encoding) == "iso-8859-1" || LowerAscii(encoding) == "us-ascii";
   xmlSaveCtxt* saver =
-      xmlSaveToIO(AppendText, nullptr, &text, "UTF-8", XML_SAVE_AS_XML | XML_SAVE_NO_XHTML);
+      xmlSaveToIO(narrow ? AppendLatin1 : AppendText, nullptr, &text,
+                  narrow ? encoding.c_str() : "UTF-8", XML_SAVE_AS_XML | XML_SAVE_NO_XHTML);
   // Saving the document as a whole would put line ends between these.
   for (xmlNode* node = document.children; node != nullptr; node = node->next) {
     xmlSaveTree(saver, node);

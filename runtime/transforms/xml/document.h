@@ -56,7 +56,8 @@ void ForEachElement(xmlNode* top, const Visit& visit) {
 /// Removes elements with no attributes and no content, from the bottom up. The root stays.
 void RemoveEmptyElements(xmlDoc& document);
 
-/// Gives the document in UTF-8, adding no white space.
-Result<std::string> Serialize(xmlDoc& document, bool declaration);
+/// Gives the document in UTF-8, adding no white space. The declaration names `encoding`; if that
+/// is ISO-8859-1 or US-ASCII, characters that it lacks become references.
+Result<std::string> Serialize(xmlDoc& document, bool declaration, const std::string& encoding);
 
 }  // namespace tenon

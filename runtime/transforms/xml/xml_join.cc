@@ -3,6 +3,7 @@
 #include <arrow/type.h>
 
 #include <algorithm>
+#include <cctype>
 #include <functional>
 
 #include "runtime/base/names.h"
@@ -81,8 +82,9 @@ class Assembler {
       finder_->Open(*document_);
       ARROW_RETURN_NOT_OK(fill(row));
       if (plan_.options.omit_empty()) RemoveEmptyElements(*document_);
-      ARROW_ASSIGN_OR_RAISE(texts.emplace_back(),
-                            Serialize(*document_, !plan_.options.omit_declaration()));
+      ARROW_ASSIGN_OR_RAISE(
+          texts.emplace_back(),
+          Serialize(*document_, !plan_.options.omit_declaration(), plan_.options.encoding()));
       document_.reset();
       bytes += std::ssize(texts.back());
       if (bytes < kBatchBytes && row + 1 < batch.rows) continue;
@@ -304,6 +306,14 @@ Status BindXmlKeys(XmlJoinPlan& plan, bool xpath_uses_key, Binding& binding) {
 
 Result<OperatorPtr> BindXmlJoin(const v1::XmlJoin& options, Binding& binding) {
   XmlJoinPlan plan{options};
+  if (options.encoding().empty()) plan.options.set_encoding("UTF-8");
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_';
+  };
+  if (!std::ranges::all_of(options.encoding(), is_plain)) {
+    return Status::Invalid("'encoding' is ", Quote(options.encoding()),
+                           "; write a name such as UTF-8 or ISO-8859-1");
+  }
   ARROW_ASSIGN_OR_RAISE(plan.target,
                         BindSide("target", options.target(), options.target_column(), binding));
   ARROW_ASSIGN_OR_RAISE(plan.source,
