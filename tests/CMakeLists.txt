@@ -19,6 +19,7 @@ tenon_test(sort tenon_plan)
 tenon_test(engine tenon_plan)
 tenon_test(cli tenon_cli)
 tenon_test(reading tenon_files)
+tenon_test(pgoutput tenon_changes)
 
 tenon_room(tenon_simulation FOLDERS simulation USES tenon_scheduler)
 tenon_test(scheduler tenon_simulation)

@@ -11,7 +11,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -83,25 +83,40 @@ def without_root(folder: Path) -> list[str]:
     ]
 
 
-@contextmanager
-def postgres_server() -> Iterator[str]:
-    """Give an administrator's URL. Any other user needs a password."""
-    with tempfile.TemporaryDirectory(prefix="tenon-postgres-") as temp:
-        folder = Path(temp)
-        prefix = without_root(folder)
-        data = folder / "data"
+class PostgresFolder:
+    """A server's files and port. `url` is an administrator's; any other user needs a password."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._prefix = without_root(folder)
         options = ["--username=tenon", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        output_of([*prefix, ENV / "bin/initdb", "-D", data, *options], cwd=folder)
-        (data / "pg_hba.conf").write_text(
+        output_of([*self._prefix, ENV / "bin/initdb", "-D", "data", *options], cwd=folder)
+        (folder / "data/pg_hba.conf").write_text(
             "host all,replication tenon 127.0.0.1/32 trust\n"
             "host all all 127.0.0.1/32 scram-sha-256\n"
         )
-        port = free_port()
-        settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
-        command = [*prefix, str(ENV / "bin/postgres"), "-D", str(data), f"--port={port}", *settings]
-        url = f"postgresql://tenon@127.0.0.1:{port}/postgres"
-        with serving(command, [ENV / "bin/pg_isready", "-d", url], folder, signal.SIGINT):
-            yield url
+        self._port = free_port()
+        self.url = f"postgresql://tenon@127.0.0.1:{self._port}/postgres"
+
+    def serving(self, *settings: str) -> AbstractContextManager[None]:
+        """Run the server, and at the end wait for its fast shutdown."""
+        usual = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
+        postgres = [*self._prefix, str(ENV / "bin/postgres"), "-D", "data", f"--port={self._port}"]
+        ready: Command = [ENV / "bin/pg_isready", "-d", self.url]
+        return serving([*postgres, *usual, *settings], ready, self._folder, signal.SIGINT)
+
+
+@contextmanager
+def postgres_folder() -> Iterator[PostgresFolder]:
+    with tempfile.TemporaryDirectory(prefix="tenon-postgres-") as temp:
+        yield PostgresFolder(Path(temp))
+
+
+@contextmanager
+def postgres_server(*settings: str) -> Iterator[str]:
+    """Give an administrator's URL."""
+    with postgres_folder() as folder, folder.serving(*settings):
+        yield folder.url
 
 
 def mysql_client(url: str) -> list[str]:
@@ -182,7 +197,7 @@ def empty_database(server: str) -> Iterator[Database]:
 
 @pytest.fixture(scope="session")
 def postgres() -> Iterator[str]:
-    with postgres_server() as url:
+    with postgres_server("--wal_level=logical") as url:
         yield url
 
 

@@ -108,6 +108,8 @@ void Run::OnEpochFailure(const Worker& worker, const v1::Failure& failure) {
     case v1::Failure::KIND_INVALID:
     case v1::Failure::KIND_FAILED:
       return End(Outcome::kFailed, failure.message());
+    case v1::Failure::KIND_UNREACHABLE:
+      return End(Outcome::kUnreachable, failure.message());
     case v1::Failure::KIND_NEEDS_SURVEY:
       // The tables of a file are read together, so any of them may be the one.
       for (const std::string& name : source_->outline().file_logs) {

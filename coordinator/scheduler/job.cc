@@ -1,5 +1,6 @@
 #include "coordinator/scheduler/job.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/control/job_api.h"
@@ -13,6 +14,10 @@ constexpr uint32_t kMaxStartOvers = 8;
 constexpr uint32_t kMaxRecoveries = 20;
 
 constexpr Millis kSaveRetryWait{1'000};
+
+/// Between a streaming job's tries at a server that is down. Each is twice the one before.
+constexpr Millis kFirstPause{250};
+constexpr Millis kLongestPause{8'000};
 
 }  // namespace
 
@@ -40,6 +45,7 @@ v1::JobStatus Job::status() const {
   if (run_->started()) run_->report().Fill(status);
   run_->FillStreamReport(status);
   status.mutable_warnings()->Add(warnings_.begin(), warnings_.end());
+  if (!outage_.empty() && !decided()) status.add_warnings("waiting for a server: " + outage_);
   status.set_retried_tasks(lessons_.retried_tasks);
   if (status.state() == v1::JOB_STATE_SUCCEEDED) status.set_progress(1);
   return status;
@@ -102,6 +108,8 @@ bool Job::Step() {
       // A streaming job may run for years, so only the setbacks since its last progress count.
       if (run_->checkpointed()) {
         start_overs_ = 0;
+        outage_.clear();
+        pause_ = Millis(0);
         if (std::exchange(record_.recoveries, 0) > 0) static_cast<void>(Save());
       }
       if (const std::optional<Outcome> outcome = run_->outcome()) Conclude(*outcome);
@@ -114,6 +122,9 @@ bool Job::Step() {
         AfterDiscard();
       }
       return true;
+    case Phase::kPausing:
+      if (overdue) StartRun();
+      return overdue;
     case Phase::kSettling:
       if (settling_.worker == kNoWorker) SendSettle();
       return false;
@@ -145,6 +156,12 @@ void Job::Conclude(const Outcome& outcome) {
       [[fallthrough]];
     case Outcome::kFailed:
       return Abandon(v1::JOB_STATE_FAILED, outcome.message);
+    case Outcome::kUnreachable:
+      // At the very start, a wrong address is likelier than an outage.
+      if (!moved_rows_ && record_.run == 0) return Abandon(v1::JOB_STATE_FAILED, outcome.message);
+      outage_ = outcome.message;
+      pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
+      [[fallthrough]];
     default:
       return StartOver(outcome);
   }
@@ -280,7 +297,8 @@ void Job::StartNextRun() {
   record_.status.clear_warnings();
   record_.status.clear_stream();
   run_ = std::make_unique<Run>(cluster_, record_, lessons_);
-  StartRun();
+  if (outage_.empty()) return StartRun();
+  Enter(Phase::kPausing, pause_);
 }
 
 // Workers name what they stage after the run and the start time, so both are saved first.

@@ -15,7 +15,7 @@ namespace tenon {
 ///               ^   |        | it failed                     ^
 ///               |   v        v                               |
 ///               | stopping -> settling (discard) ------------+
-///               +-----------------+ another run
+///               +-----------------+ another run, after a pause if a server is down
 ///
 /// Call Advance after anything has happened to it.
 class Job {
@@ -51,7 +51,7 @@ class Job {
   bool Needs(WorkerKey worker) const;
 
  private:
-  enum class Phase { kQueued, kRunning, kStopping, kSettling, kReleasing, kFinished };
+  enum class Phase { kQueued, kPausing, kRunning, kStopping, kSettling, kReleasing, kFinished };
 
   /// The Settle task in hand.
   struct Settling {
@@ -91,6 +91,10 @@ class Job {
   Settling settling_;
   uint32_t settle_attempts_ = 0;
   uint32_t start_overs_ = 0;
+
+  /// Why a streaming job last started over, until it makes progress again; and how long it waited.
+  std::string outage_;
+  Millis pause_{0};
 
   /// Whether an earlier coordinator may have had output staged for the current run.
   bool inherited_ = false;

@@ -24,6 +24,8 @@ void Run::OnFailure(const Worker& worker, TaskKey task, const Attempt& attempt,
       return OnNeedsSurvey(failure);
     case v1::Failure::KIND_START_OVER:
       return StartOver(Departure::kLost, failure.message());
+    case v1::Failure::KIND_UNREACHABLE:
+      return End(Outcome::kUnreachable, failure.message());
     case v1::Failure::KIND_INPUT_LOST:
       return OnInputLost(worker, task, attempt, failure);
     default:  // A cancel too, since nobody asked for it.

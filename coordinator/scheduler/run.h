@@ -38,7 +38,15 @@ struct Lessons {
 
 /// How a run came to an end.
 struct Outcome {
-  enum Kind { kDone, kInvalid, kFailed, kNeedsSurvey, kStartOver, kStartOverAfterDrain };
+  enum Kind {
+    kDone,
+    kInvalid,
+    kFailed,
+    kNeedsSurvey,
+    kStartOver,
+    kStartOverAfterDrain,
+    kUnreachable
+  };
 
   Kind kind = kDone;
   std::string message;

@@ -162,6 +162,8 @@ Status Settle(const v1::Pipeline& pipeline, bool publish,
   Status outcome;
   std::vector<std::string> published;
   for (Commit commit : {Commit::kDatabase, Commit::kFile}) {
+    // A stream stages nothing in a database, which may well be down.
+    if (commit == Commit::kDatabase && IsStreaming(pipeline)) continue;
     for (const Spec& spec : pipeline.transforms()) {
       const Type& type = TypeOf(spec);
       if (!type.settle || type.commit != commit) continue;

@@ -83,7 +83,7 @@ Result<JoinRule::Side> BindSide(const Right& options, const Input& right,
     while (name == kOpColumn || std::ranges::count(fields, name, &arrow::Field::name) > 0) {
       name.insert(0, "_");
     }
-    fields.push_back(arrow::field(name, field.type()));
+    fields.push_back(field.WithName(name)->WithNullable(true));
   }
   return side;
 }

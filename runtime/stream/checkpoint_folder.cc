@@ -116,7 +116,13 @@ Result<std::optional<v1::Manifest>> CheckpointFolder::ReadManifest() const {
   v1::Segment file;
   file.set_name(latest->whole);
   file.set_bytes(latest->bytes);
-  ARROW_ASSIGN_OR_RAISE(const Block block, Read(file)());
+  const Result<Block> read = Read(file)();
+  if (!read.ok()) {
+    // A job that is running may just have replaced it.
+    ARROW_ASSIGN_OR_RAISE(const std::vector<Name> now, List());
+    if (std::ranges::count(now, file.name(), &Name::whole) == 0) return ReadManifest();
+  }
+  ARROW_ASSIGN_OR_RAISE(const Block block, read);
   v1::Manifest manifest;
   if (!block || !manifest.ParseFromString(View(block)))
     return Damaged(file.name(), "is unreadable");

@@ -8,8 +8,10 @@
 #include <algorithm>
 
 #include "runtime/base/names.h"
+#include "runtime/batch/frame.h"
 #include "runtime/stream/streaming.h"
 #include "runtime/values/types.h"
+#include "tenon/v1/discovery.pb.h"
 #include "tenon/v1/pipeline.pb.h"
 
 namespace tenon {
@@ -37,6 +39,10 @@ uint64_t DigestOf(v1::Transform spec) {
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 
+void Describe(const arrow::Field& field, std::string& columns) {
+  columns.append(columns.empty() ? "" : ", ").append(field.name() + " " + TypeName(*field.type()));
+}
+
 v1::Manifest::Shape ShapeOf(const v1::Pipeline& pipeline, const Node& node) {
   v1::Manifest::Shape shape;
   shape.set_options(
@@ -44,8 +50,7 @@ v1::Manifest::Shape ShapeOf(const v1::Pipeline& pipeline, const Node& node) {
   const SchemaPtr& output = node.op->traits().output;
   std::string& text = *shape.mutable_columns();
   for (int column = 0; output && column + 1 < output->num_fields(); ++column) {
-    const arrow::Field& field = *output->field(column);
-    text.append(column > 0 ? ", " : "").append(field.name() + " " + TypeName(*field.type()));
+    Describe(*output->field(column), text);
   }
   return shape;
 }
@@ -56,6 +61,28 @@ void NoteShapes(const v1::Pipeline& pipeline, const Plan& plan, v1::Manifest& ma
   for (const Node& node : plan.nodes) {
     if (node.changes) (*manifest.mutable_shapes())[node.name] = ShapeOf(pipeline, node);
   }
+}
+
+Status DropAddedColumns(const v1::Manifest& manifest, const std::string& source,
+                        v1::Discovery& discovery) {
+  const auto saved = manifest.shapes().find(source);
+  if (saved == manifest.shapes().end()) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr now, DecodeSchema(discovery.schema()));
+  arrow::FieldVector known;
+  std::vector<std::string> added;
+  std::string columns;
+  for (const auto& field : now->fields()) {
+    if (columns == saved->second.columns()) {
+      added.push_back(field->name());
+      continue;
+    }
+    known.push_back(field);
+    Describe(*field, columns);
+  }
+  if (added.empty()) return Status::OK();
+  discovery.add_warnings("columns that are newer than the checkpoint are left out: " +
+                         QuoteAll(added) + "; to take them in, start afresh with 'tenon reset'");
+  return EncodeSchema(arrow::Schema(std::move(known))).Value(discovery.mutable_schema());
 }
 
 Misfit FindMisfit(const v1::Pipeline& pipeline, const Plan& plan, const v1::Manifest& manifest) {

@@ -8,8 +8,9 @@
 namespace tenon {
 
 namespace v1 {
+class Discovery;
 class Pipeline;
-}
+}  // namespace v1
 
 /// Notes in a new manifest what the transforms that work on changes are like.
 void NoteShapes(const v1::Pipeline& pipeline, const Plan& plan, v1::Manifest& manifest);
@@ -24,5 +25,9 @@ struct Misfit {
 };
 
 Misfit FindMisfit(const v1::Pipeline& pipeline, const Plan& plan, const v1::Manifest& manifest);
+
+/// Takes out of a source's schema the columns that follow those that the manifest has for it.
+Status DropAddedColumns(const v1::Manifest& manifest, const std::string& source,
+                        v1::Discovery& discovery);
 
 }  // namespace tenon

@@ -145,6 +145,7 @@ class Home {
     if (!manifest) return manifest;
     const Misfit misfit = FindMisfit(host.job().pipeline(), *plan_, *manifest);
     if (misfit.what.empty()) return manifest;
+    if (manifest->epoch() == 0) return std::nullopt;  // It holds nothing yet.
     if (misfit.retyped >= 0 && Finite()) {
       // A survey has widened this job's own sample, or this sample is narrower than a survey was.
       if (manifest->first_job() == job_.id) return std::nullopt;

@@ -9,6 +9,7 @@
 #include "runtime/plan/catalogue.h"
 #include "runtime/stream/change_operator.h"
 #include "runtime/stream/checkpoint_folder.h"
+#include "runtime/stream/fit.h"
 #include "runtime/stream/row_by_row.h"
 #include "runtime/stream/topology.h"
 #include "tenon/v1/tasks.pb.h"
@@ -29,9 +30,6 @@ v1::LookupCache* CacheOf(Spec& spec) {
 
 Status CheckSink(const v1::JobPlan& job, const Node& node) {
   const ChangeSink* sink = AsSink(node);
-  if (sink == nullptr && node.changes) {
-    return Status::Invalid("writing changes to a table is not built yet; use write_file");
-  }
   if (sink == nullptr) {
     return Status::Invalid("a pipeline with read_changes writes only changes, since it may start ",
                            "many times; move this transform to a pipeline of its own");
@@ -102,6 +100,16 @@ Status JoinStream(const v1::JobPlan& job, const Spec& spec, Node& node) {
   }
   node.primary_key = static_cast<const ChangeOperator&>(*node.op).primary_key();
   return Status::OK();
+}
+
+Status FitToCheckpoint(const v1::Pipeline& pipeline, const Spec& spec, const JobContext& job,
+                       v1::Discovery& discovery) {
+  const v1::ReadChanges& read = spec.read_changes();
+  if (read.connection().empty() || read.table().empty()) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const std::optional<v1::Manifest> manifest,
+                        CheckpointFolder(pipeline, job).ReadManifest());
+  if (!manifest || manifest->epoch() == 0) return Status::OK();
+  return DropAddedColumns(*manifest, spec.name(), discovery);
 }
 
 Status EndStream(const v1::Pipeline& pipeline, Context& context) {

@@ -11,7 +11,7 @@
 namespace tenon {
 namespace {
 
-v1::Failure FailureOf(const Status& status) {
+v1::Failure FailureOf(const Status& status, bool streaming) {
   v1::Failure failure;
   failure.set_message(Access::Redact(status.message()));
   if (const std::optional<std::string> worker = LostWorker(status)) {
@@ -21,6 +21,8 @@ v1::Failure FailureOf(const Status& status) {
     failure.set_kind(v1::Failure::KIND_NEEDS_SURVEY);
   } else if (IsStartOver(status)) {
     failure.set_kind(v1::Failure::KIND_START_OVER);
+  } else if (IsUnreachable(status) && streaming) {
+    failure.set_kind(v1::Failure::KIND_UNREACHABLE);
   } else if (status.IsCancelled()) {
     failure.set_kind(v1::Failure::KIND_CANCELLED);
   } else {
@@ -76,7 +78,9 @@ class Task::Impl {
     }
     if (!status.ok()) {
       result.clear_stored();
-      *result.mutable_failure() = FailureOf(culprit ? Prefix(culprit->label, status) : status);
+      const bool streaming = !assignment_.has_settle() && IsStreaming(run_->job_plan()->pipeline());
+      *result.mutable_failure() =
+          FailureOf(culprit ? Prefix(culprit->label, status) : status, streaming);
       if (culprit) result.mutable_failure()->set_transform(culprit->name);
     }
     for (auto& [node, work] : work_) Report(node, work, result);
@@ -119,8 +123,11 @@ class Task::Impl {
     if (spec == specs.end()) return Status::UnknownError("the pipeline lacks the transform");
     Context context = MakeContext();
     Result<v1::Discovery> found = tenon::Discover(*spec, assignment_.discover().survey(), context);
-    return Prefix(Label(job->pipeline(), *spec),
-                  std::move(found).Value(result.mutable_discovery()));
+    Status outcome = std::move(found).Value(result.mutable_discovery());
+    if (outcome.ok()) {
+      outcome = FitToCheckpoint(job->pipeline(), *spec, context.job, *result.mutable_discovery());
+    }
+    return Prefix(Label(job->pipeline(), *spec), outcome);
   }
 
   Status Settle() const {

@@ -22,6 +22,7 @@ struct LogKind {
 };
 
 extern const LogKind kFileLog;
+extern const LogKind kPostgresLog;
 
 /// A bound read_changes, of any kind.
 class LogSource final : public ChangeSource {

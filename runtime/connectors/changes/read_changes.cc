@@ -25,7 +25,7 @@ Result<const LogKind*> KindOf(const v1::ReadChanges& options) {
       {{"path", "table"}, {}, &kFileLog},
       {{"url"}, {"poll_ms", "headers", "records", "next"}, nullptr},
       {{"topic", "connection"}, {}, nullptr},
-      {{"connection", "table"}, {"slot", "publication"}, nullptr},
+      {{"connection", "table"}, {"slot", "publication"}, &kPostgresLog},
   };
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   v1::ReadChanges::GetReflection()->ListFields(options, &fields);

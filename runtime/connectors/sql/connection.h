@@ -22,6 +22,21 @@ Result<Target> FindTarget(const JobContext& job, const std::string& connection);
 Result<std::unique_ptr<Database>> Connect(JobContext& job, const std::string& connection,
                                           bool writable);
 
+/// While it lasts, the waits of a connection that outlives its tasks end when this one is
+/// cancelled.
+class Watching {
+ public:
+  Watching(Database& database, const Context& context) : database_(database) {
+    database.Watch([&context] { return context.cancelled.load(); });
+  }
+  Watching(const Watching&) = delete;
+  Watching& operator=(const Watching&) = delete;
+  ~Watching() { database_.Watch(nullptr); }
+
+ private:
+  Database& database_;
+};
+
 /// A read-only connection from the job's pool on this worker, given back when the lease goes.
 /// It sees what is committed, so none of the job's own writes.
 class Lease {

@@ -168,7 +168,7 @@ class Mysql final : public Database {
         if (is_key && hint != "uuid") return "VARCHAR" + length + exact;
         if (hint == "uuid") return "CHAR(36)" + exact + " COMMENT 'uuid'";
         // A JSON column would reorder the keys.
-        return "LONGTEXT" + exact + (hint.empty() ? "" : " COMMENT 'json'");
+        return "LONGTEXT" + exact + (hint.starts_with("json") ? " COMMENT 'json'" : "");
     }
   }
 

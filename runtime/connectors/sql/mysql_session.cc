@@ -325,9 +325,11 @@ Result<Session::Connection> Session::Connect() const {
   if (mysql_real_connect(connection.get(), uri.host().c_str(), uri.username().c_str(),
                          uri.password().c_str(), database.c_str(),
                          uri.port() > 0 ? uri.port() : 3306, nullptr, 0) == nullptr) {
-    return owner_.Error(StatusCode::IOError, std::string("cannot connect; check its URL, its "
-                                                         "password and the server: ") +
-                                                 mysql_error(connection.get()));
+    const unsigned code = mysql_errno(connection.get());
+    const bool down = code == CR_CONNECTION_ERROR || code == CR_CONN_HOST_ERROR ||
+                      code == CR_UNKNOWN_HOST || code == CR_SERVER_LOST ||
+                      code == ER_SERVER_SHUTDOWN;
+    return NotConnected(mysql_error(connection.get()), /*refused=*/!down);
   }
   if (options["ssl_mode"] == "required" && mysql_get_ssl_cipher(connection.get()) == nullptr) {
     return owner_.Error(StatusCode::IOError,
@@ -372,8 +374,7 @@ Status Session::Failure(unsigned code, Text state, const std::string& message) {
   if (code == CR_SERVER_GONE_ERROR || code == CR_SERVER_LOST || code == CR_SSL_CONNECTION_ERROR ||
       code == ER_CONNECTION_KILLED || state.starts_with("08")) {
     broken_ = true;
-    return owner_.Error(StatusCode::IOError,
-                        "the connection was lost; check the server and run again: " + message);
+    return Lost(message);
   }
   if (code == ER_TABLEACCESS_DENIED_ERROR || code == ER_DBACCESS_DENIED_ERROR ||
       code == ER_COLUMNACCESS_DENIED_ERROR) {

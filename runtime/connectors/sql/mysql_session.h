@@ -7,18 +7,15 @@
 #include <string>
 #include <thread>
 
-#include "runtime/connectors/sql/database.h"
+#include "runtime/connectors/sql/session.h"
 
 namespace tenon::sql::mysql {
 
 /// The conversation with a MySQL or MariaDB server. The library blocks, so a thread keeps watch
 /// and breaks the connection when the owner says to stop.
-class Session {
+class Session : ServerSession {
  public:
-  /// `owner` words the errors and says when to stop.
-  explicit Session(const Database& owner) : owner_(owner) {}
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
+  explicit Session(const Database& owner) : ServerSession(owner) {}
   ~Session();
 
   Status Open(const std::string& url);
@@ -44,7 +41,6 @@ class Session {
   /// Ends the connection at both ends, from any thread.
   void Break();
 
-  const Database& owner_;
   std::string url_;
   Connection connection_{nullptr, mysql_close};
   int socket_ = -1;

@@ -67,12 +67,8 @@ class Postgres final : public Database {
 
   Status Open(const Target& target) {
     ARROW_RETURN_NOT_OK(session_.Open(target.url));
-    // Scans that join one under way would start in mid-table.
     return Run(
-        std::string("SELECT set_config('TimeZone', 'UTC', false), "
-                    "set_config('DateStyle', 'ISO', false), "
-                    "set_config('standard_conforming_strings', 'on', false), "
-                    "set_config('synchronize_seqscans', 'off', false)") +
+        std::string(pg::kSettings) +
         (target.writable ? "" : ", set_config('default_transaction_read_only', 'on', false)"));
   }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <utility>
 
@@ -19,6 +20,9 @@ using Text = std::string_view;
 
 constexpr int kStopCheckMillis = 50;
 constexpr int kBinary = 1;
+
+/// A failure to connect that takes longer is put down to a timeout.
+constexpr std::chrono::seconds kPromptAnswer{1};
 
 /// A result's rows arrive so many at a time, however wide they are.
 constexpr int kChunkRows = 64;
@@ -143,7 +147,7 @@ Session::~Session() {
   PQfinish(connection_);
 }
 
-Status Session::Open(const std::string& url) {
+Status Session::Open(const std::string& url, const std::string& replicator) {
   // libpq's own message would show the URL.
   PQconninfoOption* parsed = PQconninfoParse(url.c_str(), nullptr);
   if (parsed == nullptr) {
@@ -152,17 +156,24 @@ Status Session::Open(const std::string& url) {
                         "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %25 for a %");
   }
   PQconninfoFree(parsed);
-  // The URL overrides what comes before it.
-  const auto keys = std::to_array<const char*>(
-      {"connect_timeout", "keepalives_idle", "keepalives_interval", "keepalives_count",
-       "fallback_application_name", "dbname", "client_encoding", nullptr});
-  const auto values =
-      std::to_array<const char*>({"10", "30", "10", "3", "tenon", url.c_str(), "UTF8", nullptr});
+  // The URL overrides what comes before it, and an empty value counts as none.
+  const auto keys =
+      std::to_array<const char*>({"connect_timeout", "keepalives_idle", "keepalives_interval",
+                                  "keepalives_count", "fallback_application_name", "dbname",
+                                  "client_encoding", "replication", "application_name", nullptr});
+  const auto values = std::to_array<const char*>({"10", "30", "10", "3", "tenon", url.c_str(),
+                                                  "UTF8", replicator.empty() ? "" : "database",
+                                                  replicator.c_str(), nullptr});
+  const auto start = std::chrono::steady_clock::now();
   connection_ = PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1);
   if (PQstatus(connection_) != CONNECTION_OK) {
-    return owner_.Error(StatusCode::IOError, std::string("cannot connect; check its URL, its "
-                                                         "password and the server: ") +
-                                                 PQerrorMessage(connection_));
+    // Only a ping tells a refusal from a server that is starting, and that one may be up by then.
+    const bool up = std::chrono::steady_clock::now() < start + kPromptAnswer &&
+                    PQpingParams(keys.data(), values.data(), /*expand_dbname=*/1) == PQPING_OK;
+    if (up) PQreset(connection_);
+    if (PQstatus(connection_) != CONNECTION_OK) {
+      return NotConnected(PQerrorMessage(connection_), /*refused=*/up);
+    }
   }
   PQsetNoticeProcessor(connection_, [](void*, const char*) {}, nullptr);
   return Check(static_cast<int>(PQsetnonblocking(connection_, 1) == 0));
@@ -174,10 +185,7 @@ bool Session::idle() const {
 }
 
 Status Session::Check(int outcome) const {
-  if (outcome > 0) return Status::OK();
-  return owner_.Error(StatusCode::IOError,
-                      std::string("the connection was lost; check the server and run again: ") +
-                          PQerrorMessage(connection_));
+  return outcome > 0 ? Status::OK() : Lost(PQerrorMessage(connection_));
 }
 
 Status Session::Check(const PGresult* reply) const {
@@ -185,12 +193,10 @@ Status Session::Check(const PGresult* reply) const {
   const std::string state = Field(reply, PG_DIAG_SQLSTATE);
   if (state.empty()) return Check(0);
   std::string message = Field(reply, PG_DIAG_MESSAGE_PRIMARY);
-  if (Field(reply, PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") {
-    message = "the connection was lost; check the server and run again: " + message;
-  }
   for (char code : {PG_DIAG_MESSAGE_DETAIL, PG_DIAG_MESSAGE_HINT}) {
     if (const std::string more = Field(reply, code); !more.empty()) message += "; " + more;
   }
+  if (Field(reply, PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") return Lost(message);
   if (state == "42501") return Denied(owner_.Error(StatusCode::IOError, message));
   // The classes of bad SQL and bad data.
   constexpr auto kFaults = std::to_array<Text>({"0A", "21", "22", "23", "25", "3F", "42"});
@@ -229,7 +235,7 @@ Result<Reply> Session::LastReply() {
       return last;
     }
     const ExecStatusType kind = PQresultStatus(reply->get());
-    if (kind == PGRES_COPY_IN || kind == PGRES_COPY_OUT) return reply;
+    if (kind == PGRES_COPY_IN || kind == PGRES_COPY_OUT || kind == PGRES_COPY_BOTH) return reply;
     if (!last || PQresultStatus(last.get()) != PGRES_FATAL_ERROR) last = std::move(*reply);
   }
 }
@@ -315,12 +321,39 @@ Result<std::unique_ptr<Cursor>> Session::CopyOut(const std::string& sql,
 }
 
 Status Session::CopyIn(const std::string& sql, const std::string& data) {
-  ARROW_RETURN_NOT_OK(Check(PQsendQuery(connection_, sql.c_str())));
-  ARROW_RETURN_NOT_OK(LastReply());
+  ARROW_RETURN_NOT_OK(Command(sql));
   ARROW_RETURN_NOT_OK(
       Check(PQputCopyData(connection_, data.data(), static_cast<int>(data.size()))));
   ARROW_RETURN_NOT_OK(Check(PQputCopyEnd(connection_, nullptr)));
   return LastReply().status();
+}
+
+Result<Reply> Session::Command(const std::string& sql) {
+  ARROW_RETURN_NOT_OK(Check(PQsendQuery(connection_, sql.c_str())));
+  return LastReply();
+}
+
+Result<bool> Session::Receive(std::string& message) {
+  ARROW_RETURN_NOT_OK(owner_.CheckStopped());
+  char* data = nullptr;
+  int size = PQgetCopyData(connection_, &data, /*async=*/1);
+  if (size == 0) {
+    ARROW_RETURN_NOT_OK(Check(PQconsumeInput(connection_)));
+    size = PQgetCopyData(connection_, &data, /*async=*/1);
+  }
+  const std::unique_ptr<char, void (*)(void*)> owned(data, PQfreemem);
+  if (size == -1) {
+    ARROW_RETURN_NOT_OK(LastReply());
+    return Lost("the server ended the replication");
+  }
+  ARROW_RETURN_NOT_OK(Check(static_cast<int>(size >= 0)));
+  message.assign(data, data + size);
+  return size > 0;
+}
+
+Status Session::Send(const std::string& message) {
+  const int queued = PQputCopyData(connection_, message.data(), static_cast<int>(message.size()));
+  return Check(static_cast<int>(queued >= 0 && PQflush(connection_) >= 0));
 }
 
 }  // namespace tenon::sql::pg

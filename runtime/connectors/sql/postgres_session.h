@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/connectors/sql/database.h"
+#include "runtime/connectors/sql/session.h"
 
 namespace tenon::sql::pg {
 
@@ -15,17 +15,24 @@ struct ClearReply {
 };
 using Reply = std::unique_ptr<PGresult, ClearReply>;
 
+/// Makes a session print values alike on any server. And no scan starts in mid-table, as one that
+/// joins another would.
+constexpr const char* kSettings =
+    "SELECT set_config('TimeZone', 'UTC', false), set_config('DateStyle', 'ISO', false), "
+    "set_config('extra_float_digits', '1', false), set_config('bytea_output', 'hex', false), "
+    "set_config('standard_conforming_strings', 'on', false), "
+    "set_config('synchronize_seqscans', 'off', false)";
+
 /// The conversation with a server. It never blocks in libpq, so every wait can be cancelled.
-class Session {
+class Session : ServerSession {
  public:
-  /// `owner` words the errors and says when to stop.
-  explicit Session(const Database& owner) : owner_(owner) {}
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
+  explicit Session(const Database& owner) : ServerSession(owner) {}
   ~Session();
 
-  Status Open(const std::string& url);
+  /// With a `replicator`, which becomes its application_name, it is for logical replication.
+  Status Open(const std::string& url, const std::string& replicator = "");
   bool idle() const;
+  int socket() const { return PQsocket(connection_); }
 
   /// Prepares a statement and gives its description. `types` has 0 where the server may choose.
   Result<Reply> Describe(const std::string& sql, std::vector<Oid> types);
@@ -37,6 +44,14 @@ class Session {
   /// These run a binary COPY.
   Result<std::unique_ptr<Cursor>> CopyOut(const std::string& sql, const SqlColumns& columns);
   Status CopyIn(const std::string& sql, const std::string& data);
+
+  /// Runs SQL with no parameters, or a replication command.
+  Result<Reply> Command(const std::string& sql);
+
+  /// These exchange the messages of a replication stream, and never wait. Receive gives false if
+  /// none has come.
+  Result<bool> Receive(std::string& message);
+  Status Send(const std::string& message);
 
  private:
   class PipelineCursor;
@@ -55,7 +70,6 @@ class Session {
   Status SendRuns(const Statement& statement);
   Status SendList(const Statement& statement);
 
-  const Database& owner_;
   PGconn* connection_ = nullptr;
 };
 

@@ -103,7 +103,7 @@ SqlColumn DeclaredColumn(std::string name, const std::string& declared) {
 
 std::string DeclarationOf(const arrow::Field& field) {
   const arrow::DataType& type = *field.type();
-  if (const std::string hint = NativeHint(field); !hint.empty()) {
+  if (const std::string hint = NativeHint(field); !hint.empty() && hint != "numeric") {
     return hint == "uuid" ? "UUID TEXT" : "JSON TEXT";
   }
   switch (type.id() == arrow::Type::UINT64 ? Kind::kDecimal : KindOf(type)) {

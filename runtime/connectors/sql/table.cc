@@ -77,8 +77,7 @@ SchemaPtr Table::schema() const {
   for (const SqlColumn& column : columns) {
     AppendField(fields, column.name, column.type);
     if (column.native == "uuid" || column.native == "json" || column.native == "jsonb") {
-      fields.back() =
-          fields.back()->WithMetadata(arrow::key_value_metadata({kHint}, {column.native}));
+      fields.back() = WithNativeHint(*fields.back(), column.native);
     }
   }
   return arrow::schema(std::move(fields));
@@ -135,7 +134,11 @@ std::string NativeHint(const arrow::Field& field) {
   if (!field.metadata() || field.type()->id() != arrow::Type::STRING) return "";
   // Metadata can come from any file, and this goes into SQL.
   const std::string hint = field.metadata()->Get(kHint).ValueOr("");
-  return hint == "uuid" || hint == "json" || hint == "jsonb" ? hint : "";
+  return hint == "uuid" || hint == "json" || hint == "jsonb" || hint == "numeric" ? hint : "";
+}
+
+std::shared_ptr<arrow::Field> WithNativeHint(const arrow::Field& field, const std::string& hint) {
+  return field.WithMetadata(arrow::key_value_metadata({kHint}, {hint}));
 }
 
 Batch Spread(Batch picked, const ColumnSet& flagged) {

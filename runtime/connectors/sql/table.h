@@ -86,8 +86,9 @@ struct Table {
 };
 
 /// The native type that a field was read from if that says more than the field's type does:
-/// "uuid", "json" or "jsonb". Else empty. Table::schema notes it in the field's metadata.
+/// "uuid", "json", "jsonb" or "numeric". Else empty. It is noted in the field's metadata.
 std::string NativeHint(const arrow::Field& field);
+std::shared_ptr<arrow::Field> WithNativeHint(const arrow::Field& field, const std::string& hint);
 
 /// Puts the columns of `picked`, which are those flagged in `flagged`, back in their places.
 Batch Spread(Batch picked, const ColumnSet& flagged);

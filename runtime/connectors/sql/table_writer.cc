@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/values/cast.h"
+#include "runtime/values/types.h"
 
 namespace tenon::sql {
 namespace {
@@ -14,7 +16,66 @@ namespace {
 constexpr size_t kIndexColumns = 16;
 constexpr const char* kIndexPrefix = "(48)";
 
+std::string TypeOf(const Database& database, const NewTable& layout, int column) {
+  const auto keys = std::ranges::count(layout.primary_key, column) +
+                    std::ranges::count(layout.unique_key, column);
+  return database.ColumnType(*layout.fields[column], keys > 0);
+}
+
+std::string IndexOf(const Database& database, const NewTable& layout) {
+  return ListOf(std::min(layout.index.size(), kIndexColumns), [&](size_t i) {
+    const int column = layout.index[i];
+    return database.Name(layout.fields[column]->name()) +
+           (TypeOf(database, layout, column).starts_with("LONG") ? kIndexPrefix : "");
+  });
+}
+
 }  // namespace
+
+std::string DefinitionOf(const Database& database, const NewTable& layout) {
+  const auto name = [&](size_t i) { return database.Name(layout.fields[i]->name()); };
+  const auto list = [&](const std::vector<int>& columns) {
+    return "(" + ListOf(columns.size(), [&](size_t i) { return name(columns[i]); }) + ")";
+  };
+  std::string definition = ListOf(layout.fields.size(), [&](size_t i) {
+    return name(i) + " " + TypeOf(database, layout, static_cast<int>(i));
+  });
+  if (!layout.primary_key.empty()) definition += ", PRIMARY KEY " + list(layout.primary_key);
+  if (!layout.unique_key.empty()) definition += ", UNIQUE " + list(layout.unique_key);
+  if (database.dialect() != Dialect::kMysql) return "(" + definition + ")";
+  if (!layout.index.empty()) definition += ", KEY (" + IndexOf(database, layout) + ")";
+  return "(" + definition + ") ENGINE = InnoDB";
+}
+
+Result<std::vector<int>> MatchColumns(const Table& table, const arrow::FieldVector& fields) {
+  std::vector<int> columns;
+  for (const auto& field : fields) {
+    ARROW_ASSIGN_OR_RAISE(const int found, table.Find(field->name()));
+    const SqlColumn& column = table.columns[found];
+    if (std::ranges::count(columns, found) > 0) {
+      return Status::Invalid("two columns would fill ", Quote(column.name),
+                             "; drop one with select");
+    }
+    if (!CanCast(*field->type(), *column.type)) {
+      return Status::Invalid("column ", Quote(field->name()), " is ", TypeName(*field->type()),
+                             " but the table's is ", TypeName(*column.type), "; cast it first");
+    }
+    columns.push_back(found);
+  }
+  return columns;
+}
+
+Status CheckTransactional(const Table& table) {
+  if (table.transactional) return Status::OK();
+  return Status::Invalid("table ", table.name.Shown(),
+                         " has an engine that cannot undo a failed job; make it InnoDB");
+}
+
+Status CheckDeleted(const std::string& table, int64_t deleted, std::optional<uint64_t> most) {
+  if (!most || std::cmp_less_equal(deleted, *most)) return Status::OK();
+  return Status::Invalid("it would delete ", deleted, " rows of table ", Quote(table),
+                         ", and max_deleted is ", *most, "; check the input, or raise max_deleted");
+}
 
 Result<std::unique_ptr<TableWriter>> TableWriter::Open(Context& context,
                                                        const std::string& connection,
@@ -43,37 +104,14 @@ Status TableWriter::Prepare(const TableName& name, const NewTable& if_absent, Sh
     ARROW_ASSIGN_OR_RAISE(table_, transaction_->Describe(name));
   }
   if (!table_.exists) return Create(name, if_absent);
-  if (!table_.transactional) {
-    return Status::Invalid("table ", name.Shown(),
-                           " has an engine that cannot undo a failed job; make it InnoDB");
-  }
+  ARROW_RETURN_NOT_OK(CheckTransactional(table_));
   return sharing == Sharing::kExclusive ? database_.Lock(table_) : Status::OK();
 }
 
 Status TableWriter::Create(const TableName& name, const NewTable& layout) {
-  const bool mysql = database_.dialect() == Dialect::kMysql;
-  std::vector<std::string> types;
-  for (int i = 0; i < std::ssize(layout.fields); ++i) {
-    const auto keys =
-        std::ranges::count(layout.primary_key, i) + std::ranges::count(layout.unique_key, i);
-    types.push_back(database_.ColumnType(*layout.fields[i], keys > 0));
-  }
-  const auto column = [&](size_t i) { return database_.Name(layout.fields[i]->name()); };
-  const auto list = [&](const std::vector<int>& columns) {
-    return "(" + ListOf(columns.size(), [&](size_t i) { return column(columns[i]); }) + ")";
-  };
-  const std::string index = ListOf(std::min(layout.index.size(), kIndexColumns), [&](size_t i) {
-    return column(layout.index[i]) +
-           (types[layout.index[i]].starts_with("LONG") ? kIndexPrefix : "");
-  });
-  std::string definition =
-      ListOf(types.size(), [&](size_t i) { return column(i) + " " + types[i]; });
-  if (!layout.primary_key.empty()) definition += ", PRIMARY KEY " + list(layout.primary_key);
-  if (!layout.unique_key.empty()) definition += ", UNIQUE " + list(layout.unique_key);
-  if (mysql && !index.empty()) definition += ", KEY (" + index + ")";
-  ARROW_RETURN_NOT_OK(
-      transaction_->Create(context_, name, "(" + definition + (mysql ? ") ENGINE = InnoDB" : ")")));
-  if (!mysql && !index.empty()) {
+  ARROW_RETURN_NOT_OK(transaction_->Create(context_, name, DefinitionOf(database_, layout)));
+  const std::string index = IndexOf(database_, layout);
+  if (database_.dialect() != Dialect::kMysql && !index.empty()) {
     const std::string on = database_.dialect() == Dialect::kPostgres
                                ? "ON " + database_.Name(name)
                                : "IF NOT EXISTS " + database_.Name(name.name + "_keys") + " ON " +

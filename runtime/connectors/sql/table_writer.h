@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,17 @@ struct NewTable {
   std::vector<int> unique_key;
   std::vector<int> index;
 };
+
+/// What follows the name in CREATE TABLE. Only MySQL's has the index.
+std::string DefinitionOf(const Database& database, const NewTable& layout);
+
+/// Finds the table's column for each field.
+Result<std::vector<int>> MatchColumns(const Table& table, const arrow::FieldVector& fields);
+
+Status CheckTransactional(const Table& table);
+
+/// `most` is the option max_deleted.
+Status CheckDeleted(const std::string& table, int64_t deleted, std::optional<uint64_t> most);
 
 /// Writes one table in the job's transaction. For a transform that is `pinned`, `writes`, `waits`
 /// and kOneTask, and whose type settles with SettleTable. It must not outlive its Context.

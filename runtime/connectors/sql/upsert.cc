@@ -14,8 +14,11 @@
 namespace tenon::sql {
 namespace {
 
-/// The stage's column `action`.
-enum Action : int64_t { kKeep = 0, kPut = 1, kDelete = 2 };
+using Action = Upsert::Action;
+using enum Upsert::Action;
+
+/// PostgreSQL plans well enough for this many rows without statistics, and deletes them quickly.
+constexpr int64_t kFewRows = 2000;
 
 /// The most columns and characters in a MySQL index.
 constexpr size_t kIndexColumns = 16;
@@ -50,49 +53,60 @@ Result<std::vector<Action>> ActionsOf(const Column& flags, int64_t rows) {
 
 }  // namespace
 
-Result<std::unique_ptr<Upsert>> Upsert::Open(TableWriter& writer, std::vector<int> columns,
-                                             std::vector<int> keys, std::vector<int> kept) {
-  auto upsert =
-      std::make_unique<Upsert>(writer, std::move(columns), std::move(keys), std::move(kept));
-  ARROW_RETURN_NOT_OK(upsert->CreateStage());
+Result<std::unique_ptr<Upsert>> Upsert::Open(Database& database, const Table& table,
+                                             std::vector<int> columns, std::vector<int> keys,
+                                             std::vector<int> kept, Use use) {
+  auto upsert = std::make_unique<Upsert>(database, table, std::move(columns), std::move(keys),
+                                         std::move(kept));
+  ARROW_RETURN_NOT_OK(upsert->CreateStage(use));
   return upsert;
 }
 
 std::string Upsert::Target(size_t i) const {
-  return writer_.database().Name(writer_.table().columns[columns_[i]].name);
+  return database_.Name(table_.columns[columns_[i]].name);
 }
 
-Status Upsert::CreateStage() {
+Status Upsert::CreateStage(Use use) {
   static std::atomic<int64_t> stages = 0;
-  Database& database = writer_.database();
-  const Table& table = writer_.table();
-  const Dialect dialect = database.dialect();
-  stage_.name = {dialect == Dialect::kMysql    ? table.name.schema
+  const Dialect dialect = database_.dialect();
+  stage_.name = {dialect == Dialect::kMysql    ? table_.name.schema
                  : dialect == Dialect::kSqlite ? "temp"
                                                : "pg_temp",
                  "tenon_upsert_" + std::to_string(++stages)};
-  stage_.columns = table.Pick(columns_);
+  stage_.columns = table_.Pick(columns_);
   for (size_t i = 0; i < columns_.size(); ++i) stage_.columns[i].name = "c" + std::to_string(i);
   const std::string copied = ListOf(columns_.size(), [&](size_t i) {
     return "t." + Target(i) + " AS " + stage_.columns[i].name;
   });
+  // Nothing else would vacuum a temporary table.
+  const std::string emptied = dialect == Dialect::kPostgres && use == Use::kManyTransactions
+                                  ? " ON COMMIT DELETE ROWS"
+                                  : "";
   // The number is too large for 32 bits, and the outer join lets every column be NULL.
   const std::string wide = std::to_string(INT64_MAX);
-  ARROW_RETURN_NOT_OK(database.Run(
-      "CREATE TEMPORARY TABLE " + database.Name(stage_.name) +
-      (dialect == Dialect::kMysql ? MysqlIndex(stage_.Pick(keys_)) : "") + " AS SELECT " + copied +
-      ", " + wide + " AS action, " + wide + " AS place FROM (SELECT 1 AS x) AS q LEFT JOIN " +
-      database.Name(table.name) + " AS t ON 1 = 0 LIMIT 0"));
+  ARROW_RETURN_NOT_OK(
+      database_.Run("CREATE TEMPORARY TABLE " + database_.Name(stage_.name) +
+                    (dialect == Dialect::kMysql ? MysqlIndex(stage_.Pick(keys_)) : "") + emptied +
+                    " AS SELECT " + copied + ", " + wide + " AS action, " + wide +
+                    " AS place FROM (SELECT 1 AS x) AS q LEFT JOIN " + database_.Name(table_.name) +
+                    " AS t ON 1 = 0 LIMIT 0"));
   ARROW_ASSIGN_OR_RAISE(
       const SqlColumns own,
-      database.DescribeQuery("SELECT action, place FROM " + database.Name(stage_.name), false));
+      database_.DescribeQuery("SELECT action, place FROM " + database_.Name(stage_.name), false));
   stage_.columns.insert(stage_.columns.end(), own.begin(), own.end());
   return Status::OK();
 }
 
 Status Upsert::Add(Batch rows, const Column& flags) {
-  ARROW_ASSIGN_OR_RAISE(rows, writer_.Conform(columns_, std::move(rows)));
   ARROW_ASSIGN_OR_RAISE(const std::vector<Action> actions, ActionsOf(flags, rows.rows));
+  return Add(std::move(rows), actions);
+}
+
+Status Upsert::Add(Batch rows, const std::vector<Action>& actions) {
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    ARROW_ASSIGN_OR_RAISE(rows.columns[i],
+                          database_.Conform(rows.columns[i], table_.columns[columns_[i]]));
+  }
   deletes_ = deletes_ || std::ranges::count(actions, kDelete) > 0;
   ColumnSet nulls(keys_.size());
   for (int64_t row = 0; row < rows.rows; ++row) {
@@ -108,21 +122,19 @@ Status Upsert::Add(Batch rows, const Column& flags) {
   rows.columns.push_back(std::move(action));
   rows.columns.push_back(std::move(place));
   rows_ += rows.rows;
-  return writer_.database().Insert(stage_, stage_.columns, rows);
+  return database_.Insert(stage_, stage_.columns, rows);
 }
 
 Status Upsert::CheckKeysDiffer() {
-  Database& database = writer_.database();
   SqlColumns keys = stage_.Pick(keys_);
-  const std::string query = database.Select(keys, database.Name(stage_.name)) + " GROUP BY " +
-                            database.Names(keys) + " HAVING count(*) > 1 LIMIT 1";
-  ARROW_RETURN_NOT_OK(database.Survey(query, keys));
-  ARROW_ASSIGN_OR_RAISE(const auto cursor, database.Query({.sql = query}, keys));
+  const std::string query = database_.Select(keys, database_.Name(stage_.name)) + " GROUP BY " +
+                            database_.Names(keys) + " HAVING count(*) > 1 LIMIT 1";
+  ARROW_RETURN_NOT_OK(database_.Survey(query, keys));
+  ARROW_ASSIGN_OR_RAISE(const auto cursor, database_.Query({.sql = query}, keys));
   ARROW_ASSIGN_OR_RAISE(const Batch repeated, cursor->Next());
   if (repeated.rows == 0) return Status::OK();
   const auto shown = [&](size_t i) {
-    return writer_.table().columns[columns_[keys_[i]]].name + " = " +
-           DescribeValue(*repeated.columns[i], 0);
+    return table_.columns[columns_[keys_[i]]].name + " = " + DescribeValue(*repeated.columns[i], 0);
   };
   return Status::Invalid(
       "the key ", ListOf(keys.size(), shown),
@@ -130,11 +142,10 @@ Status Upsert::CheckKeysDiffer() {
 }
 
 Result<int64_t> Upsert::ApplyWhere(const ColumnSet& null_keys) {
-  Database& database = writer_.database();
-  const bool mysql = database.dialect() == Dialect::kMysql;
-  const std::string name = database.Name(writer_.table().name);
+  const bool mysql = database_.dialect() == Dialect::kMysql;
+  const std::string name = database_.Name(table_.name);
   const std::string table = name + " AS t";
-  const std::string stage = database.Name(stage_.name) + " AS s";
+  const std::string stage = database_.Name(stage_.name) + " AS s";
   const auto each_key = [&](const auto& test) { return ListOf(keys_.size(), test, " AND "); };
   const std::string own = each_key(
       [&](size_t i) { return Staged(keys_[i]) + (null_keys[i] ? " IS NULL" : " IS NOT NULL"); });
@@ -147,11 +158,19 @@ Result<int64_t> Upsert::ApplyWhere(const ColumnSet& null_keys) {
 
   int64_t deleted = 0;
   if (deletes_) {
+    // With EXISTS, SQLite would pass over the whole table.
+    const auto listed = [&](const auto& key) {
+      return ListOf(keys_.size(), [&](size_t i) { return null_keys[i] ? "1" : key(keys_[i]); });
+    };
+    const std::string nulls =
+        each_key([&](size_t i) { return null_keys[i] ? Target(keys_[i]) + " IS NULL" : "1 = 1"; });
     const std::string sql =
         mysql ? "DELETE t FROM " + table + ", " + stage + " WHERE " + matched(kDelete)
-              : "DELETE FROM " + table + " WHERE EXISTS (SELECT 1 FROM " + stage + " WHERE " +
-                    matched(kDelete) + ")";
-    ARROW_ASSIGN_OR_RAISE(deleted, database.Execute({.sql = sql}));
+              : "DELETE FROM " + name + " WHERE " + nulls + " AND (" +
+                    listed([&](int key) { return Target(key); }) + ") IN (SELECT " +
+                    listed([&](int key) { return Staged(key); }) + " FROM " + stage + " WHERE " +
+                    own + " AND " + Doing(kDelete) + ")";
+    ARROW_ASSIGN_OR_RAISE(deleted, database_.Execute({.sql = sql}));
   }
 
   std::vector<int> values;
@@ -160,9 +179,9 @@ Result<int64_t> Upsert::ApplyWhere(const ColumnSet& null_keys) {
   }
   const auto update = [&](const std::string& changed, const std::string& other,
                           const std::string& set) {
-    return database.Run("UPDATE " + changed +
-                        (mysql ? ", " + other + " SET " + set : " SET " + set + " FROM " + other) +
-                        " WHERE " + matched(kPut));
+    return database_.Run("UPDATE " + changed +
+                         (mysql ? ", " + other + " SET " + set : " SET " + set + " FROM " + other) +
+                         " WHERE " + matched(kPut));
   };
   const auto assign = [&](size_t i) {
     return (mysql ? "t." : "") + Target(values[i]) + " = " + Staged(values[i]);
@@ -171,38 +190,54 @@ Result<int64_t> Upsert::ApplyWhere(const ColumnSet& null_keys) {
 
   // Only PostgreSQL turns this subquery into a join, which needs no index on the table.
   std::string absent = " AND NOT EXISTS (SELECT 1 FROM " + table + " WHERE " + meets + ")";
-  if (database.dialect() != Dialect::kPostgres) {
+  if (database_.dialect() != Dialect::kPostgres) {
     ARROW_RETURN_NOT_OK(
         update(stage, table, (mysql ? "s.action = " : "action = ") + std::to_string(kKeep)));
     absent.clear();
   }
   const auto each_column = [&](const auto& text) { return ListOf(columns_.size(), text); };
-  ARROW_RETURN_NOT_OK(database.Run(
+  ARROW_RETURN_NOT_OK(database_.Run(
       "INSERT INTO " + name + " (" + each_column([&](size_t i) { return Target(i); }) + ")" +
-      (database.dialect() == Dialect::kPostgres ? " OVERRIDING SYSTEM VALUE" : "") + " SELECT " +
+      (database_.dialect() == Dialect::kPostgres ? " OVERRIDING SYSTEM VALUE" : "") + " SELECT " +
       each_column([&](size_t i) { return Staged(i); }) + " FROM " + stage + " WHERE " + own +
       " AND " + Doing(kPut) + absent + " ORDER BY s.place"));
   return deleted;
 }
 
-Result<int64_t> Upsert::Apply() {
-  Database& database = writer_.database();
-  const std::string stage = database.Name(stage_.name);
-  if (database.dialect() == Dialect::kPostgres)
-    ARROW_RETURN_NOT_OK(database.Run("ANALYZE " + stage));
-  if (database.dialect() == Dialect::kSqlite) {
-    ARROW_RETURN_NOT_OK(
-        database.Run("CREATE INDEX " + database.Name({"temp", stage_.name.name + "_keys"}) +
-                     " ON " + stage_.name.name + " (" + database.Names(stage_.Pick(keys_)) + ")"));
-  }
-  ARROW_RETURN_NOT_OK(CheckKeysDiffer());
+Result<int64_t> Upsert::ApplyAll() {
   int64_t deleted = 0;
   for (const ColumnSet& null_keys : null_keys_) {
     ARROW_ASSIGN_OR_RAISE(const int64_t more, ApplyWhere(null_keys));
     deleted += more;
   }
-  ARROW_RETURN_NOT_OK(database.Run(
-      (database.dialect() == Dialect::kMysql ? "DROP TEMPORARY TABLE " : "DROP TABLE ") + stage));
+  return deleted;
+}
+
+Result<int64_t> Upsert::Flush() {
+  const std::string stage = database_.Name(stage_.name);
+  const bool large = database_.dialect() == Dialect::kPostgres && rows_ > kFewRows;
+  if (large) ARROW_RETURN_NOT_OK(database_.Run("ANALYZE " + stage));
+  ARROW_ASSIGN_OR_RAISE(const int64_t deleted, ApplyAll());
+  ARROW_RETURN_NOT_OK(database_.Run((large ? "TRUNCATE " : "DELETE FROM ") + stage));
+  rows_ = 0;
+  deletes_ = false;
+  null_keys_.clear();
+  return deleted;
+}
+
+Result<int64_t> Upsert::Apply() {
+  const std::string stage = database_.Name(stage_.name);
+  if (database_.dialect() == Dialect::kPostgres)
+    ARROW_RETURN_NOT_OK(database_.Run("ANALYZE " + stage));
+  if (database_.dialect() == Dialect::kSqlite) {
+    ARROW_RETURN_NOT_OK(database_.Run(
+        "CREATE INDEX " + database_.Name({"temp", stage_.name.name + "_keys"}) + " ON " +
+        stage_.name.name + " (" + database_.Names(stage_.Pick(keys_)) + ")"));
+  }
+  ARROW_RETURN_NOT_OK(CheckKeysDiffer());
+  ARROW_ASSIGN_OR_RAISE(const int64_t deleted, ApplyAll());
+  ARROW_RETURN_NOT_OK(database_.Run(
+      (database_.dialect() == Dialect::kMysql ? "DROP TEMPORARY TABLE " : "DROP TABLE ") + stage));
   return deleted;
 }
 

@@ -10,7 +10,7 @@
 #include "runtime/batch/gather.h"
 #include "runtime/connectors/sql/connection.h"
 #include "runtime/connectors/sql/upsert.h"
-#include "runtime/values/cast.h"
+#include "runtime/connectors/sql/write_changes.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/databases.pb.h"
 #include "tenon/v1/discovery.pb.h"
@@ -43,23 +43,8 @@ bool Creates(const Options& options) {
   return options.has_create() ? options.create() : options.table_column().empty();
 }
 
-/// Finds the table's column for each field.
-Result<std::vector<int>> MatchColumns(const Table& table, const arrow::FieldVector& fields) {
-  std::vector<int> columns;
-  for (const auto& field : fields) {
-    ARROW_ASSIGN_OR_RAISE(const int found, table.Find(field->name()));
-    const SqlColumn& column = table.columns[found];
-    if (std::ranges::count(columns, found) > 0) {
-      return Status::Invalid("two columns would fill ", Quote(column.name),
-                             "; drop one with select");
-    }
-    if (!CanCast(*field->type(), *column.type)) {
-      return Status::Invalid("column ", Quote(field->name()), " is ", TypeName(*field->type()),
-                             " but the table's is ", TypeName(*column.type), "; cast it first");
-    }
-    columns.push_back(found);
-  }
-  return columns;
+std::optional<uint64_t> MaxDeleted(const Options& options) {
+  return options.has_max_deleted() ? std::optional(options.max_deleted()) : std::nullopt;
 }
 
 /// Puts rows in the table as they come.
@@ -78,8 +63,10 @@ class Load {
     load->must_clear_ = spec.Is(Options::MODE_REPLACE);
     if (!spec.options.keep_if_empty()) ARROW_RETURN_NOT_OK(load->Clear());
     if (spec.Is(Options::MODE_UPSERT)) {
-      ARROW_ASSIGN_OR_RAISE(load->upsert_, Upsert::Open(*load->writer_, load->columns_,
-                                                        spec.layout.unique_key, spec.insert_only));
+      ARROW_ASSIGN_OR_RAISE(
+          load->upsert_,
+          Upsert::Open(load->writer_->database(), load->writer_->table(), load->columns_,
+                       spec.layout.unique_key, spec.insert_only, Upsert::Use::kOnce));
     }
     return load;
   }
@@ -93,17 +80,22 @@ class Load {
       flags = rows.columns[spec_.flag];
       rows.columns.erase(rows.columns.begin() + spec_.flag);
     }
-    return upsert_ ? upsert_->Add(std::move(rows), flags)
+    return upsert_ ? upsert().Add(std::move(rows), flags)
                    : writer_->Insert(columns_, std::move(rows));
   }
 
   Status Finish() {
     if (!upsert_) return Status::OK();
-    ARROW_ASSIGN_OR_RAISE(const int64_t deleted, upsert_->Apply());
-    return CheckDeleted(deleted);
+    ARROW_ASSIGN_OR_RAISE(const int64_t deleted, upsert().Apply());
+    return CheckDeleted(spec_.options.table(), deleted, MaxDeleted(spec_.options));
   }
 
  private:
+  Upsert& upsert() {
+    writer_->database();  // It renews the watch on the task.
+    return *upsert_;
+  }
+
   Status Clear() {
     if (!std::exchange(must_clear_, false)) return Status::OK();
     Database& database = writer_->database();
@@ -114,16 +106,7 @@ class Load {
       sql += " WHERE (" + condition + ")";
     }
     ARROW_ASSIGN_OR_RAISE(const int64_t deleted, database.Execute({.sql = sql}));
-    return CheckDeleted(deleted);
-  }
-
-  Status CheckDeleted(int64_t deleted) const {
-    const Options& options = spec_.options;
-    if (!options.has_max_deleted() || std::cmp_less_equal(deleted, options.max_deleted()))
-      return Status::OK();
-    return Status::Invalid("it would delete ", deleted, " rows of table ", Quote(options.table()),
-                           ", and max_deleted is ", options.max_deleted(),
-                           "; check the input, or raise max_deleted");
+    return CheckDeleted(spec_.options.table(), deleted, MaxDeleted(spec_.options));
   }
 
   const Spec& spec_;
@@ -280,6 +263,21 @@ Status CheckOptions(const Options& options) {
   return Status::OK();
 }
 
+Status CheckOptionsForChanges(const Options& options) {
+  if (options.mode() != Options::MODE_UPSERT) {
+    return Status::Invalid("its input is a change stream, which only an upsert can apply; add ",
+                           "'mode: upsert' and 'keys', or keep the changes with write_file");
+  }
+  if (!options.flag().empty()) {
+    return Status::Invalid("changes say what to do in their column __op; drop 'flag'");
+  }
+  if (!options.table_column().empty()) {
+    return Status::Invalid("'table_column' is not supported for changes; give each table a ",
+                           "filter and a write_sql");
+  }
+  return Status::OK();
+}
+
 }  // namespace
 }  // namespace sql
 
@@ -312,6 +310,10 @@ Result<v1::Discovery> DiscoverWriteSql(const v1::WriteSql& options, bool /*surve
 Result<OperatorPtr> BindWriteSql(const v1::WriteSql& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
   sql::Spec spec{.options = options, .layout = {.fields = input.schema->fields()}};
+  if (input.changes) {
+    ARROW_RETURN_NOT_OK(sql::CheckOptionsForChanges(options));
+    spec.layout.fields.pop_back();
+  }
   if (!options.table_column().empty()) {
     ARROW_ASSIGN_OR_RAISE(spec.table_column, FindColumn(*input.schema, options.table_column()));
     spec.layout.fields.erase(spec.layout.fields.begin() + spec.table_column);
@@ -333,6 +335,15 @@ Result<OperatorPtr> BindWriteSql(const v1::WriteSql& options, Binding& binding) 
                         FindColumns(arrow::Schema(spec.layout.fields), options.insert_only()));
   ARROW_ASSIGN_OR_RAISE(const sql::Table table, sql::Table::Decode(binding.discovery().detail()));
   if (table.exists) ARROW_RETURN_NOT_OK(sql::MatchColumns(table, spec.layout.fields));
+  if (input.changes) {
+    return sql::BindChangeWriter({.connection = options.connection(),
+                                  .table = options.table(),
+                                  .layout = std::move(spec.layout),
+                                  .creates = sql::Creates(options),
+                                  .insert_only = std::move(spec.insert_only),
+                                  .max_deleted = sql::MaxDeleted(options)},
+                                 input, binding);
+  }
   return std::make_unique<sql::WriteSql>(std::move(spec), binding.name());
 }
 
