@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "runtime/connectors/files/columnar/hybrid.h"
+#include "runtime/connectors/files/columnar/snappy.h"
 
 namespace tenon {
 namespace {
@@ -216,7 +217,7 @@ class Texts {
 template <class Values>
 class DirectDecoder final : public ColumnDecoder {
  public:
-  DirectDecoder(std::unique_ptr<parquet::PageReader> pages, bool optional, TypePtr type)
+  DirectDecoder(Pages pages, bool optional, TypePtr type)
       : pages_(std::move(pages)), optional_(optional), type_(std::move(type)) {
     // The dictionary comes first, and tells RowBytes.
     NextPage();
@@ -258,10 +259,15 @@ class DirectDecoder final : public ColumnDecoder {
     }
   }
 
+  Bytes Unpacked(Bytes bytes) {
+    return pages_.snappy && !bytes.empty() ? DecodeSnappy(bytes, room_) : bytes;
+  }
+
   void NextPage() {
-    page_ = pages_->NextPage();
+    page_ = pages_.reader->NextPage();
     if (!page_) ThrowCorrupt("a column has fewer values than its row group has rows");
     Bytes bytes(page_->data(), page_->size());
+    if (page_->type() != parquet::PageType::DATA_PAGE_V2) bytes = Unpacked(bytes);
     if (page_->type() == parquet::PageType::DICTIONARY_PAGE) {
       return values_.SetDictionary(bytes,
                                    static_cast<parquet::DictionaryPage&>(*page_).num_values());
@@ -270,6 +276,7 @@ class DirectDecoder final : public ColumnDecoder {
       const auto& page = static_cast<parquet::DataPageV2&>(*page_);
       Take(bytes, page.repetition_levels_byte_length());
       levels_.Reset(Take(bytes, page.definition_levels_byte_length()), 1);
+      if (page.is_compressed()) bytes = Unpacked(bytes);
     } else if (optional_) {
       if (static_cast<parquet::DataPageV1&>(*page_).definition_level_encoding() != Encoding::RLE) {
         ThrowCorrupt("a page's levels have an encoding that its column does not list");
@@ -290,13 +297,14 @@ class DirectDecoder final : public ColumnDecoder {
     numbers_.Reset(bytes, width);
   }
 
-  std::unique_ptr<parquet::PageReader> pages_;
+  Pages pages_;
   bool optional_;
   TypePtr type_;
   Values values_;
 
   /// The current page, and what is left of it.
   std::shared_ptr<parquet::Page> page_;
+  std::vector<uint8_t> room_;
   int64_t page_rows_ = 0;
   HybridDecoder levels_;
   bool numbered_ = false;
@@ -357,15 +365,16 @@ bool IsAscii(Bytes bytes) {
 
 }  // namespace
 
-std::unique_ptr<ColumnDecoder> MakeDirectDecoder(parquet::RowGroupReader& group, int leaf,
-                                                 const TypePtr& type) {
-  const parquet::ColumnDescriptor& column = *group.metadata()->schema()->Column(leaf);
+std::unique_ptr<ColumnDecoder> MakeDirectDecoder(const parquet::ColumnDescriptor& column,
+                                                 const parquet::ColumnChunkMetaData& chunk,
+                                                 const TypePtr& type,
+                                                 const std::function<Pages()>& open) {
   const bool optional = column.max_definition_level() > 0;
   if (StoredAs(*type) == parquet::Type::UNDEFINED || StoredAs(*type) != column.physical_type() ||
-      !HasCommonEncodings(*group.metadata()->ColumnChunk(leaf), optional)) {
+      !HasCommonEncodings(chunk, optional)) {
     return nullptr;
   }
-  auto pages = group.GetColumnPageReader(leaf);
+  Pages pages = open();
   if (column.physical_type() == parquet::Type::BYTE_ARRAY) {
     return std::make_unique<DirectDecoder<Texts>>(std::move(pages), optional, type);
   }

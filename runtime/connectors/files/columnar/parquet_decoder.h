@@ -1,13 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "runtime/batch/batch.h"
 
 namespace parquet {
-class RowGroupReader;
-}
+class ColumnChunkMetaData;
+class ColumnDescriptor;
+class PageReader;
+}  // namespace parquet
 
 namespace tenon {
 
@@ -24,10 +27,19 @@ class ColumnDecoder {
   virtual int64_t RowBytes() const = 0;
 };
 
+struct Pages {
+  std::unique_ptr<parquet::PageReader> reader;
+
+  /// Whether the reader leaves them compressed with Snappy.
+  bool snappy = false;
+};
+
 /// Decodes the commonest columns straight from their pages: flat numbers, times and text that are
 /// plain or in a dictionary. Gives null for the rest. `type` is the column's CarriedType.
-std::unique_ptr<ColumnDecoder> MakeDirectDecoder(parquet::RowGroupReader& group, int leaf,
-                                                 const TypePtr& type);
+std::unique_ptr<ColumnDecoder> MakeDirectDecoder(const parquet::ColumnDescriptor& column,
+                                                 const parquet::ColumnChunkMetaData& chunk,
+                                                 const TypePtr& type,
+                                                 const std::function<Pages()>& open);
 
 /// Fails if a string column holds anything but UTF-8.
 Status CheckText(const arrow::Array& column);

@@ -4,6 +4,7 @@
 #include <arrow/type_traits.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
+#include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
 #include <parquet/statistics.h>
 
@@ -285,10 +286,36 @@ class ParquetReader final : public Reader {
     return Status::OK();
   }
 
+  Pages OpenPages(int leaf, const parquet::ColumnChunkMetaData& chunk,
+                  const parquet::ColumnDescriptor& column) {
+    using Version = parquet::ApplicationVersion;
+    // The library checks the chunk's place, and allows for old writers' faults.
+    std::unique_ptr<parquet::PageReader> whole = group_->GetColumnPageReader(leaf);
+    const Version& writer = footer_->metadata->writer_version();
+    if (chunk.compression() != arrow::Compression::SNAPPY || chunk.crypto_metadata() ||
+        writer.VersionLt(Version::PARQUET_816_FIXED_VERSION()) ||
+        writer.VersionLt(Version::PARQUET_CPP_10353_FIXED_VERSION())) {
+      return {std::move(whole)};
+    }
+    int64_t start = chunk.data_page_offset();
+    if (chunk.has_dictionary_page() && chunk.dictionary_page_offset() > 0) {
+      start = std::min(start, chunk.dictionary_page_offset());
+    }
+    const auto bytes = properties_.GetStream(file_, start, chunk.total_compressed_size());
+    return {parquet::PageReader::Open(bytes, chunk.num_values(), arrow::Compression::UNCOMPRESSED,
+                                      properties_, column),
+            true};
+  }
+
   Result<std::unique_ptr<ColumnDecoder>> MakeDecoder(int group) {
     const TypePtr& type = footer_->schema->field(field_)->type();
     if (!arrow::is_nested(type->id())) {
-      if (auto direct = MakeDirectDecoder(*group_, footer_->leaves[field_], type)) return direct;
+      const int leaf = footer_->leaves[field_];
+      const auto chunk = group_->metadata()->ColumnChunk(leaf);
+      const parquet::ColumnDescriptor& column = *footer_->metadata->schema()->Column(leaf);
+      auto direct =
+          MakeDirectDecoder(column, *chunk, type, [&] { return OpenPages(leaf, *chunk, column); });
+      if (direct) return direct;
     }
     if (!library_) {
       // Its column readers go through every row group that they are told of.
