@@ -1,10 +1,10 @@
 #include "runtime/exchange/partitioner.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "runtime/batch/gather.h"
+#include "runtime/exchange/scatter.h"
 
 namespace tenon {
 namespace {
@@ -13,8 +13,26 @@ namespace {
 constexpr int64_t kPieceRows = kDefaultBatchRows;
 constexpr int64_t kMostBytes = 32 << 20;
 
-/// A row's bucket and its id.
-constexpr int64_t kBytesPerRow = sizeof(uint16_t) + sizeof(RowId);
+/// Turns the rows' buckets into pieces of at most `most_rows`, and gives each piece's bucket.
+std::vector<int> CutIntoPieces(int buckets, int64_t most_rows, Destinations& to) {
+  std::vector<int> bucket_of;
+  std::vector<uint16_t> open(buckets);
+  std::vector<int64_t> room(buckets);
+  for (std::vector<uint16_t>& places : to.pieces) {
+    for (uint16_t& place : places) {
+      if (room[place] == 0) {
+        room[place] = most_rows;
+        open[place] = bucket_of.size();
+        bucket_of.push_back(place);
+      }
+      --room[place];
+      place = open[place];
+    }
+  }
+  to.rows.assign(bucket_of.size(), most_rows);
+  for (int bucket = 0; bucket < buckets; ++bucket) to.rows[open[bucket]] -= room[bucket];
+  return bucket_of;
+}
 
 }  // namespace
 
@@ -25,8 +43,9 @@ Partitioner::Partitioner(int buckets, int ways, MemoryBudget& memory, Sink sink)
       memory_(memory) {}
 
 Status Partitioner::Add(Batch batch, std::vector<uint16_t> buckets) {
+  if (batch.rows == 0) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(batch, Compact(std::move(batch)));
-  const int64_t bytes = memory_.bytes() + batch.Footprint() + batch.rows * kBytesPerRow;
+  const int64_t bytes = memory_.bytes() + batch.Footprint() + batch.rows * sizeof(uint16_t);
   rows_ += batch.rows;
   batches_.push_back(std::move(batch));
   places_.push_back(std::move(buckets));
@@ -37,32 +56,32 @@ Status Partitioner::Add(Batch batch, std::vector<uint16_t> buckets) {
 
 Status Partitioner::Flush() {
   if (batches_.empty()) return Status::OK();
-  std::vector<size_t> next(buckets_ + 1);
-  for (const std::vector<uint16_t>& places : places_) {
-    for (uint16_t bucket : places) ++next[bucket + 1];
-  }
-  std::partial_sum(next.begin(), next.end(), next.begin());
-  const auto ids = std::make_unique_for_overwrite<RowId[]>(rows_);
-  for (size_t batch = 0; batch < places_.size(); ++batch) {
-    RowId id = MakeRowId(batch, 0);
-    for (uint16_t bucket : places_[batch]) ids[next[bucket]++] = id++;
-  }
-  places_.clear();
-  rows_ = 0;
+  std::vector<Batch> batches = std::exchange(batches_, {});
+  int64_t bytes = 1;
+  for (const Batch& batch : batches) bytes += batch.Bytes();
+  const int64_t most_rows =
+      std::clamp<int64_t>(kBatchBytes * std::exchange(rows_, 0) / bytes, 1, kMaxBatchRows);
+  Destinations to{.pieces = std::exchange(places_, {})};
+  const std::vector<int> bucket_of = CutIntoPieces(buckets_, most_rows, to);
 
-  const RowStore rows(std::exchange(batches_, {}));
-  size_t done = 0;
-  for (int bucket = 0; bucket < buckets_; ++bucket) {
-    while (done < next[bucket]) {
-      std::span<const RowId> piece(&ids[done],
-                                   std::min<size_t>(next[bucket] - done, kMaxBatchRows));
-      piece = piece.first(rows.Fitting(piece));
-      ARROW_ASSIGN_OR_RAISE(Batch batch, rows.Gather(piece));
-      ARROW_RETURN_NOT_OK(sink_(bucket, std::move(batch)));
-      done += piece.size();
+  const int width = static_cast<int>(batches.front().columns.size());
+  std::vector<Batch> pieces;
+  pieces.reserve(to.rows.size());
+  for (const int64_t rows : to.rows) pieces.push_back({rows, std::vector<Column>(width)});
+  for (int i = 0; i < width; ++i) {
+    // A column that some batch lacks is one that nothing needs.
+    if (std::ranges::any_of(batches, [&](const Batch& batch) { return !batch.columns[i]; }))
+      continue;
+    ARROW_ASSIGN_OR_RAISE(std::vector<Column> dealt, Scatter(batches, i, to));
+    for (Batch& batch : batches) batch.columns[i] = nullptr;
+    for (size_t piece = 0; piece < dealt.size(); ++piece) {
+      pieces[piece].columns[i] = std::move(dealt[piece]);
     }
   }
   memory_.Resize(0);
+  for (size_t piece = 0; piece < pieces.size(); ++piece) {
+    ARROW_RETURN_NOT_OK(sink_(bucket_of[piece], std::move(pieces[piece])));
+  }
   return Status::OK();
 }
 
