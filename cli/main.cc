@@ -191,6 +191,8 @@ class CommandLine {
     Value("--batch-rows", "N", tuning.batch_rows, "The most rows in a batch")
         ->check(CLI::Range(1, kMostBatchRows).description(""));
     Value("--split-bytes", "SIZE", tuning.split_bytes, "The input that one task reads");
+    Deployment(command_->add_flag("--hide-keys", tuning.hide_keys,
+                                  "Report match rates only, with no samples of keys"));
   }
 
   /// For commands that plan for, or run on, this machine.
@@ -295,8 +297,10 @@ class CommandLine {
           ->take_last();
     };
     address("--listen", server.listen, "For gRPC (default: " + listen + ")");
-    address("--http", server.http, "For /healthz and /readyz (default: " + http + ")");
+    address("--http", server.http,
+            "For the status page, metrics and probes (default: " + http + ")");
     Deployment(Value("--log-level", "info|warning|off", server.log_level, "What to log"));
+    Deployment(Value("--log-format", "text|json", server.log_format, "How to write each line"));
   }
 
   void AddServers() {

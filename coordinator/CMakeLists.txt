@@ -1,6 +1,15 @@
 # The scheduler stands apart, so that it can be simulated without an engine or a network.
-tenon_room(tenon_scheduler FOLDERS scheduler USES tenon_proto Arrow::arrow_shared)
+tenon_room(tenon_scheduler FOLDERS scheduler USES tenon_runtime)
 tenon_room(tenon_job_store FOLDERS store USES tenon_proto Arrow::arrow_shared SQLite3::SQLite3)
 
-add_library(tenon_coordinator STATIC coordinator.cc engine_planning.cc server.cc)
+add_library(tenon_coordinator STATIC coordinator.cc engine_planning.cc metrics.cc page.cc server.cc)
 target_link_libraries(tenon_coordinator PUBLIC tenon_scheduler tenon_job_store tenon_plan tenon_net)
+
+include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+set(page ${CMAKE_CURRENT_SOURCE_DIR}/page)
+tenon_embed(tenon_coordinator PageHtml ${page}/index.html)
+tenon_embed(tenon_coordinator PageStyle ${page}/page.css)
+tenon_embed(tenon_coordinator PageIcon ${page}/icon.svg)
+tenon_embed(tenon_coordinator PageScript ${page}/page.js)
+tenon_embed(tenon_coordinator PageGraphScript ${page}/graph.js)
+tenon_embed(tenon_coordinator PageViewScript ${page}/view.js)

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "coordinator/engine_planning.h"
+#include "coordinator/metrics.h"
 #include "coordinator/scheduler/scheduler.h"
 #include "coordinator/store/job_store.h"
 #include "net/log.h"
@@ -109,6 +110,26 @@ class HostedScheduler final : public Coordinator, private Host {
       *response.add_jobs() = std::move(live).value_or(std::move(status));
     }
     return response;
+  }
+
+  Result<v1::ListResponse> ListCurrent(uint32_t limit) override {
+    v1::ListRequest request;
+    request.set_limit(limit);
+    ARROW_ASSIGN_OR_RAISE(const v1::ListResponse newest, List(request));
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    v1::ListResponse response;
+    for (v1::JobStatus& job : scheduler_.GetLoad().started) {
+      const auto same = [&](const v1::JobStatus& other) { return other.job_id() == job.job_id(); };
+      if (std::ranges::none_of(newest.jobs(), same)) *response.add_jobs() = std::move(job);
+    }
+    response.MergeFrom(newest);
+    return response;
+  }
+
+  Status FillMetrics(Metrics& metrics) override {
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    metrics_.Fill(scheduler_, metrics);
+    return Status::OK();
   }
 
   Result<v1::ListWorkersResponse> ListWorkers() override {
@@ -224,7 +245,9 @@ class HostedScheduler final : public Coordinator, private Host {
 
   Status Save(const JobRecord& record) override {
     if (HasEnded(record.status.state())) changed_.notify_all();
-    return store_->Save(record);
+    ARROW_RETURN_NOT_OK(store_->Save(record));
+    if (record.finished) metrics_.Finished(record.status);
+    return Status::OK();
   }
 
   google::protobuf::Timestamp WallClock() override {
@@ -244,6 +267,7 @@ class HostedScheduler final : public Coordinator, private Host {
   bool stopped_ = false;
   const std::unique_ptr<JobStore> store_;
   EnginePlanning planning_;
+  CoordinatorMetrics metrics_;
   std::map<WorkerKey, Listener> listeners_;
   WorkerKey last_key_ = kNoWorker;
   Scheduler scheduler_;

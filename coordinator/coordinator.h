@@ -10,6 +10,8 @@
 
 namespace tenon {
 
+class Metrics;
+
 struct CoordinatorOptions {
   /// Where jobs are kept across restarts; made if absent. If empty, they are kept in memory only.
   std::string state_dir;
@@ -35,6 +37,11 @@ class Coordinator : public JobApi, public ControlPlane {
   /// Attend is for a worker in this process, which has no lease: its Welcome has a `lease_ms` of 0.
   /// This is for any other.
   virtual std::unique_ptr<Membership> AttendRemote(Listener listener) = 0;
+
+  /// As List, but older jobs that have started and not ended come first.
+  virtual Result<v1::ListResponse> ListCurrent(uint32_t limit) = 0;
+
+  virtual Status FillMetrics(Metrics& metrics) = 0;
 
   /// Closes every membership and refuses further calls with IOError, which also ends each Watch.
   /// Unfinished jobs stay in the state folder as they are. The destructor does this too.

@@ -1,6 +1,8 @@
 #include "coordinator/engine_planning.h"
 
 #include <map>
+#include <set>
+#include <string_view>
 #include <utility>
 
 #include "runtime/plan/catalogue.h"
@@ -18,12 +20,47 @@ PlanOutline OutlineOf(const Plan& plan) {
     line.joins = node.type.ends_with("join") || node.type.ends_with("lookup");
     for (const Node::Port& port : node.inputs) {
       line.sources.insert(line.sources.end(), port.sources.begin(), port.sources.end());
+      line.port_sizes.push_back(port.sources.size());
     }
     outline.writes = outline.writes || node.op->traits().writes || node.changes;
     const ChangeSource* source = AsSource(node);
     if (source != nullptr && source->table().finite) outline.file_logs.push_back(node.name);
   }
   return outline;
+}
+
+/// Finds what a transform reads without binding it, so that a job that waits or is invalid has a
+/// graph too. `outer` is the option that holds `options`.
+void FindInputs(const google::protobuf::Message& options, std::string_view outer,
+                std::vector<v1::TransformInput>& inputs) {
+  using Field = google::protobuf::FieldDescriptor;
+  static const std::set<std::string_view> kOptions = {
+      "input", "inputs", "left", "right", "lookup", "old", "new", "target", "source"};
+  constexpr std::string_view kRejected = ".rejected";
+  const google::protobuf::Reflection& reflection = *options.GetReflection();
+  std::vector<const Field*> fields;
+  reflection.ListFields(options, &fields);
+  for (const Field* field : fields) {
+    if (!field->is_repeated() || !kOptions.contains(field->name())) continue;
+    for (int i = 0; i < reflection.FieldSize(options, field); ++i) {
+      if (field->type() == Field::TYPE_MESSAGE) {
+        FindInputs(reflection.GetRepeatedMessage(options, field, i), field->name(), inputs);
+      }
+      if (field->type() != Field::TYPE_STRING) continue;
+      const std::string name = reflection.GetRepeatedString(options, field, i);
+      v1::TransformInput& input = inputs.emplace_back();
+      input.set_rejected(name.ends_with(kRejected));
+      input.set_transform(name.substr(0, name.size() - (input.rejected() ? kRejected.size() : 0)));
+      input.set_option(outer.empty() ? field->name() : outer);
+    }
+  }
+}
+
+std::vector<v1::TransformInput> InputsOf(const v1::Transform& transform) {
+  const auto* type = v1::Transform::descriptor()->FindFieldByNumber(transform.type_case());
+  std::vector<v1::TransformInput> inputs;
+  FindInputs(v1::Transform::GetReflection()->GetMessage(transform, type), "", inputs);
+  return inputs;
 }
 
 class PlannedStages final : public StageSource {
@@ -56,8 +93,8 @@ Result<std::vector<TransformOutline>> EnginePlanning::Outline(const v1::Pipeline
   ARROW_RETURN_NOT_OK(CheckPipeline(pipeline));
   std::vector<TransformOutline> transforms;
   for (const v1::Transform& transform : pipeline.transforms()) {
-    transforms.push_back(
-        {TypeName(transform), Label(pipeline, transform), NeedsDiscovery(transform)});
+    transforms.push_back({TypeName(transform), Label(pipeline, transform),
+                          NeedsDiscovery(transform), InputsOf(transform)});
   }
   return transforms;
 }

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "coordinator/page.h"
 #include "net/http.h"
 #include "net/rpc.h"
 #include "tenon/v1/cluster.grpc.pb.h"
@@ -156,9 +157,8 @@ class Servers final : public CoordinatorServer {
 
   Status Listen(const CoordinatorServerOptions& options) {
     if (!options.http.empty()) {
-      const auto ready = [this] { return coordinator_.ListWorkers().ok(); };
-      ARROW_ASSIGN_OR_RAISE(http_,
-                            HttpServer::Start(options.http, options.net, HealthRoutes(ready)));
+      ARROW_ASSIGN_OR_RAISE(
+          http_, HttpServer::Start(options.http, options.net, CoordinatorRoutes(coordinator_)));
     }
     ARROW_ASSIGN_OR_RAISE(rpc_, RpcServer::Start(options.listen, options.net, {&jobs_, &control_}));
     return Status::OK();

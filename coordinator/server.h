@@ -12,7 +12,7 @@ struct CoordinatorServerOptions {
   /// For gRPC. Port 0 takes a free one.
   std::string listen = "127.0.0.1:7070";
 
-  /// For /healthz and /readyz; empty for no HTTP server.
+  /// For the status page, metrics and probes; empty for no HTTP server.
   std::string http = "127.0.0.1:7080";
 
   NetOptions net;

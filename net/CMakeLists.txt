@@ -1,3 +1,4 @@
 tenon_room(tenon_net
   FOLDERS .
-  USES tenon_stubs gRPC::grpc++_reflection Arrow::arrow_shared Boost::headers spdlog::spdlog)
+  USES tenon_runtime tenon_stubs gRPC::grpc++_reflection Arrow::arrow_shared Boost::headers
+       ${PROMETHEUS_LIBRARY} spdlog::spdlog)

@@ -1,5 +1,5 @@
 tenon_room(tenon_runtime
-  FOLDERS base batch exchange expression keys memory transform values
+  FOLDERS base batch exchange expression keys matching memory transform values
   USES tenon_proto Arrow::arrow_shared re2::re2 Threads::Threads
        ${UTF8PROC_LIBRARY})
 

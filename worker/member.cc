@@ -101,7 +101,8 @@ void Member::Live(const std::string& address) {
 bool Member::Attend(const std::string& address) {
   // Only a coordinator in another process can fail to answer.
   const auto lease = std::make_shared<Lease>(peers_ != nullptr ? kWelcomeTimeout : kForever);
-  const auto session = std::make_shared<Session>(Session::Home{resources_, actors_, peers_}, lease);
+  const auto session =
+      std::make_shared<Session>(Session::Home{resources_, actors_, peers_, totals_}, lease);
   Change([&] { session_ = session; });
 
   session->Attach(coordinator_.Attend({

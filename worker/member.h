@@ -35,6 +35,9 @@ class Member final : public WorkerHost {
   /// How long a silent worker counts as alive, as the coordinator last said.
   std::chrono::milliseconds LeaseTerm() const;
 
+  const Resources& resources() const { return resources_; }
+  const WorkerTotals& totals() const { return totals_; }
+
   /// Gives the run that a peer asks for.
   Result<std::shared_ptr<JobRun>> Find(const v1::FetchRequest& request) const;
 
@@ -52,6 +55,7 @@ class Member final : public WorkerHost {
   ControlPlane& coordinator_;
   Peers* const peers_;
   Resources resources_;
+  WorkerTotals totals_;
 
   /// Never held while calling the coordinator or a session.
   mutable std::mutex mutex_;

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <ranges>
+#include <utility>
 
 namespace tenon {
 namespace {
@@ -16,6 +17,19 @@ v1::WorkerMessage ResultMessage(v1::TaskResult result) {
   v1::WorkerMessage message;
   *message.mutable_result() = std::move(result);
   return message;
+}
+
+void CountTask(const v1::TaskResult& result, WorkerTotals& totals) {
+  const bool cancelled = result.failure().kind() == v1::Failure::KIND_CANCELLED;
+  ++(!result.has_failure() ? totals.finished_tasks
+     : cancelled           ? totals.cancelled_tasks
+                           : totals.failed_tasks);
+  totals.rows += result.rows();
+  for (const v1::NodeCounters& counters : result.counters()) {
+    totals.cache_hits += counters.cache_hits();
+    totals.cache_misses += counters.cache_misses();
+    totals.queries += counters.queries();
+  }
 }
 
 }  // namespace
@@ -104,6 +118,7 @@ void Session::Assign(v1::Assignment assignment) {
 
   if (!membership_) return;
   run->attempts.push_back(attempt);
+  ++home_.totals.running_tasks;
   home_.actors.Run(std::move(attempt));
 }
 
@@ -135,6 +150,7 @@ void Session::Release(const v1::Release& release) {
   if (job) *answer.mutable_released()->mutable_usage() = std::exchange(job, nullptr)->Usage();
 
   lock.lock();
+  CountTraffic(*run, answer.released().usage());
   runs_.erase(id);
   Abandon(*run);
   run->released = std::move(answer);
@@ -143,8 +159,10 @@ void Session::Release(const v1::Release& release) {
 
 void Session::Report(Run& run, v1::TaskResult result) {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(run.attempts,
-                [&](const auto& attempt) { return SameAttempt(attempt->id(), result.id()); });
+  CountTask(result, home_.totals);
+  CountTraffic(run, result.usage());
+  home_.totals.running_tasks -= std::erase_if(
+      run.attempts, [&](const auto& attempt) { return SameAttempt(attempt->id(), result.id()); });
   if (membership_ && lease_->Holds()) membership_->Send(ResultMessage(std::move(result)));
   ConfirmIfStopped(run);
 }
@@ -163,6 +181,14 @@ void Session::Abandon(Run& run) {
     release.set_everything(true);
     job->Release(release);
   });
+}
+
+void Session::CountTraffic(Run& run, const v1::JobUsage& usage) {
+  const auto catch_up = [](uint64_t now, uint64_t& counted, WorkerTotals::Total& total) {
+    if (now > counted) total += now - std::exchange(counted, now);
+  };
+  catch_up(usage.bytes_sent(), run.bytes_sent, home_.totals.bytes_sent);
+  catch_up(usage.bytes_received(), run.bytes_received, home_.totals.bytes_received);
 }
 
 void Session::ConfirmIfStopped(Run& run) {

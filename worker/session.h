@@ -12,6 +12,7 @@
 #include "runtime/control/control_plane.h"
 #include "worker/attempt.h"
 #include "worker/lease.h"
+#include "worker/totals.h"
 
 namespace tenon {
 
@@ -23,6 +24,7 @@ class Session : public std::enable_shared_from_this<Session> {
     Resources& resources;
     ActorHost& actors;
     Peers* peers;
+    WorkerTotals& totals;
   };
 
   Session(Home home, std::shared_ptr<Lease> lease) : home_(home), lease_(std::move(lease)) {}
@@ -51,6 +53,10 @@ class Session : public std::enable_shared_from_this<Session> {
 
     /// What to tell the coordinator once the last attempt has stopped.
     std::optional<v1::WorkerMessage> released;
+
+    /// How much of its traffic is in the totals.
+    uint64_t bytes_sent = 0;
+    uint64_t bytes_received = 0;
   };
 
   void Assign(v1::Assignment assignment);
@@ -61,6 +67,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // These require the lock.
   std::shared_ptr<Run> FindRun(const RunId& id) const;
   void Abandon(Run& run);
+  void CountTraffic(Run& run, const v1::JobUsage& usage);
   void ConfirmIfStopped(Run& run);
 
   const Home home_;

@@ -10,6 +10,7 @@
 
 #include "net/http.h"
 #include "net/log.h"
+#include "net/metrics.h"
 #include "net/rpc.h"
 #include "worker/control_client.h"
 #include "worker/exchange_rpc.h"
@@ -57,6 +58,41 @@ void PreferThroughput() {
   if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
+/// docs/monitoring.md lists these.
+HttpResponse MetricsOf(const Member& member) {
+  const Resources& resources = member.resources();
+  const WorkerTotals& totals = member.totals();
+  Metrics metrics;
+  metrics.Gauge("worker_ready", "1 while it is a member that takes tasks.", member.Ready() ? 1 : 0);
+  metrics.Gauge("worker_threads", "How many tasks it runs at once.", resources.limits.threads);
+  metrics.Gauge("worker_tasks_running", "Tasks that it has now.", totals.running_tasks);
+  for (const auto& [outcome, tasks] :
+       {std::pair("finished", &totals.finished_tasks), std::pair("failed", &totals.failed_tasks),
+        std::pair("cancelled", &totals.cancelled_tasks)}) {
+    metrics.Counter("worker_tasks_total", "Tasks that have ended.", *tasks, {{"outcome", outcome}});
+  }
+  metrics.Counter("worker_rows_total", "Rows that its tasks took in.", totals.rows);
+  metrics.Counter("worker_cache_hits_total", "Rows that a cache answered.", totals.cache_hits);
+  metrics.Counter("worker_cache_misses_total", "Rows that no cache could answer.",
+                  totals.cache_misses);
+  metrics.Counter("worker_queries_total", "Queries and requests sent.", totals.queries);
+  metrics.Counter("worker_sent_bytes_total", "Bytes sent to other workers.", totals.bytes_sent);
+  metrics.Counter("worker_received_bytes_total", "Bytes received from other workers.",
+                  totals.bytes_received);
+  metrics.Gauge("worker_memory_budget_bytes", "The memory that tasks may reserve.",
+                resources.memory.limit());
+  metrics.Gauge("worker_memory_reserved_bytes", "How much of that they have.",
+                resources.memory.used());
+  metrics.Gauge("worker_spill_bytes", "What it has on disk now.", resources.spill.used());
+  return metrics.Response();
+}
+
+HttpRoutes RoutesOf(const Member& member) {
+  HttpRoutes routes = HealthRoutes([&] { return member.Ready(); });
+  routes["/metrics"].answer = [&](std::string_view /*query*/) { return MetricsOf(member); };
+  return routes;
+}
+
 /// A member with the clients and servers that it needs in a cluster.
 class ClusterWorker final : public WorkerHost {
  public:
@@ -73,9 +109,7 @@ class ClusterWorker final : public WorkerHost {
     ARROW_ASSIGN_OR_RAISE(const Address advertised,
                           AdvertisedAddress(options.advertise, rpc_->address()));
     if (!options.http.empty()) {
-      ARROW_ASSIGN_OR_RAISE(http_,
-                            HttpServer::Start(options.http, options.net,
-                                              HealthRoutes([this] { return member_.Ready(); })));
+      ARROW_ASSIGN_OR_RAISE(http_, HttpServer::Start(options.http, options.net, RoutesOf(member_)));
       LogInfo("serving HTTP on ", http_->address().ToString());
     }
     LogInfo("listening on ", rpc_->address().ToString());

@@ -20,7 +20,7 @@ struct WorkerOptions {
   /// stands for the port that it listens on.
   std::string advertise;
 
-  /// /healthz and /readyz; empty for none.
+  /// For /metrics, /healthz and /readyz; empty for none.
   std::string http;
 
   NetOptions net;

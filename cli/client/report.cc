@@ -1,7 +1,6 @@
 #include "cli/client/report.h"
 
 #include <fcntl.h>
-#include <google/protobuf/json/json.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +13,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "cli/client/match_summary.h"
 #include "cli/process/console.h"
 #include "runtime/base/names.h"
 
@@ -56,17 +56,6 @@ std::string CannotWrite(const std::string& path, int error) {
 
 }  // namespace
 
-std::string ToJson(const google::protobuf::Message& message) {
-  google::protobuf::json::PrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_fields_with_no_presence = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  // This fails only on types that tenon's messages do not hold.
-  google::protobuf::json::MessageToJsonString(message, &json, options).IgnoreError();
-  return json;
-}
-
 Status CheckReportPath(const std::string& path) {
   if (path.empty() || path == "-") return Status::OK();
   std::error_code error;
@@ -104,10 +93,15 @@ std::string Summarize(const v1::JobStatus& job) {
       if (notable) facts += (facts.empty() ? "" : ", ") + fact;
     };
     note(transform.type().starts_with("write_"), Count(transform.rows_out(), "row") + " written");
+    const std::string rates = DescribeMatchRates(transform.match());
+    note(!rates.empty(), rates);
     note(transform.unmatched_rows() > 0, Count(transform.unmatched_rows(), "row") + " unmatched");
     note(transform.rejected_rows() > 0, Count(transform.rejected_rows(), "row") + " rejected");
     note(transform.spilled_bytes() > 0, Bytes(transform.spilled_bytes()) + " spilled to disk");
     if (!facts.empty()) summary.append("\n  ").append(transform.name()).append(": ").append(facts);
+    for (const std::string& line : DescribeMatchDetails(transform.match())) {
+      summary.append("\n    ").append(line);
+    }
   }
   auto writes = [](const auto& transform) { return transform.type().starts_with("write_"); };
   if (std::ranges::none_of(job.transforms(), writes)) {
@@ -152,6 +146,12 @@ std::string DescribeJob(const v1::JobStatus& job) {
   }
   std::string text = FormatTable(facts);
   if (transforms.size() > 1) text += "\n" + FormatTable(transforms);
+  for (const v1::TransformReport& each : job.transforms()) {
+    std::string lines = DescribeMatchRates(each.match());
+    if (lines.empty()) continue;
+    for (const std::string& line : DescribeMatchDetails(each.match())) lines += "\n  " + line;
+    text += Printable("\n" + each.name() + ": " + lines + "\n");
+  }
   if (workers.size() > 1) text += "\n" + FormatTable(workers);
   return text;
 }

@@ -3,12 +3,10 @@
 #include <string>
 
 #include "runtime/base/status.h"
+#include "runtime/control/json.h"
 #include "tenon/v1/jobs.pb.h"
 
 namespace tenon {
-
-/// Gives protobuf's JSON, with the fields' proto names and with zeros printed.
-std::string ToJson(const google::protobuf::Message& message);
 
 /// Fails with Invalid if a report could not be written there. An empty path is for no report.
 Status CheckReportPath(const std::string& path);

@@ -16,7 +16,13 @@
 namespace tenon {
 namespace {
 
-Status StartLogging(const std::string& level) {
+Status StartLogging(const Options::Server& flags) {
+  if (flags.log_format != "text" && flags.log_format != "json") {
+    return Status::Invalid("--log-format cannot be ", Quote(flags.log_format),
+                           "; give text or json");
+  }
+  SetLogFormat(flags.log_format == "json" ? LogFormat::kJson : LogFormat::kText);
+  const std::string& level = flags.log_level;
   if (level != "info" && level != "warning" && level != "off") {
     return Status::Invalid("--log-level cannot be ", Quote(level), "; give info, warning or off");
   }
@@ -37,7 +43,7 @@ Status SetInterval(std::string_view flag, std::optional<int> given,
 
 Status Coordinate(const Options& options) {
   const Options::Server& flags = options.server;
-  ARROW_RETURN_NOT_OK(StartLogging(flags.log_level));
+  ARROW_RETURN_NOT_OK(StartLogging(flags));
   CoordinatorOptions settings{.state_dir = flags.state_dir};
   ARROW_RETURN_NOT_OK(SetInterval("--lease-ms", flags.lease_ms, settings.lease));
   ARROW_RETURN_NOT_OK(SetInterval("--heartbeat-ms", flags.heartbeat_ms, settings.heartbeat));
@@ -64,7 +70,7 @@ Status Work(const Options& options) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != flags.parent) return Status::IOError("the worker's parent has gone");
   }
-  ARROW_RETURN_NOT_OK(StartLogging(flags.log_level));
+  ARROW_RETURN_NOT_OK(StartLogging(flags));
   ARROW_ASSIGN_OR_RAISE(const Limits limits, LimitsFrom(options.process));
   TuneProcess(limits);
   WorkerOptions settings{.coordinator = options.coordinator,
@@ -93,11 +99,16 @@ Status Work(const Options& options) {
   return Status::OK();
 }
 
-Exit Finish(const Status& status) { return Leave(status.ok() ? Exit::kDone : Fail(status)); }
+Exit Finish(const Status& status, const Options& options) {
+  if (status.ok()) return Leave(Exit::kDone);
+  if (options.server.log_format != "json") return Leave(Fail(status));
+  WriteLog(LogLevel::kFatal, status.message());
+  return Leave(status.IsInvalid() ? Exit::kInvalid : Exit::kFailed);
+}
 
 }  // namespace
 
-Exit CoordinatorCommand(const Options& options) { return Finish(Coordinate(options)); }
-Exit WorkerCommand(const Options& options) { return Finish(Work(options)); }
+Exit CoordinatorCommand(const Options& options) { return Finish(Coordinate(options), options); }
+Exit WorkerCommand(const Options& options) { return Finish(Work(options), options); }
 
 }  // namespace tenon

@@ -13,6 +13,7 @@ struct TransformOutline {
   std::string type;
   std::string label;
   bool needs_discovery = false;
+  std::vector<v1::TransformInput> inputs;
 };
 
 /// What the scheduler needs of a Plan.
@@ -24,6 +25,9 @@ struct PlanOutline {
     std::vector<Outlet> sources;
     bool is_sink = false;
     bool joins = false;
+
+    /// How many of `sources` feed each of its ports in turn.
+    std::vector<size_t> port_sizes;
   };
 
   std::vector<Node> nodes;

@@ -1,6 +1,7 @@
 #include "coordinator/scheduler/report.h"
 
 #include <algorithm>
+#include <span>
 
 namespace tenon {
 namespace {
@@ -22,9 +23,9 @@ void Add(const Counts& counts, std::vector<v1::NodeCounters>& totals) {
   }
 }
 
-uint64_t RowsIn(const PlanOutline::Node& node, const std::vector<v1::NodeCounters>& totals) {
+uint64_t RowsOf(std::span<const Outlet> sources, const std::vector<v1::NodeCounters>& totals) {
   uint64_t rows = 0;
-  for (const Outlet& source : node.sources) {
+  for (const Outlet& source : sources) {
     const v1::NodeCounters& upstream = totals[source.node];
     rows += source.port == kMainPort ? upstream.rows_out() : upstream.rejected_rows();
   }
@@ -52,6 +53,7 @@ void Report::Count(const Worker& worker, const v1::TaskResult& result) {
   share.set_rows(share.rows() + result.rows());
   const auto& nodes = source_->outline().nodes;
   for (const v1::NodeCounters& counters : result.counters()) {
+    if (counters.has_match()) matches_[counters.node()].Add(counters.match());
     if (counters.node() < nodes.size() && nodes[counters.node()].joins) {
       share.set_joined_rows(share.joined_rows() + counters.rows_out());
     }
@@ -117,7 +119,7 @@ void Report::FillTransforms(v1::JobStatus& status) const {
     if (number == numbers.end()) continue;
     const PlanOutline::Node& node = nodes[number->second];
     const v1::NodeCounters& total = totals[number->second];
-    line.set_rows_in(RowsIn(node, totals));
+    line.set_rows_in(RowsOf(node.sources, totals));
     line.set_rows_out(node.is_sink ? line.rows_in() : total.rows_out());
     line.set_strategy(source_->strategy(number->second));
     line.set_rejected_rows(total.rejected_rows());
@@ -126,7 +128,30 @@ void Report::FillTransforms(v1::JobStatus& status) const {
     line.set_cache_hits(total.cache_hits());
     line.set_cache_misses(total.cache_misses());
     line.set_queries(total.queries());
+    FillMatch(number->second, totals, line);
   }
+}
+
+void Report::FillMatch(uint32_t node, const std::vector<v1::NodeCounters>& totals,
+                       v1::TransformReport& line) const {
+  std::vector<const v1::MatchSample*> running;
+  for (const auto& [task, counts] : in_progress_) {
+    for (const v1::NodeCounters& counters : counts) {
+      if (counters.node() == node && counters.has_match()) running.push_back(&counters.match());
+    }
+  }
+  line.clear_match();
+  const auto tally = matches_.find(node);
+  if (tally == matches_.end() && running.empty()) return;
+  const PlanOutline::Node& outline = source_->outline().nodes[node];
+  std::vector<uint64_t> port_rows;
+  std::span<const Outlet> sources = outline.sources;
+  for (const size_t size : outline.port_sizes) {
+    port_rows.push_back(RowsOf(sources.first(size), totals));
+    sources = sources.subspan(size);
+  }
+  *line.mutable_match() = tally == matches_.end() ? MatchTally().Report(running, port_rows)
+                                                  : tally->second.Report(running, port_rows);
 }
 
 void Report::FillWarnings(v1::JobStatus& status) const {

@@ -7,6 +7,7 @@
 
 #include "coordinator/scheduler/members.h"
 #include "coordinator/scheduler/planning.h"
+#include "runtime/matching/match_tally.h"
 
 namespace tenon {
 
@@ -47,10 +48,13 @@ class Report {
 
   Share& ShareOf(const Worker& worker);
   void FillTransforms(v1::JobStatus& status) const;
+  void FillMatch(uint32_t node, const std::vector<v1::NodeCounters>& totals,
+                 v1::TransformReport& line) const;
   void FillWarnings(v1::JobStatus& status) const;
 
   const StageSource* source_ = nullptr;
   std::vector<v1::NodeCounters> totals_;
+  std::map<uint32_t, MatchTally> matches_;
   std::map<TaskKey, Counts> in_progress_;
   std::map<WorkerKey, Share> shares_;
   std::vector<std::string> warnings_;

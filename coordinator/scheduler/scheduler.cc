@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/control/job_api.h"
+
 namespace tenon {
 
 Scheduler::Scheduler(Host& host, Planning& planning, SchedulerOptions options)
@@ -35,6 +37,7 @@ Result<v1::JobStatus> Scheduler::Submit(const std::string& id, const std::string
     v1::TransformReport& line = *status.add_transforms();
     line.set_name(pipeline.transforms(index).name());
     line.set_type(transforms[index].type);
+    line.mutable_inputs()->Assign(transforms[index].inputs.begin(), transforms[index].inputs.end());
   }
   ARROW_RETURN_NOT_OK(cluster_.host.Save(record));
   cluster_.host.Log("job " + id + " is queued");
@@ -64,6 +67,18 @@ std::optional<v1::JobStatus> Scheduler::Find(const std::string& job_id) const {
 bool Scheduler::IsDoomed(const std::string& job_id) const {
   const Job* job = FindJob(job_id);
   return job != nullptr && job->doomed();
+}
+
+Scheduler::Load Scheduler::GetLoad() const {
+  Load load{.queued_jobs = queue_.size()};
+  for (const auto& [id, entry] : jobs_) {
+    const bool stalled = entry.job->queued() || cluster_.members.takers() == 0;
+    load.waiting_tasks += std::max<size_t>(entry.ready, stalled ? 1 : 0);
+    if (entry.job->queued()) continue;
+    v1::JobStatus status = entry.job->status();
+    if (!HasEnded(status.state())) load.started.push_back(std::move(status));
+  }
+  return load;
 }
 
 Job* Scheduler::FindJob(const std::string& id) const {

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <tuple>
+#include <vector>
 
 #include "coordinator/scheduler/cluster.h"
 #include "coordinator/scheduler/job.h"
@@ -46,6 +47,16 @@ class Scheduler {
   bool IsDoomed(const std::string& job_id) const;
 
   v1::ListWorkersResponse ListWorkers() const;
+
+  struct Load {
+    /// A job that is queued, or has no worker to go on with, counts as at least one.
+    size_t waiting_tasks = 0;
+    size_t queued_jobs = 0;
+
+    /// The other jobs that have not ended.
+    std::vector<v1::JobStatus> started;
+  };
+  Load GetLoad() const;
 
  private:
   struct Link {

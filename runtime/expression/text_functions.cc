@@ -1,5 +1,4 @@
 #include <arrow/type.h>
-#include <utf8proc.h>
 
 #include <algorithm>
 
@@ -9,6 +8,7 @@
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
 #include "runtime/values/text.h"
+#include "runtime/values/unicode.h"
 
 // Text is UTF-8, and places and lengths count its characters.
 
@@ -66,35 +66,38 @@ Result<TermPtr> BindConcat(Terms& operands) {
 }
 
 template <bool kUpper>
-void AppendInCase(std::string& out, Text text) {
-  for (size_t at = 0; at < text.size();) {
-    const char c = text[at];
-    const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(&text[at]);
-    utf8proc_int32_t point = 0;
-    const auto size = (c & 0x80) == 0 ? 0 : utf8proc_iterate(bytes, text.size() - at, &point);
-    if (size <= 0) {  // ASCII, or not UTF-8 at all.
-      out += !kUpper ? LowerAscii(c) : c >= 'a' && c <= 'z' ? static_cast<char>(c - 32) : c;
-      ++at;
-      continue;
-    }
-    // utf8proc alone turns the sharp s into its rare capital.
-    constexpr utf8proc_int32_t kSharpS = 0xDF;
-    if (point != kSharpS) point = kUpper ? utf8proc_toupper(point) : utf8proc_tolower(point);
-    utf8proc_uint8_t encoded[4];
-    out.append(reinterpret_cast<char*>(encoded), utf8proc_encode_char(point, encoded));
-    at += size;
-  }
-}
-
-template <bool kUpper>
 TermPtr InCase(const TermPtr& text) {
-  return MapToText<Text>(arrow::utf8(), {text}, AppendInCase<kUpper>);
+  return MapToText<Text>(arrow::utf8(), {text}, kUpper ? AppendUpper : AppendLower);
 }
 
 template <bool kUpper>
 Result<TermPtr> BindLetterCase(Terms& operands) {
   ARROW_RETURN_NOT_OK(RequireText(operands));
   return InCase<kUpper>(operands[0]);
+}
+
+Result<TermPtr> BindNormalize(Terms& operands) {
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  return MapToText<Text>(arrow::utf8(), operands, AppendComposed);
+}
+
+Result<TermPtr> BindCharacter(Terms& operands) {
+  ARROW_ASSIGN_OR_RAISE(operands[0], Require(operands[0], arrow::int64()));
+  const auto kernel = [](const Arguments& arguments) {
+    return arguments.As<int64_t>([&](auto points) {
+      Validity validity = arguments.validity();
+      for (int64_t row = 0; row < validity.rows(); ++row) {
+        if (std::string text; !AppendCharacter(text, points[row])) validity.SetNull(row);
+      }
+      return MakeTextColumn(arrow::utf8(), std::move(validity), [&](int64_t row, std::string& out) {
+        AppendCharacter(out, points[row]);
+      });
+    });
+  };
+  return Call(arrow::utf8(), operands, kernel, [](const std::vector<Column>& values) {
+    return "no character has the number " + DescribeValue(*values[0], 0) +
+           "; give chr a Unicode code point";
+  });
 }
 
 Text TrimStart(Text text, Text characters) {
@@ -226,7 +229,8 @@ constexpr Function kFunctions[] = {
     {"rtrim", 1, 2, BindTrim<false, true>}, {"length", 1, 1, BindLength},
     {"substring", 2, 3, BindSubstring},     {"substr", 2, 3, BindSubstring},
     {"replace", 3, 3, BindReplace},         {"concat", 1, kAnyNumber, BindConcat},
-    {"quote_json", 1, 1, BindQuoteJson},
+    {"quote_json", 1, 1, BindQuoteJson},    {"normalize", 1, 1, BindNormalize},
+    {"chr", 1, 1, BindCharacter},
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/keys/normal_form.h"
+#include "runtime/matching/match_notes.h"
 #include "runtime/stream/row_codec.h"
 
 namespace tenon {
@@ -137,6 +138,8 @@ class Joiner {
           return ApplyRun(run, sides);
         }));
     turn_.context.counters.unmatched_rows += unmatched_;
+    turn_.context.matches->Checked({0, "left", *rule_.sides.front().schema, {}}, joins_,
+                                   unmatched_);
     return Status::OK();
   }
 
@@ -184,6 +187,7 @@ class Joiner {
       missed = true;
       complete = complete && !side.inner;
     }
+    ++joins_;
     unmatched_ += missed ? 1 : 0;
     return complete;
   }
@@ -301,6 +305,7 @@ class Joiner {
   const Space lefts_;
   std::vector<Referrers> referrers_;
   uint64_t place_ = 0;
+  int64_t joins_ = 0;
   int64_t unmatched_ = 0;
 
   std::vector<std::string> keys_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/matching/match_notes.h"
 #include "runtime/plan/catalogue.h"
 #include "runtime/stream/streaming.h"
 #include "runtime/task/chain.h"
@@ -42,6 +43,7 @@ v1::NodeCounters CountersOf(uint32_t node, const NodeWork& work) {
   counters.set_cache_hits(own.cache_hits);
   counters.set_cache_misses(own.cache_misses);
   counters.set_queries(own.queries);
+  if (!work.context.matches->Counts(*counters.mutable_match())) counters.clear_match();
   return counters;
 }
 
@@ -112,7 +114,10 @@ class Task::Impl {
       const Impl& task;
       operator NodeWork() const { return {task.MakeContext()}; }
     };
-    work_.try_emplace(node, Maker{*this});
+    const auto [work, is_new] = work_.try_emplace(node, Maker{*this});
+    if (!is_new) return;
+    work->second.context.matches = std::make_shared<MatchNotes>(
+        run_->context_, node, assignment_.id().task(), run_->job_plan()->tuning().hide_keys());
   }
 
   Status Discover(v1::TaskResult& result) const {
@@ -148,7 +153,8 @@ class Task::Impl {
 
   void Report(uint32_t node, NodeWork& work, v1::TaskResult& result) const {
     const Node& bound = plan_->nodes[node];
-    *result.add_counters() = CountersOf(node, work);
+    v1::NodeCounters& counters = *result.add_counters() = CountersOf(node, work);
+    if (counters.has_match()) work.context.matches->AddSamples(*counters.mutable_match());
     for (const auto& [topic, text] : work.context.warnings) {
       v1::Warning& warning = *result.add_warnings();
       warning.set_topic(bound.name + "/" + topic);

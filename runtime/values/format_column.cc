@@ -283,6 +283,10 @@ Result<Column> FormatColumn(const Column& column) {
 }
 
 std::string DescribeValue(const arrow::Array& column, int64_t row) {
+  // The usual keys go the short way, since match diagnostics describe many.
+  if (column.IsNull(row)) return "NULL";
+  if (column.type_id() == Type::STRING) return Quote(Texts(column)[row]);
+  if (column.type_id() == Type::INT64) return std::to_string(Values<int64_t>(column)[row]);
   const Result<Column> formatted = FormatColumn(column.Slice(row, 1));
   if (!formatted.ok()) return "a value of type " + TypeName(*column.type());
   if ((*formatted)->IsNull(0)) return "NULL";

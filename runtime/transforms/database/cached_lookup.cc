@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "runtime/connectors/sql/read_sql.h"
+#include "runtime/matching/match_notes.h"
+#include "runtime/matching/near_misses.h"
 #include "tenon/v1/databases.pb.h"
 #include "tenon/v1/discovery.pb.h"
 
@@ -55,17 +57,24 @@ CachePolicy CachePolicy::Of(const v1::LookupCache& options, bool has_key) {
 /// Matches with a table that was loaded whole.
 class CachedLookup::Loaded final : public Transform {
  public:
-  Loaded(const CachedLookup& lookup, std::shared_ptr<const Cache> index, Context& context)
-      : lookup_(lookup), index_(std::move(index)), context_(context) {}
+  Loaded(const CachedLookup& lookup, std::shared_ptr<const Cache> index, bool spread,
+         Context& context)
+      : lookup_(lookup), index_(std::move(index)), spread_(spread), context_(context) {}
 
   Status Push(Batch batch, Output& out) override {
     context_.counters.cache_hits += batch.rows;
     return lookup_.Match(batch, *index_, context_, out);
   }
 
+  Status Finish(Output& /*out*/) override {
+    lookup_.NoteMatches(index_.get(), spread_, context_);
+    return Status::OK();
+  }
+
  private:
   const CachedLookup& lookup_;
   const std::shared_ptr<const Cache> index_;
+  const bool spread_;
   Context& context_;
 };
 
@@ -98,7 +107,9 @@ class CachedLookup::Asking final : public Transform {
 
   Status Finish(Output& out) override {
     ARROW_ASSIGN_OR_RAISE(const AnswerPtr answer, Collect(out));
-    return answer ? lookup_.Match(asked_, *answer->index, context_, out) : Status::OK();
+    if (answer) ARROW_RETURN_NOT_OK(lookup_.Match(asked_, *answer->index, context_, out));
+    lookup_.NoteMatches(nullptr, /*spread=*/true, context_);
+    return Status::OK();
   }
 
  private:
@@ -246,7 +257,8 @@ Result<std::shared_ptr<const Cache>> CachedLookup::Index(int /*port*/, std::vect
 
 Result<std::unique_ptr<Transform>> CachedLookup::Start(const Step& step, Context& context) const {
   const auto loaded = spec_.cache.load == Load::kNothing ? nullptr : step.caches[kTablePort];
-  if (spec_.cache.load == Load::kAll) return std::make_unique<Loaded>(*this, loaded, context);
+  if (spec_.cache.load == Load::kAll)
+    return std::make_unique<Loaded>(*this, loaded, step.spread, context);
   return std::make_unique<Asking>(*this, std::static_pointer_cast<const Preloaded>(loaded),
                                   context);
 }
@@ -279,6 +291,27 @@ Result<std::unique_ptr<Reader>> TableLookup::Scan(std::string_view /*split*/,
   return sql::ReadCursor(context, spec().connection, query_.columns, [&](sql::Database& database) {
     return sql::FetchTable(database, query_,
                            cache.load == Load::kSome ? cache.bounds.rows : std::nullopt);
+  });
+}
+
+void TableLookup::NoteMatches(const Cache* loaded, bool spread, Context& context) const {
+  const SchemaPtr schema = query_.table.schema();
+  const MatchSide table{kTablePort, matching::kTableSide, *schema, query_.table_key};
+  if (loaded != nullptr) return context.matches->Held(table, TableOf(*loaded), spread);
+  context.matches->Remote(table, [&](const Batch& spellings) -> Result<JoinTable> {
+    // Enough to tell that a spelling is there, however many rows it has.
+    constexpr int64_t kMostBytes = 4 * kBatchBytes;
+    ARROW_ASSIGN_OR_RAISE(const auto keys, sql::DistinctKeys::Of(query_.input_key, spellings));
+    ARROW_ASSIGN_OR_RAISE(const sql::Lease database, sql::Lease::Take(context, spec().connection));
+    ColumnSet key_columns(query_.columns.size());
+    MarkKeys(query_.table_key, key_columns);
+    Coalescer rows;
+    ARROW_RETURN_NOT_OK(Fetch(*database, keys, context, [&](const Batch& fetched) {
+      return rows.bytes() < kMostBytes ? rows.Add(fetched.Keep(key_columns)) : Status::OK();
+    }));
+    ARROW_ASSIGN_OR_RAISE(std::vector<Batch> batches, rows.Take());
+    return JoinTable::Build(std::move(batches), query_.table_key, JoinTable::Order::kFirstToLast,
+                            1);
   });
 }
 

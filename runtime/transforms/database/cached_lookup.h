@@ -81,6 +81,9 @@ class CachedLookup : public Operator {
   /// it gives false, and the answer is held regardless.
   virtual Result<bool> Stream(const Batch& row, Context& context, Output& out) const;
 
+  /// Called once a task's rows have passed, with the index if all was loaded. See MatchNotes.
+  virtual void NoteMatches(const Cache* /*loaded*/, bool /*spread*/, Context& /*context*/) const {}
+
  private:
   class Asking;
   class Loaded;
@@ -88,8 +91,8 @@ class CachedLookup : public Operator {
   const Spec spec_;
 };
 
-/// A CachedLookup in a table. A subclass gives IndexRows, Match and Prune; its type's `discover`
-/// gives TableLookup::Discover. Rows have an entry for each of the table's columns.
+/// A CachedLookup in a table. A subclass gives IndexRows, TableOf, Match and Prune; its type's
+/// `discover` gives TableLookup::Discover. Rows have an entry for each of the table's columns.
 class TableLookup : public CachedLookup {
  public:
   static Result<v1::Discovery> Discover(const sql::Table& table);
@@ -103,7 +106,11 @@ class TableLookup : public CachedLookup {
   /// Prune flags the columns to fetch in `query_.columns`; the key's are flagged already.
   sql::KeyQuery query_;
 
+  /// Gives the rows by key of what IndexRows gave.
+  virtual const JoinTable& TableOf(const Cache& index) const = 0;
+
  private:
+  void NoteMatches(const Cache* loaded, bool spread, Context& context) const final;
   Status Fetch(sql::Database& database, const sql::DistinctKeys& keys, Context& context,
                const sql::RowSink& take) const final;
 };

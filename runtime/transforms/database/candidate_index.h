@@ -45,6 +45,7 @@ class CandidateIndex final : public Cache {
 
   CandidateIndex(const Rules& rules, JoinTable table) : rules_(rules), table_(std::move(table)) {}
 
+  const JoinTable& table() const { return table_; }
   const RowStore& rows() const { return table_.rows(); }
   int64_t index_bytes() const override;
 

@@ -9,6 +9,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/sql/read_sql.h"
+#include "runtime/matching/match_notes.h"
 #include "runtime/transforms/database/cached_lookup.h"
 #include "runtime/transforms/join/indexed_rows.h"
 #include "runtime/values/columns.h"
@@ -113,10 +114,22 @@ class DatabaseJoin final : public CachedLookup {
 
   Status Match(const Batch& batch, const Cache& index, Context& context,
                Output& out) const override {
+    return Join(batch, index, /*continues=*/false, context, out);
+  }
+
+  /// `continues` says that the batch has met some of its rows already.
+  Status Join(const Batch& batch, const Cache& index, bool continues, Context& context,
+              Output& out) const {
     const JoinTable& table = static_cast<const IndexedRows&>(index).table;
     ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(spec().input_key, batch));
     std::vector<RowId> firsts;
-    context.counters.unmatched_rows += batch.rows - table.Find(keys, firsts);
+    const int64_t unmatched = batch.rows - table.Find(keys, firsts);
+    context.counters.unmatched_rows += unmatched;
+    if (!continues) {
+      context.matches->Streamed({0, "input", *spec().output, spec().input_key}, batch, firsts,
+                                unmatched);
+    }
+    int64_t matches = 0;
     const RowStore input(
         {batch.Keep(ColumnSet(wanted_.begin(), wanted_.end() - std::ssize(appended_)))});
     std::vector<RowId> own;
@@ -127,11 +140,13 @@ class DatabaseJoin final : public CachedLookup {
       do {
         own.push_back(MakeRowId(0, row));
         found.push_back(id);
+        matches += id != kNoRow;
         if (std::ssize(own) == kDefaultBatchRows)
           ARROW_RETURN_NOT_OK(Emit(input, own, table.rows(), found, out));
         id = id == kNoRow ? kNoRow : table.Next(id);
       } while (id != kNoRow);
     }
+    context.matches->Matched(matches);
     return Emit(input, own, table.rows(), found, out);
   }
 
@@ -167,8 +182,7 @@ class DatabaseJoin final : public CachedLookup {
     bool any = false;
     const auto match = [&](std::vector<Batch> results) {
       ARROW_ASSIGN_OR_RAISE(const auto index, IndexRows(std::move(results), 1));
-      any = true;
-      return Match(row, *index, context, out);
+      return Join(row, *index, std::exchange(any, true), context, out);
     };
     ARROW_RETURN_NOT_OK(
         Fetch(*database, key, context, [&](Batch results) { return match({std::move(results)}); }));

@@ -83,6 +83,10 @@ class DatabaseLookup final : public TableLookup {
     return CandidateIndex::Build(rules_, std::move(rows), threads);
   }
 
+  const JoinTable& TableOf(const Cache& index) const override {
+    return static_cast<const CandidateIndex&>(index).table();
+  }
+
   Status Match(const Batch& batch, const Cache& cache, Context& context,
                Output& out) const override {
     const auto& index = static_cast<const CandidateIndex&>(cache);
@@ -156,6 +160,7 @@ class Binder {
         Appender appender,
         Appender::Bind(input_.schema, parts_.shown, *table_.schema, lookup_keys,
                        {options_.fields().begin(), options_.fields().end()}, options_.on_miss()));
+    appender.set_matched_key(keys.sides[0]);
     ARROW_RETURN_NOT_OK(AddOrder());
     return std::make_unique<DatabaseLookup>(options_, binding_, std::move(parts_),
                                             std::move(appender));

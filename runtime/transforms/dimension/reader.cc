@@ -58,6 +58,7 @@ class VersionIndex final : public Cache {
     return Status::OK();
   }
 
+  const JoinTable& table() const { return table_; }
   const RowStore& rows() const { return table_.rows(); }
 
   int64_t index_bytes() const override {
@@ -128,6 +129,10 @@ class DimensionReader final : public TableLookup {
       ARROW_RETURN_NOT_OK(index->CheckRanges(layout_));
     }
     return index;
+  }
+
+  const JoinTable& TableOf(const Cache& index) const override {
+    return static_cast<const VersionIndex&>(index).table();
   }
 
   Status Match(const Batch& batch, const Cache& cache, Context& context,

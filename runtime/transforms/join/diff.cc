@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "runtime/base/names.h"
+#include "runtime/matching/match_notes.h"
 #include "runtime/transforms/join/comparer.h"
 #include "runtime/transforms/join/indexed_rows.h"
 #include "runtime/values/cast.h"
@@ -38,6 +39,10 @@ class DiffLayout {
                                  const KeySide& new_side, Binding& binding);
 
   const SchemaPtr& schema() const { return schema_; }
+
+  MatchSide Side(int port, const Traits& traits) const {
+    return {port, port == kOld ? "old" : "new", *inputs_[port], traits.ports[port].key};
+  }
 
   std::vector<ColumnSet> Prune(const ColumnSet& wanted) {
     wanted_ = wanted;
@@ -259,25 +264,30 @@ Result<DiffLayout> DiffLayout::Bind(const v1::Diff& options, const KeySide& old_
 /// Pairs each new row with the first old row of its key that is still free.
 class Pairing final : public Transform {
  public:
-  Pairing(const DiffLayout& layout, const KeySpec& new_key, Step step)
+  Pairing(const DiffLayout& layout, const Traits& traits, Step step, MatchNotes& notes)
       : layout_(layout),
-        new_key_(new_key),
+        sides_{layout.Side(kOld, traits), layout.Side(kNew, traits)},
+        notes_(notes),
         step_(std::move(step)),
         old_(IndexedRows::Of(step_, kOld)),
         paired_(old_.rows().rows()),
         latest_(old_.repeated() != kNoRow ? old_.rows().rows() : 0) {}
 
   Status Push(Batch batch, Output& out) override {
-    ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(new_key_, batch));
-    old_.Find(keys, ids_);
+    ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(sides_[kNew].key, batch));
+    int64_t unmatched = batch.rows - old_.Find(keys, ids_);
     for (RowId& id : ids_) {
-      if (id != kNoRow) id = TakeFree(id);
+      if (id == kNoRow) continue;
+      id = TakeFree(id);
+      if (id == kNoRow) ++unmatched;
     }
+    notes_.Streamed(sides_[kNew], batch, ids_, unmatched);
     return layout_.EmitNew(batch, old_.rows(), ids_, out);
   }
 
   Status Finish(Output& out) override {
     const std::vector<Batch>& batches = old_.rows().batches();
+    notes_.Checked(sides_[kOld], old_.rows().rows(), 0);
     ids_.clear();
     int64_t position = 0;
     for (size_t batch = 0; batch < batches.size(); ++batch) {
@@ -285,9 +295,12 @@ class Pairing final : public Transform {
         if (!paired_[position++]) ids_.push_back(MakeRowId(batch, row));
       }
       if (ids_.size() < kDefaultBatchRows && batch + 1 < batches.size()) continue;
+      notes_.Checked(sides_[kOld], 0, std::ssize(ids_));
+      notes_.MissedHeld(sides_[kOld], old_.rows(), ids_);
       ARROW_RETURN_NOT_OK(layout_.EmitDeleted(old_.rows(), ids_, out));
       ids_.clear();
     }
+    notes_.Held(sides_[kOld], old_, step_.spread);
     return Status::OK();
   }
 
@@ -309,7 +322,8 @@ class Pairing final : public Transform {
   }
 
   const DiffLayout& layout_;
-  const KeySpec& new_key_;
+  const std::array<MatchSide, 2> sides_;
+  MatchNotes& notes_;
   const Step step_;
   const JoinTable& old_;
   std::vector<bool> paired_;
@@ -333,13 +347,18 @@ class Diff final : public Operator {
     return IndexedRows::Build(std::move(rows), traits().ports[port].key, threads);
   }
 
-  Result<std::unique_ptr<Transform>> Start(const Step& step, Context& /*context*/) const override {
-    return std::make_unique<Pairing>(layout_, traits().ports[kNew].key, step);
+  Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
+    return std::make_unique<Pairing>(layout_, traits(), step, *context.matches);
   }
 
   /// All rows have one key, so they pair up by position.
-  Status RunOversized(const Step& /*step*/, std::span<const SpilledRows> ports,
-                      Context& /*context*/, Output& out) const override {
+  Status RunOversized(const Step& /*step*/, std::span<const SpilledRows> ports, Context& context,
+                      Output& out) const override {
+    const int64_t pairs = std::min(ports[kOld].rows(), ports[kNew].rows());
+    for (const int side : {kOld, kNew}) {
+      const int64_t rows = ports[side].rows();
+      context.matches->Checked(layout_.Side(side, traits()), rows, rows - pairs);
+    }
     size_t next_new = 0;
     Batch rest;
     for (size_t i = 0; i < ports[kOld].batches(); ++i) {

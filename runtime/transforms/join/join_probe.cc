@@ -5,12 +5,22 @@
 #include <algorithm>
 #include <numeric>
 
+#include "runtime/matching/match_notes.h"
 #include "runtime/transforms/join/indexed_rows.h"
 #include "runtime/values/columns.h"
 
 namespace tenon {
 
+namespace {
+
 using Alone = JoinSpec::Alone;
+
+MatchSide SideOf(const JoinSpec& spec, int port) {
+  const JoinSpec::Side& side = spec.sides[port];
+  return {port, side.input.label, *side.input.schema, side.key};
+}
+
+}  // namespace
 
 Status JoinSpec::Repeated(int side, const Batch& batch, int64_t row) const {
   const Side& own = sides[side];
@@ -40,6 +50,10 @@ Status JoinProbe::Push(Batch batch, Output& out) {
   ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(spec_.sides[streamed_].key, batch));
   if (spec_.sides[streamed_].unique) ARROW_RETURN_NOT_OK(CheckUnique(keys, batch));
   const int64_t hits = table_.Find(keys, found_);
+  if (!history_ || history_->last_chunk) {
+    context_.matches->Saw(SideOf(spec_, streamed_), batch);
+    if (hits < batch.rows) context_.matches->Missed(SideOf(spec_, streamed_), batch, found_);
+  }
   const RowStore streamed({std::move(batch)});
   rows_.sides[streamed_] = &streamed;
   const bool simple = spec_.emits_pairs && !spec_.where && !history_ && table_.repeated() == kNoRow;
@@ -63,6 +77,8 @@ Status JoinProbe::CheckUnique(const Keys& keys, const Batch& batch) {
 Status JoinProbe::JoinAtMostOnce(int64_t hits, Output& out) {
   const size_t rows = found_.size();
   if (counted_[streamed_]) context_.counters.unmatched_rows += std::ssize(found_) - hits;
+  context_.matches->Checked(SideOf(spec_, streamed_), rows, std::ssize(found_) - hits);
+  context_.matches->Matched(hits);
   std::vector<RowId>& own = rows_.ids[streamed_];
   own.resize(rows);
   if (spec_.sides[streamed_].alone == Alone::kUnmatched || std::cmp_equal(hits, rows)) {
@@ -115,7 +131,13 @@ Status JoinProbe::JoinInGeneral(Output& out) {
     }
     if (!history_->last_chunk) return Status::OK();
   }
-  if (counted_[streamed_]) context_.counters.unmatched_rows += std::ranges::count(matched_, 0);
+  const int64_t unmatched = std::ranges::count(matched_, 0);
+  if (counted_[streamed_]) context_.counters.unmatched_rows += unmatched;
+  if (spec_.emits_pairs || first_match_decides) {
+    context_.matches->Checked(SideOf(spec_, streamed_), std::ssize(matched_), unmatched);
+  } else {
+    context_.matches->Unchecked(SideOf(spec_, streamed_));
+  }
   const Alone alone = spec_.sides[streamed_].alone;
   std::vector<RowId> ids;
   for (size_t row = 0; alone != Alone::kNone && row < matched_.size(); ++row) {
@@ -129,7 +151,10 @@ Status JoinProbe::TakePairs(Output& out) {
   if (spec_.where) ARROW_RETURN_NOT_OK(DropFailingPairs());
   for (RowId id : rows_.ids[streamed_]) matched_[RowOf(id)] = 1;
   MarkHeld(rows_.ids[held_]);
-  if (spec_.emits_pairs) ARROW_RETURN_NOT_OK(Emit(out));
+  if (spec_.emits_pairs) {
+    context_.matches->Matched(rows_.size());
+    ARROW_RETURN_NOT_OK(Emit(out));
+  }
   rows_.Clear();
   return Status::OK();
 }
@@ -159,8 +184,15 @@ void JoinProbe::MarkHeld(std::span<const RowId> ids) {
 }
 
 Status JoinProbe::Finish(Output& out) {
+  const MatchSide held = SideOf(spec_, held_);
+  if (counted_[held_]) {
+    context_.counters.unmatched_rows +=
+        context_.matches->CheckHeld(held, table_.rows(), held_matched_);
+  } else {
+    context_.matches->Unchecked(held);
+  }
+  context_.matches->Held(held, table_, step_.spread);
   if (!counted_[held_]) return Status::OK();
-  context_.counters.unmatched_rows += std::count(held_matched_.begin(), held_matched_.end(), false);
   const Alone alone = spec_.sides[held_].alone;
   const std::vector<Batch>& batches = table_.rows().batches();
   size_t position = 0;

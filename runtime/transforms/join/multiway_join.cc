@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/names.h"
+#include "runtime/matching/match_notes.h"
 #include "runtime/transforms/join/combinations.h"
 #include "runtime/transforms/join/indexed_rows.h"
 #include "tenon/v1/joins.pb.h"
@@ -12,8 +13,11 @@ namespace {
 
 class MultiwayJoin final : public Operator {
  public:
-  MultiwayJoin(Traits traits, JoinedColumns columns, size_t required)
-      : Operator(std::move(traits)), columns_(std::move(columns)), required_(required) {}
+  MultiwayJoin(Traits traits, std::vector<KeySide> inputs, JoinedColumns columns, size_t required)
+      : Operator(std::move(traits)),
+        inputs_(std::move(inputs)),
+        columns_(std::move(columns)),
+        required_(required) {}
 
   std::vector<ColumnSet> Prune(const Demand& demand) override {
     wanted_ = demand.columns;
@@ -27,7 +31,7 @@ class MultiwayJoin final : public Operator {
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override;
 
-  Status RunOversized(const Step& /*step*/, std::span<const SpilledRows> ports, Context& context,
+  Status RunOversized(const Step& step, std::span<const SpilledRows> ports, Context& context,
                       Output& out) const override {
     const auto multiply = [&](std::span<const SpilledRows> chosen) {
       const auto is_empty = [](const SpilledRows& port) { return port.rows() == 0; };
@@ -37,6 +41,7 @@ class MultiwayJoin final : public Operator {
       });
     };
     ARROW_ASSIGN_OR_RAISE(const bool matches, KeyMatches(ports));
+    NoteOversized(step, ports, matches, *context.matches);
     if (matches) return multiply(ports);
     for (size_t port = 0; port < ports.size(); ++port) {
       std::vector<SpilledRows> alone(ports.size(), SpilledRows(nullptr));
@@ -48,6 +53,9 @@ class MultiwayJoin final : public Operator {
 
   size_t sides() const { return traits().ports.size(); }
   const KeySpec& key(size_t port) const { return traits().ports[port].key; }
+  MatchSide side(size_t port) const {
+    return {static_cast<int>(port), inputs_[port].label, *inputs_[port].schema, key(port)};
+  }
 
   /// How many of the first sides must have a row: all, one or none, for inner, left or full.
   size_t required() const { return required_; }
@@ -57,6 +65,15 @@ class MultiwayJoin final : public Operator {
   }
 
  private:
+  void NoteOversized(const Step& step, std::span<const SpilledRows> ports, bool key_matches,
+                     MatchNotes& notes) const {
+    int64_t combinations = key_matches ? 1 : 0;
+    for (const SpilledRows& port : ports) combinations *= port.rows();
+    const int64_t rows = ports[step.streamed_port].rows();
+    notes.Checked(side(step.streamed_port), rows, combinations > 0 ? 0 : rows);
+    notes.Matched(combinations);
+  }
+
   /// Whether an oversized part's one key equals itself, as a NULL need not.
   Result<bool> KeyMatches(std::span<const SpilledRows> ports) const {
     for (size_t port = 0; port < ports.size(); ++port) {
@@ -68,6 +85,7 @@ class MultiwayJoin final : public Operator {
     return false;
   }
 
+  const std::vector<KeySide> inputs_;
   const JoinedColumns columns_;
   const size_t required_;
   ColumnSet wanted_;
@@ -86,11 +104,17 @@ class Prober final : public Transform {
   }
 
   Status Push(Batch batch, Output& out) override {
+    context_.matches->Saw(join_.side(step_.streamed_port), batch);
     return Probe(step_.streamed_port, /*first_probed=*/0, std::move(batch), out);
   }
 
   /// In a full join, the rows of each side whose key no earlier side has now probe the later ones.
   Status Finish(Output& out) override {
+    for (size_t side = 0; side < sides_.size(); ++side) {
+      if (sides_[side].table == nullptr) continue;
+      context_.matches->Held(join_.side(side), *sides_[side].table, step_.spread);
+      context_.matches->Unchecked(join_.side(side));
+    }
     for (size_t side = 1; side < sides_.size() && join_.required() == 0; ++side) {
       Side& own = sides_[side];
       for (const Batch& batch : own.table->rows().batches()) {
@@ -121,6 +145,7 @@ class Prober final : public Transform {
   Status Probe(size_t own, size_t first_probed, Batch batch, Output& out) {
     ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(join_.key(own), batch));
     const RowStore probing({std::move(batch)});
+    const bool streams = first_probed == 0;
     Combinations rows(Sides(sides_.size(), &probing));
     for (size_t i = 0; i < sides_.size(); ++i) {
       Side& side = sides_[i];
@@ -129,13 +154,16 @@ class Prober final : public Transform {
         side.firsts.assign(keys.size(), kNoRow);
         continue;
       }
-      side.table->Find(keys, side.firsts);
+      if (side.table->Find(keys, side.firsts) < keys.size() && streams) {
+        context_.matches->Missed(join_.side(own), probing.batches().front(), side.firsts);
+      }
       if (side.met.empty()) continue;
       for (const RowId first : side.firsts) {
         if (first != kNoRow) side.met[side.table->rows().Position(first)] = true;
       }
     }
     int64_t unmatched = 0;
+    int64_t complete = 0;
     for (int64_t row = 0; row < keys.size(); ++row) {
       sides_[own].firsts[row] = MakeRowId(0, row);
       size_t present = 0;
@@ -146,6 +174,7 @@ class Prober final : public Transform {
       unmatched += present < sides_.size();
       if (present < join_.required()) continue;
       do {
+        complete += present == sides_.size();
         for (size_t i = 0; i < sides_.size(); ++i) rows.ids[i].push_back(sides_[i].chosen);
         if (rows.size() < kDefaultBatchRows) continue;
         ARROW_RETURN_NOT_OK(join_.Emit(rows, out));
@@ -153,6 +182,8 @@ class Prober final : public Transform {
       } while (Advance(own, row));
     }
     context_.counters.unmatched_rows += unmatched;
+    if (streams) context_.matches->Checked(join_.side(own), keys.size(), unmatched);
+    context_.matches->Matched(complete);
     return join_.Emit(rows, out);
   }
 
@@ -222,7 +253,8 @@ Result<OperatorPtr> BindMultiwayJoin(const v1::MultiwayJoin& options, Binding& b
                             .can_stream = side == 0 || side < required,
                             .can_spread = side < required});
   }
-  return std::make_unique<MultiwayJoin>(std::move(traits), std::move(columns), required);
+  return std::make_unique<MultiwayJoin>(std::move(traits), std::move(sides), std::move(columns),
+                                        required);
 }
 
 }  // namespace tenon

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/base/names.h"
+#include "runtime/matching/match_notes.h"
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
 
@@ -34,6 +35,7 @@ Result<Appender> Appender::Bind(SchemaPtr input, KeySpec input_key, const arrow:
   }
   appender.input_ = std::move(input);
   appender.output_ = arrow::schema(std::move(output));
+  appender.matched_key_ = input_key;
   appender.input_key_ = std::move(input_key);
   appender.on_miss_ = on_miss;
   return appender;
@@ -59,6 +61,7 @@ Status Appender::Emit(const Batch& batch, const RowStore& rows, std::span<const 
                       Context& context, Output& out) const {
   const int64_t misses = std::ranges::count(found, kNoRow);
   context.counters.unmatched_rows += misses;
+  context.matches->Streamed({0, "input", *input_, matched_key_}, batch, found, misses);
   const bool keeps_misses =
       !demand_.rejected_used && on_miss_ != v1::ON_MISS_DROP && on_miss_ != v1::ON_MISS_FAIL;
   if (misses == 0 || keeps_misses) {

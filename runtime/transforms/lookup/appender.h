@@ -23,6 +23,9 @@ class Appender {
   /// The main output's columns. The rejected output has the input's.
   const SchemaPtr& output() const { return output_; }
 
+  /// Says that only `key` decides which rows can match, of the columns that were given to Bind.
+  void set_matched_key(KeySpec key) { matched_key_ = std::move(key); }
+
   /// Notes what is wanted, and flags the columns that this takes of either side.
   void Prune(const Demand& demand, ColumnSet& input, ColumnSet& lookup);
 
@@ -45,6 +48,7 @@ class Appender {
   SchemaPtr input_;
   SchemaPtr output_;
   KeySpec input_key_;
+  KeySpec matched_key_;
   std::vector<Field> fields_;
   v1::OnMiss on_miss_ = v1::ON_MISS_KEEP;
   Demand demand_;

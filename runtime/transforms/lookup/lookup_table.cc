@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/matching/match_notes.h"
+
 namespace tenon {
 
 Status LookupRule::NoteDuplicate(const Batch& batch, int64_t row, Context& context) const {
@@ -89,6 +91,10 @@ Status LookupTable::Find(const Batch& input, std::vector<RowId>& found) const {
     found[row] = later == series.begin() ? kNoRow : *(later - 1);
   }
   return Status::OK();
+}
+
+void LookupTable::NoteMatches(bool spread, Context& context) const {
+  context.matches->Held({1, "lookup", *rule_.lookup, rule_.lookup_key}, table_, spread);
 }
 
 int64_t LookupTable::index_bytes() const {

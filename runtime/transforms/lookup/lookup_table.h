@@ -46,6 +46,9 @@ class LookupTable final : public Cache {
 
   const RowStore& rows() const { return table_.rows(); }
 
+  /// Call it once the input's rows have passed.
+  void NoteMatches(bool spread, Context& context) const;
+
   /// Fills `found` with each input row's lookup row, or kNoRow.
   Status Find(const Batch& input, std::vector<RowId>& found) const;
 

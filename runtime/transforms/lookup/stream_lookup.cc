@@ -19,18 +19,25 @@ constexpr int kLookup = 1;
 
 class Looker final : public Transform {
  public:
-  Looker(const Appender& appender, std::shared_ptr<const LookupTable> table, Context& context)
-      : appender_(appender), table_(std::move(table)), context_(context) {}
+  Looker(const Appender& appender, std::shared_ptr<const LookupTable> table, Context& context,
+         bool spread = false)
+      : appender_(appender), table_(std::move(table)), context_(context), spread_(spread) {}
 
   Status Push(Batch batch, Output& out) override {
     ARROW_RETURN_NOT_OK(table_->Find(batch, found_));
     return appender_.Emit(batch, table_->rows(), found_, context_, out);
   }
 
+  Status Finish(Output& /*out*/) override {
+    table_->NoteMatches(spread_, context_);
+    return Status::OK();
+  }
+
  private:
   const Appender& appender_;
   const std::shared_ptr<const LookupTable> table_;
   Context& context_;
+  const bool spread_;
   std::vector<RowId> found_;
 };
 
@@ -69,7 +76,8 @@ class StreamLookup final : public Operator {
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
     return std::make_unique<Looker>(
-        appender_, std::static_pointer_cast<const LookupTable>(step.caches[kLookup]), context);
+        appender_, std::static_pointer_cast<const LookupTable>(step.caches[kLookup]), context,
+        step.spread);
   }
 
   Status RunOversized(const Step& /*step*/, std::span<const SpilledRows> ports, Context& context,
@@ -206,6 +214,7 @@ Result<OperatorPtr> BindStreamLookup(const v1::StreamLookup& options, Binding& b
       Appender appender,
       Appender::Bind(input.schema, shown, *lookup.schema, sides[kLookup].columns,
                      {options.fields().begin(), options.fields().end()}, options.on_miss()));
+  appender.set_matched_key(rule.input_key);
   // An unordered lookup is warned of only if it turns out to have duplicates.
   Traits traits{.shape = Shape::kByKey,
                 .output = appender.output(),

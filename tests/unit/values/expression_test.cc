@@ -108,6 +108,7 @@ TEST(Expression, Constants) {
       {"99999999999999999999999999999999999999 > 0.5", "true"},
       {"'Z' < 'a' and 'z' < 'é'", "true"},
       {"'it''s'", "'it's'"},
+      {"normalize('e' || chr(769)) || chr(65)", "'éA'"},
       {"upper('straße é') || lower('ÀB')", "'STRAßE Éàb'"},
       {"substring('añob', 2, 2) || substring('abc', -1, 3) || substring('abc' from 3)", "'ñoac'"},
       {"substring('abc' for 2) || substring('abc', 9) || substring('abc', -5)", "'ababc'"},

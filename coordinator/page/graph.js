@@ -1,0 +1,162 @@
+// Draws a job's transforms as a graph that flows from left to right.
+
+import { bar, bytes, cacheRate, count, html, percent, svg } from "./view.js";
+
+const WIDTH = 196;
+const COLUMN_GAP = 64;
+const ROW_GAP = 20;
+const MARGIN = 8;
+const SMALLEST_SCALE = 0.7;
+
+function chipsOf(transform) {
+  const hits = cacheRate(transform);
+  return [
+    transform.strategy && html("span.chip", {}, transform.strategy),
+    hits !== undefined && html("span.chip", {}, `cache ${percent(hits)}`),
+    transform.spilled_bytes > 0 && html("span.chip.warn", {}, `spilled ${bytes(transform.spilled_bytes)}`),
+    transform.match?.near_misses.length > 0 && html("span.chip.warn", {}, "near misses"),
+    transform.match?.explosion && html("span.chip.warn", {}, "rows multiply"),
+  ].filter(Boolean);
+}
+
+function kindOf({ type, inputs }) {
+  if (type.startsWith("write_")) return "sink";
+  if (inputs.length === 0) return "source";
+  return /join|lookup|diff/.test(type) ? "match" : "step";
+}
+
+function boxOf(transform) {
+  const rate = transform.match?.match_rate;
+  const chips = chipsOf(transform);
+  const card = html(
+    `div.node.${kindOf(transform)}`,
+    { title: transform.name },
+    html("div.type", {}, transform.type),
+    html("div.name", {}, transform.name),
+    html("div.rows", {}, count(transform.rows_out, "row")),
+    rate !== undefined && html("div.rate", {}, bar(rate, "match"), `${percent(rate)} matched`),
+    chips.length > 0 && html("div.chips", {}, chips),
+  );
+  const height = 76 + (rate === undefined ? 0 : 20) + 22 * Math.ceil(chips.length / 2);
+  return { transform, card, height, before: [], after: [] };
+}
+
+/** Puts each box after its inputs, and a source just before its first reader. */
+function chooseColumns(boxes, edges) {
+  const columnOf = (box) => {
+    if (box.column === undefined) {
+      box.column = 0; // An invalid pipeline may hold a cycle.
+      const inputs = edges.filter((edge) => edge.to === box);
+      box.column = Math.max(0, ...inputs.map((edge) => columnOf(edge.from) + 1));
+    }
+    return box.column;
+  };
+  boxes.forEach(columnOf);
+  for (const box of boxes.filter((each) => each.column === 0)) {
+    const readers = edges.filter((edge) => edge.from === box).map((edge) => edge.to.column);
+    if (readers.length > 0) box.column = Math.max(Math.min(...readers) - 1, 0);
+  }
+}
+
+/** Gives each edge a place of its own in the columns that it crosses, and gives all the places. */
+function route(boxes, edges) {
+  const places = [...boxes];
+  for (const edge of edges) {
+    edge.path = [edge.from];
+    for (let column = edge.from.column + 1; column < edge.to.column; ++column) {
+      places.push({ column, height: 0, before: [], after: [] });
+      edge.path.push(places.at(-1));
+    }
+    edge.path.push(edge.to);
+    edge.path.slice(1).forEach((place, index) => {
+      place.before.push(edge.path[index]);
+      edge.path[index].after.push(place);
+    });
+  }
+  return places;
+}
+
+/** Moves a column's places as near to their neighbours as there is room for. */
+function align(column, neighbours) {
+  const wish = (place) => {
+    const others = place[neighbours];
+    return others.length > 0 ? others.reduce((sum, { y }) => sum + y, 0) / others.length : place.y;
+  };
+  const wishes = new Map(column.map((place) => [place, wish(place)]));
+  column.sort((a, b) => wishes.get(a) - wishes.get(b) || a.order - b.order);
+  let bottom = -Infinity;
+  let pushed = 0;
+  for (const place of column) {
+    place.y = Math.max(wishes.get(place), bottom + place.height / 2);
+    bottom = place.y + place.height / 2 + ROW_GAP;
+    pushed += place.y - wishes.get(place);
+  }
+  for (const place of column) place.y -= pushed / column.length;
+}
+
+function layOut(boxes, edges) {
+  chooseColumns(boxes, edges);
+  const places = route(boxes, edges);
+  // Walking back from the ends keeps each transform's inputs in the order of its options.
+  let visited = 0;
+  const visit = (place) => {
+    if (place.order !== undefined) return;
+    place.order = visited++;
+    place.before.forEach(visit);
+  };
+  [...boxes.filter((box) => box.after.length === 0), ...boxes].forEach(visit);
+  const columns = [];
+  for (const place of places) {
+    place.x = MARGIN + place.column * (WIDTH + COLUMN_GAP);
+    place.y = 0;
+    (columns[place.column] ??= []).push(place);
+  }
+  [...columns].reverse().forEach((column) => column && align(column, "after"));
+  const top = Math.min(...places.map(({ y, height }) => y - height / 2));
+  for (const place of places) place.y += MARGIN - top;
+  const bottom = Math.max(...places.map(({ y, height }) => y + height / 2));
+  return { width: columns.length * (WIDTH + COLUMN_GAP) - COLUMN_GAP + 2 * MARGIN, height: bottom + MARGIN };
+}
+
+function drawEdge({ path, input, from, to }) {
+  const arrivals = [...to.before].sort((a, b) => a.y - b.y);
+  const end = to.y - to.height / 2 + (to.height * (arrivals.indexOf(path.at(-2)) + 1)) / (arrivals.length + 1);
+  let y = from.y + (input.rejected ? 18 : 0);
+  let line = `M${from.x + WIDTH},${y}`;
+  for (const place of path.slice(1)) {
+    const middle = place.x - COLUMN_GAP / 2;
+    const next = place === to ? end : place.y;
+    line += `C${middle},${y} ${middle},${next} ${place.x},${next}`;
+    if (place !== to) line += `h${WIDTH}`;
+    y = next;
+  }
+  const named = !input.option.startsWith("input");
+  const label = input.rejected ? "rejected" : named && input.option;
+  const above = (path.at(-2).y > end) !== input.rejected;
+  return svg(
+    "g",
+    { class: input.rejected ? "edge rejected" : "edge" },
+    svg("path", { class: "line", d: line }),
+    svg("path", { class: "head", d: `M${to.x},${end}l-7,-4v8z` }),
+    label && svg("text", { x: to.x - 6, y: end + (above ? -8 : 16) }, label),
+  );
+}
+
+/** It shrinks somewhat to fit `room` pixels, and scrolls beyond that. */
+export function drawGraph(transforms, room) {
+  const byName = new Map(transforms.map((transform) => [transform.name, boxOf(transform)]));
+  const boxes = [...byName.values()];
+  const edges = boxes
+    .flatMap((to) => to.transform.inputs.map((input) => ({ input, to, from: byName.get(input.transform) })))
+    .filter((edge) => edge.from);
+  const { width, height } = layOut(boxes, edges);
+  const scale = Math.max(Math.min(room / width, 1), SMALLEST_SCALE);
+  return svg(
+    "svg",
+    { width: Math.floor(width * scale), height: Math.ceil(height * scale), viewBox: `0 0 ${width} ${height}` },
+    edges.map(drawEdge),
+    boxes.map((box) =>
+      svg("foreignObject", { x: box.x, y: box.y - box.height / 2, width: WIDTH, height: box.height }, box.card),
+    ),
+  );
+}

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenon::matching {
+
+/// The ways in which one text key is commonly spelt differently, as bits.
+enum Difference : unsigned {
+  kCase = 1,
+  /// Spaces at either end.
+  kSpaces = 2,
+  /// Tabs, line ends and no-break spaces there too.
+  kBlanks = 4,
+  kZeros = 8,
+  kForm = 16,
+  kAnyDifference = 31,
+};
+
+/// Gives the spelling that all texts share which differ from this one only in these ways.
+std::string Fold(std::string_view text, unsigned differences = kAnyDifference);
+
+/// Gives the fewest ways in which two texts with one Fold differ.
+unsigned Differences(std::string_view a, std::string_view b);
+
+/// Such as "case" and "leading zeros".
+std::vector<std::string> NameDifferences(unsigned differences);
+
+/// Gives an expression that does what Fold does to a column.
+std::string FoldExpression(std::string_view column, unsigned differences);
+
+/// The lengths that a column's values are padded to.
+struct Padding {
+  /// For a column of which nothing is known.
+  static Padding Guess();
+
+  void Learn(std::string_view value);
+
+  std::set<size_t> with_zeros;
+  std::set<size_t> with_spaces;
+};
+
+/// Gives the likeliest other spellings of a text.
+std::vector<std::string> Respell(std::string_view text, const Padding& padding);
+
+/// A key's values as v1::MatchSample holds them.
+std::string PackKey(std::span<const std::string> values);
+std::vector<std::string> UnpackKey(std::string_view key);
+
+}  // namespace tenon::matching
