@@ -125,7 +125,19 @@ void ColumnSource::CopyFixed(std::span<const RowId> ids, uint8_t* out) const {
   const Part* parts = parts_.data();
   auto address = [&](size_t i) { return parts[PartOf(ids[i])].values + RowOf(ids[i]) * width; };
   size_t i = 0;
-  if (beyond_cache_) {
+  if (parts_.size() == 2) {
+    // One batch, as a join's streamed side always is. kNoRow gets any value, and is NULL.
+    const uint8_t* values = parts[1].values != nullptr ? parts[1].values : kZeros.data();
+    auto copy = [&](size_t at) {
+      std::memcpy(out + at * width, values + RowOf(ids[at]) * width, width);
+    };
+    for (; i + 4 <= ids.size(); i += 4) {
+      copy(i);
+      copy(i + 1);
+      copy(i + 2);
+      copy(i + 3);
+    }
+  } else if (beyond_cache_) {
     for (; i + kPrefetchAhead < ids.size(); ++i) {
       __builtin_prefetch(address(i + kPrefetchAhead));
       std::memcpy(out + i * width, address(i), width);

@@ -25,6 +25,13 @@ constexpr int64_t kRowsPerThread = 1 << 16;
 /// Each shard scans every key, so more than these gain little.
 constexpr int kMaxShards = 16;
 
+/// A search often goes on for a slot or two, which may be in the next cache line.
+template <class Slot>
+void PrefetchSearch(const Slot* home) {
+  __builtin_prefetch(home);
+  __builtin_prefetch(home + 3);
+}
+
 /// The span of the keys that can match, if they are all words.
 struct WordRange {
   int64_t lowest = INT64_MAX;
@@ -159,7 +166,7 @@ class JoinTableBuilder {
     }
     auto prefetch = [&](int64_t i) {
       if (kDense) __builtin_prefetch(table_.dense_ + places[i], 1);
-      if (!kDense) __builtin_prefetch(table_.slots_ + places[i], 1);
+      if (!kDense) PrefetchSearch(table_.slots_ + places[i]);
     };
     for (int64_t i = 0; i < std::min(count, kPrefetchAhead); ++i) prefetch(i);
     for (int64_t i = 0; i < count; ++i) {
@@ -291,9 +298,9 @@ void JoinTable::FindHashed(const Keys& keys, RowId* found) const {
     const int64_t count = std::min(kBlock, keys.size() - start);
     for (int64_t i = 0; i < count; ++i) homes[i] = first + Home(key_of(start + i).Hash());
     std::fill_n(homes.begin() + count, kPrefetchAhead, first);
-    for (int64_t i = 0; i < kPrefetchAhead; ++i) __builtin_prefetch(homes[i]);
+    for (int64_t i = 0; i < kPrefetchAhead; ++i) PrefetchSearch(homes[i]);
     for (int64_t i = 0; i < count; ++i) {
-      __builtin_prefetch(homes[i + kPrefetchAhead]);
+      PrefetchSearch(homes[i + kPrefetchAhead]);
       const Key key = key_of(start + i);
       const Slot* slot = homes[i];
       // One test for both ends of the search, so that hits and misses branch alike.
@@ -317,7 +324,8 @@ void JoinTable::CheckLongKeys(const Keys& keys, RowId* found) const {
     for (int64_t row = start; row < end; ++row) {
       if (!unchecked(row)) continue;
       held[row - start] = LongBytes(found[row]);
-      __builtin_prefetch(held[row - start].data());
+      __builtin_prefetch(&held[row - start].front());
+      __builtin_prefetch(&held[row - start].back());
     }
     for (int64_t row = start; row < end; ++row) {
       if (unchecked(row) && held[row - start] != keys.LongBytes(row)) {
