@@ -150,10 +150,13 @@ class CommandLine {
 
   void AddSecurity() {
     Deployment(command_->add_flag("--insecure", options_.insecure,
-                                  "Allow a listener off loopback, open to all who can reach it"));
-    for (const char* name : {"--tls-cert", "--tls-key", "--tls-ca", "--token-file"}) {
-      Deployment(NotBuilt(command_->add_option(name)));
-    }
+                                  "Do without TLS or a token off loopback, on a trusted network"));
+    Options::Security& files = options_.security;
+    Deployment(Value("--tls-cert", "FILE", files.tls_cert, "The certificate to serve TLS with"));
+    Deployment(Value("--tls-key", "FILE", files.tls_key, "Its private key"));
+    Deployment(Value("--tls-ca", "FILE", files.tls_ca,
+                     "Connect with TLS, trusting these authorities (default: --tls-cert)"));
+    Deployment(Value("--token-file", "FILE", files.token_file, "Holds the cluster's token"));
   }
 
   void AddProcess() {
@@ -168,9 +171,10 @@ class CommandLine {
                      "The most that each process keeps there"));
     Deployment(Value("--secrets-dir", "DIR", process.secrets_dir,
                      "A folder with a file for each ${secret:NAME}"));
-    for (const char* name : {"--allow-path", "--allow-host"}) {
-      Deployment(NotBuilt(command_->add_option(name)->take_all()));
-    }
+    Deployment(List("--allow-path", "PATH", process.allow_paths,
+                    "Keep pipelines to these folders, files and s3:// prefixes"));
+    Deployment(List("--allow-host", "HOST[:PORT]", process.allow_hosts,
+                    "Keep pipelines to these hosts, such as db:5432 or *.example.com"));
     AddSecurity();
   }
 

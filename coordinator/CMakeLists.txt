@@ -1,6 +1,8 @@
 # The scheduler stands apart, so that it can be simulated without an engine or a network.
 tenon_room(tenon_scheduler FOLDERS scheduler USES tenon_runtime)
-tenon_room(tenon_job_store FOLDERS store USES tenon_proto Arrow::arrow_shared SQLite3::SQLite3)
+tenon_room(tenon_job_store
+  FOLDERS store
+  USES tenon_proto Arrow::arrow_shared SQLite3::SQLite3 OpenSSL::Crypto re2::re2)
 
 add_library(tenon_coordinator STATIC coordinator.cc engine_planning.cc metrics.cc page.cc server.cc)
 target_link_libraries(tenon_coordinator PUBLIC tenon_scheduler tenon_job_store tenon_plan tenon_net)

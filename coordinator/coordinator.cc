@@ -81,6 +81,11 @@ class HostedScheduler final : public Coordinator, private Host {
     *plan.mutable_tuning() = request.tuning();
     plan.set_until_caught_up(request.until_caught_up());
     const std::string id = RandomHex(kJobIdDigits);
+    if (store_->WouldExpose(plan)) {
+      LogWarning(
+          "a submitted pipeline holds a password, which is readable in --state-dir until its "
+          "job ends; use ${secret:NAME}, or --token-file to have it encrypted");
+    }
 
     ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
     if (!request.job_key().empty()) {
@@ -282,7 +287,7 @@ class HostedScheduler final : public Coordinator, private Host {
 
 Result<std::unique_ptr<Coordinator>> Coordinator::Open(const CoordinatorOptions& options) {
   const int64_t kept = options.state_dir.empty() ? kFinishedJobsInMemory : kFinishedJobsOnDisk;
-  ARROW_ASSIGN_OR_RAISE(auto store, JobStore::Open(options.state_dir, kept));
+  ARROW_ASSIGN_OR_RAISE(auto store, JobStore::Open(options.state_dir, kept, options.token));
   ARROW_ASSIGN_OR_RAISE(auto unfinished, store->Unfinished());
   return std::make_unique<HostedScheduler>(options, std::move(store), std::move(unfinished));
 }

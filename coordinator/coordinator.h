@@ -16,6 +16,9 @@ struct CoordinatorOptions {
   /// Where jobs are kept across restarts; made if absent. If empty, they are kept in memory only.
   std::string state_dir;
 
+  /// The cluster's token, if any. A stored pipeline that holds a password is encrypted with it.
+  std::string token;
+
   /// A remote worker that is silent for this long is expelled.
   std::chrono::milliseconds lease{10'000};
 

@@ -45,12 +45,18 @@ bool Address::IsWildcard() const { return host == "0.0.0.0" || host == "::"; }
 
 Result<Address> ListenAddress(std::string_view text, const NetOptions& options) {
   ARROW_ASSIGN_OR_RAISE(Address address, Address::Parse(text));
-  if (!address.IsLoopback() && !options.insecure) {
-    return Status::Invalid("will not listen on ", text,
-                           ", since other machines could reach it without TLS or a token; listen "
-                           "on 127.0.0.1, or pass --insecure if the network is trusted");
+  const bool tls = !options.tls_cert.empty();
+  const bool token = !options.token.empty();
+  if (!tls && !options.tls_ca.empty()) {
+    return Status::Invalid(
+        "--tls-ca alone does not secure a listener; add --tls-cert and "
+        "--tls-key, or leave it out");
   }
-  return address;
+  if (address.IsLoopback() || options.insecure || (tls && token)) return address;
+  return Status::Invalid("will not listen on ", text,
+                         ", since other machines could reach it without TLS and a token; add",
+                         tls ? "" : " --tls-cert, --tls-key,", token ? "" : " --token-file,",
+                         " or pass --insecure if the network is trusted");
 }
 
 }  // namespace tenon

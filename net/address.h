@@ -10,8 +10,19 @@ namespace tenon {
 
 /// How a process secures its listeners and channels.
 struct NetOptions {
-  /// Allows a listener off loopback, where anyone who can reach it may run jobs and read rows.
+  /// Allows a listener off loopback without TLS or a token, and a token sent there in clear.
   bool insecure = false;
+
+  /// PEM text, or empty. With a certificate, listeners speak TLS.
+  std::string tls_cert;
+  std::string tls_key;
+  std::string tls_ca;
+
+  /// If not empty, listeners ask for it and channels give it.
+  std::string token;
+
+  /// Whom channels trust: a certificate may be its own authority. If nobody, they use no TLS.
+  const std::string& authorities() const { return tls_ca.empty() ? tls_cert : tls_ca; }
 };
 
 /// HOST:PORT, with an IPv6 host in brackets.

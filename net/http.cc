@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/ssl/context.hpp>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
@@ -13,6 +15,8 @@
 #include <chrono>
 #include <thread>
 #include <utility>
+
+#include "net/token.h"
 
 namespace tenon {
 namespace {
@@ -26,6 +30,9 @@ constexpr auto kTimeLimit = std::chrono::seconds(10);
 constexpr auto kAcceptPause = std::chrono::milliseconds(100);
 constexpr size_t kMaxHeaderBytes = 16 << 10;
 
+/// The first byte of a TLS handshake, which starts no HTTP request.
+constexpr char kTlsHandshake = 0x16;
+
 /// A page may load only this server's own files, and may not be framed.
 constexpr const char* kContentPolicy =
     "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -37,6 +44,11 @@ struct Site {
   /// Whether being on loopback is all that guards it. It then answers only to loopback's names,
   /// since another site could point its own name here and so have a browser read it.
   bool local_names_only = false;
+
+  NetOptions net;
+
+  /// Null without a certificate.
+  std::unique_ptr<asio::ssl::context> tls;
 };
 
 /// Takes a Host header, in which the port is optional.
@@ -44,6 +56,25 @@ bool NamesLoopback(std::string_view host) {
   const bool has_port = host.find(':') != std::string_view::npos && !host.ends_with(']');
   const Result<Address> address = Address::Parse(std::string(host) + (has_port ? "" : ":80"));
   return host.empty() || (address.ok() && address->IsLoopback());
+}
+
+bool ComesFromLoopback(const tcp::socket& socket) {
+  error_code error;
+  asio::ip::address peer = socket.remote_endpoint(error).address();
+  if (peer.is_v6() && peer.to_v6().is_v4_mapped()) {
+    peer = asio::ip::make_address_v4(asio::ip::v4_mapped, peer.to_v6());
+  }
+  return !error && peer.is_loopback();
+}
+
+/// Throws if OpenSSL will not use the certificate.
+std::unique_ptr<asio::ssl::context> TlsContext(const NetOptions& options) {
+  if (options.tls_cert.empty()) return nullptr;
+  auto context = std::make_unique<asio::ssl::context>(asio::ssl::context::tls_server);
+  SSL_CTX_set_min_proto_version(context->native_handle(), TLS1_2_VERSION);
+  context->use_certificate_chain(asio::buffer(options.tls_cert));
+  context->use_private_key(asio::buffer(options.tls_key), asio::ssl::context::pem);
+  return context;
 }
 
 /// Reads one request and answers it. Pending operations keep it alive.
@@ -57,17 +88,38 @@ class Connection : public std::enable_shared_from_this<Connection> {
       if (const auto self = weak.lock()) error = self->socket_.close(error);
     });
     request_.header_limit(kMaxHeaderBytes);
-    http::async_read_header(
-        socket_, buffer_, request_, [self = shared_from_this()](error_code error, size_t) {
-          self->Send(error ? HttpResponse{400, "bad request\n"} : self->Answer());
-        });
+    socket_.async_receive(asio::buffer(&first_byte_, 1), tcp::socket::message_peek,
+                          [self = shared_from_this()](error_code error, size_t) {
+                            if (!error) self->Greet();
+                          });
   }
 
  private:
+  void Greet() {
+    if (!site_.tls || first_byte_ != kTlsHandshake) return Read(socket_);
+    encrypted_ = std::make_unique<asio::ssl::stream<tcp::socket&>>(socket_, *site_.tls);
+    encrypted_->async_handshake(asio::ssl::stream_base::server,
+                                [self = shared_from_this()](error_code error) {
+                                  if (!error) self->Read(*self->encrypted_);
+                                });
+  }
+
+  template <class Stream>
+  void Read(Stream& stream) {
+    http::async_read_header(
+        stream, buffer_, request_, [self = shared_from_this(), &stream](error_code error, size_t) {
+          self->Send(stream, error ? HttpResponse{400, "bad request\n"} : self->Answer());
+        });
+  }
+
   HttpResponse Answer() {
     const auto& request = request_.get();
     const std::string_view target = request.target();
     const std::string_view path = target.substr(0, target.find('?'));
+    const HttpCall call{.path = path,
+                        .authorization = request[http::field::authorization],
+                        .exposed = !encrypted_ && !ComesFromLoopback(socket_)};
+    if (std::optional<HttpResponse> refusal = RefuseHttp(call, site_.net)) return *refusal;
     const auto found = site_.routes.find(path);
     if (found == site_.routes.end()) return {404, "not found\n"};
     const HttpRoute& route = found->second;
@@ -85,8 +137,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     return route.answer(target.substr(std::min(path.size() + 1, target.size())));
   }
 
-  void Send(HttpResponse answer) {
+  template <class Stream>
+  void Send(Stream& stream, HttpResponse answer) {
     response_.result(answer.status);
+    if (response_.result() == http::status::unauthorized) {
+      response_.set(http::field::www_authenticate, R"(Basic realm="tenon")");
+    }
     response_.keep_alive(false);
     response_.set("Content-Security-Policy", kContentPolicy);
     response_.set("X-Content-Type-Options", "nosniff");
@@ -94,10 +150,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     response_.set(http::field::content_type, answer.content_type);
     response_.content_length(answer.body.size());
     if (request_.get().method() != http::verb::head) response_.body() = std::move(answer.body);
-    http::async_write(socket_, response_, [self = shared_from_this()](error_code, size_t) {});
+    http::async_write(stream, response_, [self = shared_from_this()](error_code, size_t) {});
   }
 
   tcp::socket socket_;
+  char first_byte_ = 0;
+  std::unique_ptr<asio::ssl::stream<tcp::socket&>> encrypted_;
   asio::steady_timer deadline_;
   const Site& site_;
   boost::beast::flat_buffer buffer_;
@@ -145,12 +203,23 @@ class AsioServer final : public HttpServer {
 
 }  // namespace
 
+std::optional<HttpResponse> RefuseHttp(const HttpCall& call, const NetOptions& options) {
+  if (options.token.empty() || call.path == "/healthz" || call.path == "/readyz") {
+    return std::nullopt;
+  }
+  // Not 401, at which a browser would ask for the token and send it in clear.
+  if (call.exposed && !options.insecure) return HttpResponse{403, "use https://\n"};
+  if (HoldsToken(call.authorization, options.token)) return std::nullopt;
+  return HttpResponse{401, "give the cluster's token: as Bearer, or as any user's password\n"};
+}
+
 Result<std::unique_ptr<HttpServer>> HttpServer::Start(std::string_view listen,
                                                       const NetOptions& options,
                                                       HttpRoutes routes) {
   ARROW_ASSIGN_OR_RAISE(Address address, ListenAddress(listen, options));
-  Site site{std::move(routes), address.IsLoopback() && !options.insecure};
+  const bool unguarded = address.IsLoopback() && !options.insecure && options.token.empty();
   try {
+    Site site{std::move(routes), unguarded, options, TlsContext(options)};
     auto server = std::make_unique<AsioServer>(std::move(address), std::move(site));
     server->Listen();
     return server;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -28,8 +29,21 @@ struct HttpRoute {
 /// By exact path.
 using HttpRoutes = std::map<std::string, HttpRoute, std::less<>>;
 
+/// Who asks for what.
+struct HttpCall {
+  std::string_view path;
+  std::string_view authorization;
+
+  /// Whether it came in clear from another machine.
+  bool exposed = false;
+};
+
+/// Gives the answer to a call that `options` do not admit. The probes are open to all.
+std::optional<HttpResponse> RefuseHttp(const HttpCall& call, const NetOptions& options);
+
 /// A small server for probes, metrics and the status page. It answers one request to a connection,
-/// reads no body, and drops clients that are slow or send too much.
+/// reads no body, and drops clients that are slow or send too much. With a certificate, its port
+/// speaks HTTPS as well as plain HTTP.
 class HttpServer {
  public:
   /// Invalid means a bad or forbidden address, IOError a taken one.

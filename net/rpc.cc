@@ -4,8 +4,6 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/security/credentials.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
@@ -15,10 +13,13 @@
 #include <mutex>
 #include <utility>
 
+#include "net/rpc_credentials.h"
+
 namespace tenon {
 namespace {
 
 constexpr int kUnlimited = -1;
+constexpr int kMostRequestBytes = 256 << 20;
 
 constexpr std::array<std::pair<arrow::StatusCode, grpc::StatusCode>, 5> kCodes = {{
     {arrow::StatusCode::OK, grpc::StatusCode::OK},
@@ -26,6 +27,17 @@ constexpr std::array<std::pair<arrow::StatusCode, grpc::StatusCode>, 5> kCodes =
     {arrow::StatusCode::KeyError, grpc::StatusCode::NOT_FOUND},
     {arrow::StatusCode::Cancelled, grpc::StatusCode::CANCELLED},
     {arrow::StatusCode::NotImplemented, grpc::StatusCode::UNIMPLEMENTED},
+}};
+
+/// What gRPC says of a failed handshake, and what that means.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kTlsFailures = {{
+    {"certificate verify failed",
+     "its certificate is not trusted, or has expired; give the authority that signed it as "
+     "--tls-ca"},
+    {"certificate does not name",
+     "its certificate is for another host; use a name that it holds, or add this one to it"},
+    {"wrong version number",
+     "it does not speak TLS; start it with --tls-cert and --tls-key, or leave out --tls-ca"},
 }};
 
 void PrepareGrpc() {
@@ -49,10 +61,10 @@ Result<std::unique_ptr<RpcServer>> RpcServer::Start(std::string_view listen,
   PrepareGrpc();
   grpc::ServerBuilder builder;
   int port = 0;
-  builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &port);
+  builder.AddListeningPort(address.ToString(), CredentialsToServe(options), &port);
   // By default a second server would share the port, and get half of its clients.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.SetMaxReceiveMessageSize(kUnlimited);
+  builder.SetMaxReceiveMessageSize(kMostRequestBytes);
   for (grpc::Service* service : services) builder.RegisterService(service);
 
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
@@ -70,10 +82,10 @@ RpcServer::RpcServer(std::unique_ptr<grpc::Server> server, Address address)
 
 RpcServer::~RpcServer() { server_->Shutdown(std::chrono::system_clock::now()); }
 
-Result<std::shared_ptr<grpc::Channel>> Dial(std::string_view address,
-                                            const NetOptions& /*options*/) {
+Result<std::shared_ptr<grpc::Channel>> Dial(std::string_view address, const NetOptions& options) {
   ARROW_ASSIGN_OR_RAISE(const Address parsed, Address::Parse(address));
   PrepareGrpc();
+  ARROW_ASSIGN_OR_RAISE(const auto credentials, CredentialsToDial(parsed, options));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kUnlimited);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -84,8 +96,7 @@ Result<std::shared_ptr<grpc::Channel>> Dial(std::string_view address,
   // A new channel gets a new connection, not the failed one of an older channel.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // The scheme keeps a host called "unix" from naming a socket file.
-  return grpc::CreateCustomChannel("dns:///" + parsed.ToString(),
-                                   grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel("dns:///" + parsed.ToString(), credentials, arguments);
 }
 
 grpc::Status ToRpcStatus(const Status& status) {
@@ -100,7 +111,18 @@ Status FromRpcStatus(const grpc::Status& status) {
   for (const auto& [ours, theirs] : kCodes) {
     if (status.error_code() == theirs) return {ours, status.error_message()};
   }
-  return Status::IOError(status.error_message());
+  if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
+    return Status::Invalid(status.error_message());
+  }
+  return Status::IOError(TlsFailure(status).value_or(status.error_message()));
+}
+
+std::optional<std::string> TlsFailure(const grpc::Status& status) {
+  if (status.error_code() != grpc::StatusCode::UNAVAILABLE) return std::nullopt;
+  for (const auto& [sign, meaning] : kTlsFailures) {
+    if (status.error_message().find(sign) != std::string::npos) return std::string(meaning);
+  }
+  return std::nullopt;
 }
 
 }  // namespace tenon

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,7 +17,8 @@ class Status;
 
 namespace tenon {
 
-/// A gRPC server, with the standard health and reflection services beside its own.
+/// A gRPC server, with the standard health and reflection services beside its own. With a
+/// token, all but health refuse a call that lacks it.
 class RpcServer {
  public:
   /// The services must outlive it. Invalid means a bad or forbidden address, IOError a taken one.
@@ -38,12 +40,16 @@ class RpcServer {
 };
 
 /// Gives a channel that connects on first use, reconnects within a second, takes messages of any
-/// size and ignores HTTP proxies. Fails with Invalid unless `address` is HOST:PORT.
+/// size and ignores HTTP proxies. Fails with Invalid unless `address` is HOST:PORT, and safe to
+/// send any token to.
 Result<std::shared_ptr<grpc::Channel>> Dial(std::string_view address, const NetOptions& options);
 
-/// Invalid, KeyError, Cancelled and NotImplemented cross the wire as they are. Every other error,
-/// a server out of reach among them, arrives as an IOError.
+/// Invalid, KeyError, Cancelled and NotImplemented cross the wire as they are, and a refused token
+/// is Invalid. Every other error, a server out of reach among them, arrives as an IOError.
 grpc::Status ToRpcStatus(const Status& status);
 Status FromRpcStatus(const grpc::Status& status);
+
+/// The cause and the fix, if a call failed in the TLS handshake.
+std::optional<std::string> TlsFailure(const grpc::Status& status);
 
 }  // namespace tenon

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -19,7 +20,7 @@ using Stream = grpc::ClientReaderWriter<v1::WorkerMessage, v1::Order>;
 class ControlClient final : public ControlPlane {
  public:
   ControlClient(Address address, NetOptions options)
-      : address_(std::move(address)), options_(options) {}
+      : address_(std::move(address)), options_(std::move(options)) {}
 
   std::unique_ptr<Membership> Attend(Listener listener) override;
 
@@ -29,8 +30,8 @@ class ControlClient final : public ControlPlane {
   const Address address_;
   const NetOptions options_;
 
-  /// Whether the present outage is in the log.
-  std::atomic<bool> complained_ = false;
+  /// The kind of the present outage, once that is in the log.
+  std::atomic<std::optional<arrow::StatusCode>> complaint_{std::nullopt};
 };
 
 /// One Attend call, with a thread for each direction.
@@ -51,7 +52,7 @@ class Call final : public ControlPlane::Membership {
   void Run() {
     const std::string address = client_.address_.ToString();
     const Status status = Converse(address);
-    if (!status.IsCancelled() && !client_.complained_.exchange(true)) {
+    if (!status.IsCancelled() && client_.complaint_.exchange(status.code()) != status.code()) {
       LogWarning("waiting for the coordinator at ", address, status.ok() ? "" : ": ",
                  status.message());
     }
@@ -64,7 +65,7 @@ class Call final : public ControlPlane::Membership {
     {
       const std::jthread writer([&](const std::stop_token& stop) { Write(*stream, stop); });
       for (v1::Order order; stream->Read(&order);) {
-        client_.complained_ = false;
+        client_.complaint_ = std::nullopt;
         listener_.order(std::exchange(order, {}));
       }
     }
@@ -98,7 +99,7 @@ std::unique_ptr<ControlPlane::Membership> ControlClient::Attend(Listener listene
 }  // namespace
 
 std::unique_ptr<ControlPlane> MakeControlClient(Address address, NetOptions options) {
-  return std::make_unique<ControlClient>(std::move(address), options);
+  return std::make_unique<ControlClient>(std::move(address), std::move(options));
 }
 
 }  // namespace tenon

@@ -229,7 +229,7 @@ class FetchCall final : public FrameStream {
 class ExchangeClient final : public Peers {
  public:
   ExchangeClient(NetOptions options, Patience patience)
-      : options_(options), patience_(std::move(patience)) {}
+      : options_(std::move(options)), patience_(std::move(patience)) {}
 
   std::unique_ptr<FrameStream> Fetch(const v1::Peer& peer, const v1::FetchRequest& request,
                                      const std::atomic<bool>& cancelled) override {
@@ -270,7 +270,7 @@ std::unique_ptr<grpc::Service> MakeExchangeService(FrameSource source, Patience 
 }
 
 std::unique_ptr<Peers> MakeExchangeClient(NetOptions options, Patience patience) {
-  return std::make_unique<ExchangeClient>(options, std::move(patience));
+  return std::make_unique<ExchangeClient>(std::move(options), std::move(patience));
 }
 
 }  // namespace tenon

@@ -8,6 +8,7 @@
 #include <climits>
 #include <utility>
 
+#include "net/certificate.h"
 #include "net/http.h"
 #include "net/log.h"
 #include "net/metrics.h"
@@ -140,6 +141,7 @@ class ClusterWorker final : public WorkerHost {
 
 Result<std::unique_ptr<WorkerHost>> WorkerHost::Start(const WorkerOptions& options, Limits limits) {
   ARROW_ASSIGN_OR_RAISE(Address coordinator, Address::Parse(options.coordinator));
+  ARROW_RETURN_NOT_OK(CheckOwnCertificate(options.net));
   PreferThroughput();
   auto worker =
       std::make_unique<ClusterWorker>(std::move(coordinator), options.net, std::move(limits));

@@ -17,6 +17,7 @@ using Clock = std::chrono::system_clock;
 using Stub = v1::Jobs::Stub;
 
 constexpr std::chrono::seconds kConnectTimeout{3};
+constexpr std::chrono::milliseconds kProbeTimeout{500};
 constexpr std::chrono::seconds kCallTimeout{10};
 
 v1::JobRequest About(const std::string& job_id) {
@@ -93,6 +94,18 @@ class RemoteJobs final : public JobApi {
   const std::unique_ptr<Stub> stub_;
 };
 
+/// Only a call tells why a channel has not connected.
+std::string WhyUnreachable(const std::shared_ptr<grpc::Channel>& channel, const NetOptions& net) {
+  grpc::ClientContext context;
+  context.set_deadline(Clock::now() + kProbeTimeout);
+  v1::ListWorkersResponse unused;
+  const grpc::Status outcome = v1::Jobs::NewStub(channel)->ListWorkers(&context, {}, &unused);
+  if (const auto cause = TlsFailure(outcome)) return ": " + *cause;
+  return std::string(
+             "; start one with 'tenon coordinator', or give its address with --coordinator") +
+         (net.authorities().empty() ? ", and --tls-ca if it uses TLS" : "");
+}
+
 }  // namespace
 
 Result<std::unique_ptr<JobApi>> ConnectToJobs(const std::string& address, const NetOptions& net) {
@@ -100,8 +113,7 @@ Result<std::unique_ptr<JobApi>> ConnectToJobs(const std::string& address, const 
   ARROW_RETURN_NOT_OK(Prefix("--coordinator", channel.status()));
   if (!(*channel)->WaitForConnected(Clock::now() + kConnectTimeout)) {
     return Status::IOError("cannot reach a coordinator at ", address,
-                           "; start one with 'tenon coordinator', or give its address with "
-                           "--coordinator");
+                           WhyUnreachable(*channel, net));
   }
   return std::make_unique<RemoteJobs>(address, *channel);
 }

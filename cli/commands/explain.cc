@@ -81,13 +81,13 @@ Result<Explanation> Explain(v1::Pipeline pipeline, const Options& options, const
 
 /// With no `format`, it says only that all is well.
 Exit Inspect(const Options& options, const std::string& format) {
-  const Result<Limits> limits = LimitsFrom(options.process, std::max(options.workers, 1));
+  Result<Limits> limits = LimitsFrom(options.process, std::max(options.workers, 1));
   if (!limits.ok()) return Fail(limits.status());
   Result<v1::Pipeline> pipeline = LoadPipeline(options.pipeline);
   if (!pipeline.ok()) return Fail(pipeline.status());
   TuneProcess(*limits);
   CatchSignals({SIGINT, SIGTERM, SIGHUP});
-  Streams streams(limits->spill_dir);
+  Streams streams(*limits);
   const Result<Explanation> explanation = Explain(*std::move(pipeline), options, *limits, streams);
   streams.Remove();
   if (!explanation.ok()) {

@@ -9,6 +9,7 @@
 #include "cli/client/request.h"
 #include "cli/commands/commands.h"
 #include "cli/process/console.h"
+#include "cli/process/security.h"
 #include "cli/process/signals.h"
 #include "cli/process/streams.h"
 #include "runtime/pipeline/load.h"
@@ -21,7 +22,8 @@ constexpr std::chrono::seconds kCancelPatience{10};
 
 Result<std::unique_ptr<JobApi>> Connect(const Options& options) {
   CatchSignals({SIGINT}, kInterruptEcho);
-  return ConnectToJobs(options.coordinator, {.insecure = options.insecure});
+  ARROW_ASSIGN_OR_RAISE(const NetOptions net, NetOptionsFrom(options.security, options.insecure));
+  return ConnectToJobs(options.coordinator, net);
 }
 
 /// A key lets a Submit whose reply was lost be sent again without making a second job.

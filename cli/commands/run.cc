@@ -28,7 +28,7 @@ Result<v1::SubmitRequest> Prepare(Result<v1::Pipeline> loaded, const Options& op
 Exit Run(Result<v1::Pipeline> pipeline, const Options& options) {
   if (const Status status = CheckReportPath(options.report); !status.ok()) return Fail(status);
   Follower follower(options, Follower::Reach::kInProcess);
-  const Result<Limits> limits = LimitsFrom(options.process, std::max(options.workers, 1));
+  Result<Limits> limits = LimitsFrom(options.process, std::max(options.workers, 1));
   if (!limits.ok()) {
     follower.Abandon(limits.status());
     return follower.Conclude();
@@ -36,12 +36,13 @@ Exit Run(Result<v1::Pipeline> pipeline, const Options& options) {
   TuneProcess(*limits);
   CatchSignals({SIGINT, SIGTERM, SIGHUP}, kInterruptEcho);
 
-  Streams streams(limits->spill_dir);
+  Streams streams(*limits);
   LocalCluster cluster;
   follower.check = [&] { return cluster.CheckWorkers(); };
   follower.reword = [&](std::string text) { return streams.Rename(std::move(text)); };
   const Result<v1::SubmitRequest> request = Prepare(std::move(pipeline), options, streams);
-  Status status = request.ok() ? cluster.Start(options.workers, *limits) : request.status();
+  Status status =
+      request.ok() ? cluster.Start(options.workers, *limits, options.security) : request.status();
   if (status.ok()) follower.Submit(cluster.jobs(), *request);
   cluster.StopProcesses();
   if (follower.job().state() == v1::JOB_STATE_SUCCEEDED) status = streams.CopyOut();

@@ -7,6 +7,7 @@
 #include "cli/commands/commands.h"
 #include "cli/process/console.h"
 #include "cli/process/limits.h"
+#include "cli/process/security.h"
 #include "cli/process/signals.h"
 #include "coordinator/server.h"
 #include "net/log.h"
@@ -44,10 +45,11 @@ Status SetInterval(std::string_view flag, std::optional<int> given,
 Status Coordinate(const Options& options) {
   const Options::Server& flags = options.server;
   ARROW_RETURN_NOT_OK(StartLogging(flags));
-  CoordinatorOptions settings{.state_dir = flags.state_dir};
+  ARROW_ASSIGN_OR_RAISE(const NetOptions net, NetOptionsFrom(options.security, options.insecure));
+  CoordinatorOptions settings{.state_dir = flags.state_dir, .token = net.token};
   ARROW_RETURN_NOT_OK(SetInterval("--lease-ms", flags.lease_ms, settings.lease));
   ARROW_RETURN_NOT_OK(SetInterval("--heartbeat-ms", flags.heartbeat_ms, settings.heartbeat));
-  CoordinatorServerOptions serving{.net = {.insecure = options.insecure}};
+  CoordinatorServerOptions serving{.net = net};
   serving.listen = flags.listen.value_or(serving.listen);
   serving.http = flags.http.value_or(serving.http);
 
@@ -72,11 +74,12 @@ Status Work(const Options& options) {
   }
   ARROW_RETURN_NOT_OK(StartLogging(flags));
   ARROW_ASSIGN_OR_RAISE(const Limits limits, LimitsFrom(options.process));
+  ARROW_ASSIGN_OR_RAISE(const NetOptions net, NetOptionsFrom(options.security, options.insecure));
   TuneProcess(limits);
   WorkerOptions settings{.coordinator = options.coordinator,
                          .advertise = flags.advertise,
                          .http = flags.http.value_or(""),
-                         .net = {.insecure = options.insecure}};
+                         .net = net};
   settings.listen = flags.listen.value_or(settings.listen);
 
   // A signal that comes while the worker starts waits for it.

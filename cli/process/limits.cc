@@ -134,6 +134,7 @@ Result<Limits> LimitsFrom(const Options::Process& options, int processes) {
     }
   }
   limits.spill_dir = fs::absolute(limits.spill_dir, error);
+  ARROW_ASSIGN_OR_RAISE(limits.allowed, AllowList::Parse(options.allow_paths, options.allow_hosts));
   limits.secrets_dir = options.secrets_dir;
   if (!limits.secrets_dir.empty() && !fs::is_directory(limits.secrets_dir, error)) {
     return Status::Invalid("--secrets-dir ", Quote(limits.secrets_dir),

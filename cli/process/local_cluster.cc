@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +16,10 @@
 #include <filesystem>
 #include <string>
 
+#include "cli/process/console.h"
 #include "cli/process/exit.h"
+#include "cli/process/security.h"
+#include "net/token.h"
 
 namespace tenon {
 namespace {
@@ -24,8 +28,9 @@ constexpr int kJoinTimeoutMs = 60'000;
 constexpr const char* kAnyLoopbackPort = "127.0.0.1:0";
 
 /// Gives every flag that a worker has, so that none comes from a TENON_ variable meant for others.
-std::vector<std::string> WorkerArguments(const std::string& coordinator, const Limits& limits) {
-  const std::vector<std::pair<std::string, std::string>> flags = {
+std::vector<std::string> WorkerArguments(const std::string& coordinator, const Limits& limits,
+                                         const Options::Security& files) {
+  std::vector<std::pair<std::string, std::string>> flags = {
       {"--coordinator", coordinator},
       {"--listen", kAnyLoopbackPort},
       {"--advertise", ""},
@@ -36,9 +41,15 @@ std::vector<std::string> WorkerArguments(const std::string& coordinator, const L
        limits.spill_quota_bytes == INT64_MAX ? "" : std::to_string(limits.spill_quota_bytes)},
       {"--spill-dir", limits.spill_dir},
       {"--secrets-dir", limits.secrets_dir},
+      {"--tls-cert", files.tls_cert},
+      {"--tls-key", files.tls_key},
+      {"--tls-ca", files.tls_ca},
+      {"--token-file", "/proc/self/fd/0"},
       {"--log-level", "off"},
       {"--parent", std::to_string(getpid())},
   };
+  for (const std::string& path : limits.allowed.paths) flags.emplace_back("--allow-path", path);
+  for (const std::string& host : limits.allowed.hosts) flags.emplace_back("--allow-host", host);
   std::error_code error;
   std::vector<std::string> arguments = {std::filesystem::read_symlink("/proc/self/exe", error),
                                         "worker"};
@@ -56,16 +67,19 @@ class LocalCluster::Child {
     if (lifeline_ >= 0) close(lifeline_);
   }
 
-  Status Spawn(std::vector<std::string> arguments) {
+  /// Its standard input holds the token, which others could see in an argument.
+  Status Spawn(std::vector<std::string> arguments, const std::string& token) {
     std::vector<char*> argv(arguments.size() + 1);
     std::ranges::transform(arguments, argv.begin(), [](std::string& text) { return text.data(); });
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) return CannotStart(errno);
     lifeline_ = ends[0];
+    const int input = memfd_create("token", MFD_CLOEXEC);
+    WriteAll(input, token);
 
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&files, ends[1], STDOUT_FILENO);
     // In a group of its own it misses the terminal's Ctrl-C, and stays to clean up after the job.
     posix_spawnattr_t attributes;
@@ -74,6 +88,7 @@ class LocalCluster::Child {
     const int error = posix_spawn(&id_, argv[0], &files, &attributes, argv.data(), environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
+    close(input);
     close(ends[1]);
     running_ = error == 0;
     return running_ ? Status::OK() : CannotStart(error);
@@ -120,7 +135,7 @@ LocalCluster::~LocalCluster() {
   if (joined_ >= 0) close(joined_);
 }
 
-Status LocalCluster::Start(int processes, const Limits& limits) {
+Status LocalCluster::Start(int processes, const Limits& limits, const Options::Security& files) {
   limits_ = limits;
   CoordinatorOptions options;
   if (processes > 0) {
@@ -128,18 +143,24 @@ Status LocalCluster::Start(int processes, const Limits& limits) {
     options.on_joined = [this] { eventfd_write(joined_, 1); };
   }
   ARROW_ASSIGN_OR_RAISE(coordinator_, Coordinator::Open(options));
-  if (processes > 0) return StartProcesses(processes);
+  if (processes > 0) return StartProcesses(processes, files);
   worker_ = WorkerHost::StartLocal(*coordinator_, limits_);
   return Status::OK();
 }
 
-Status LocalCluster::StartProcesses(int count) {
+Status LocalCluster::StartProcesses(int count, Options::Security files) {
+  // An authority alone, as in TENON_TLS_CA, is meant for clients of another cluster.
+  if (files.tls_cert.empty()) files.tls_ca.clear();
+  ARROW_ASSIGN_OR_RAISE(NetOptions net, NetOptionsFrom(files, /*insecure=*/false));
+  if (net.token.empty()) net.token = RandomToken();
   ARROW_ASSIGN_OR_RAISE(
-      server_, CoordinatorServer::Start(*coordinator_, {.listen = kAnyLoopbackPort, .http = ""}));
+      server_, CoordinatorServer::Start(*coordinator_,
+                                        {.listen = kAnyLoopbackPort, .http = "", .net = net}));
   std::vector<pollfd> events;
   for (int i = 0; i < count; ++i) {
     Child& child = *children_.emplace_back(std::make_unique<Child>());
-    ARROW_RETURN_NOT_OK(child.Spawn(WorkerArguments(server_->address(), limits_)));
+    ARROW_RETURN_NOT_OK(
+        child.Spawn(WorkerArguments(server_->address(), limits_, files), net.token));
     events.push_back({child.lifeline(), 0, 0});
   }
   events.push_back({joined_, POLLIN, 0});

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "cli/options.h"
 #include "coordinator/server.h"
 #include "worker/worker.h"
 
@@ -15,8 +16,9 @@ class LocalCluster {
   ~LocalCluster();
 
   /// With no `processes`, the one worker is in this process and nothing listens. Otherwise it
-  /// returns once they have all joined. Call it once, on the main thread.
-  Status Start(int processes, const Limits& limits);
+  /// returns once they have all joined, and a random token, unless one is given, keeps the
+  /// machine's other users out. Call it once, on the main thread.
+  Status Start(int processes, const Limits& limits, const Options::Security& files);
 
   JobApi& jobs() { return *coordinator_; }
 
@@ -30,7 +32,7 @@ class LocalCluster {
  private:
   class Child;
 
-  Status StartProcesses(int count);
+  Status StartProcesses(int count, Options::Security files);
 
   Limits limits_;
 

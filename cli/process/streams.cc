@@ -55,8 +55,8 @@ int CopyFile(const std::string& path, int to) {
 
 }  // namespace
 
-Streams::Streams(std::string parent)
-    : parent_(std::move(parent)), on_signal_([this](int /*signal*/) {
+Streams::Streams(Limits& limits)
+    : parent_(limits.spill_dir), allowed_(limits.allowed), on_signal_([this](int /*signal*/) {
         Remove();
         _exit(static_cast<int>(Exit::kInterrupted));
       }) {}
@@ -77,6 +77,9 @@ Status Streams::Attach(v1::Pipeline& pipeline) {
       const std::string whole = fs::path(pipeline.origin().folder()) / path;
       std::error_code error;
       if (!IsInput(path) && !fs::is_fifo(whole, error)) continue;
+      if (!IsInput(path)) {
+        ARROW_RETURN_NOT_OK(Prefix(Label(pipeline, transform), allowed_.CheckPath(whole)));
+      }
       const Result<std::string> file = Spool(IsInput(path) ? kInput : whole);
       ARROW_RETURN_NOT_OK(Prefix(Label(pipeline, transform), file.status()));
       path = *file;
@@ -119,6 +122,7 @@ Result<std::string> Streams::Folder(const std::string& name) {
                              std::strerror(errno), "; choose another --spill-dir");
     }
     folder_ = folder;
+    allowed_.AlsoAllow(folder);
   }
   return folder_;
 }

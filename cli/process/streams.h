@@ -6,6 +6,7 @@
 
 #include "cli/process/signals.h"
 #include "runtime/base/status.h"
+#include "runtime/memory/resources.h"
 #include "tenon/v1/pipeline.pb.h"
 
 namespace tenon {
@@ -14,8 +15,9 @@ namespace tenon {
 /// may be retried. The files go with this object, or with a signal that ends the process.
 class Streams {
  public:
-  /// The files go in a private folder under `parent`, made on first use.
-  explicit Streams(std::string parent);
+  /// The files go in a private folder in the spill folder, made on first use. `limits` then allow
+  /// that folder, and must outlive this object.
+  explicit Streams(Limits& limits);
   ~Streams() { Remove(); }
 
   /// Reads each stream that the pipeline reads, to its end, and rewrites the paths.
@@ -42,6 +44,7 @@ class Streams {
   Result<std::string> Spool(const std::string& name);
 
   const std::string parent_;
+  AllowList& allowed_;
   std::vector<StandIn> stand_ins_;
   std::mutex folder_mutex_;
   std::string folder_;

@@ -1,11 +1,14 @@
 #include "coordinator/store/job_store.h"
 
 #include <sqlite3.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <system_error>
 #include <utility>
+
+#include "coordinator/store/seal.h"
 
 namespace tenon {
 namespace {
@@ -62,7 +65,9 @@ class JobStore::Query {
                                      SQLITE_TRANSIENT, SQLITE_UTF8));
   }
   Query& Bind(const google::protobuf::MessageLite& message, bool keep = true) {
-    const std::string bytes = keep ? message.SerializeAsString() : "";
+    return BindBytes(keep ? message.SerializeAsString() : "");
+  }
+  Query& BindBytes(const std::string& bytes) {
     return Check(
         sqlite3_bind_blob64(statement_, ++bound_, bytes.data(), bytes.size(), SQLITE_TRANSIENT));
   }
@@ -78,8 +83,16 @@ class JobStore::Query {
   int64_t Integer(int column) { return sqlite3_column_int64(statement_, column); }
 
   Status Parse(int column, google::protobuf::MessageLite& message) {
-    const void* bytes = sqlite3_column_blob(statement_, column);
-    if (message.ParseFromArray(bytes, sqlite3_column_bytes(statement_, column))) return {};
+    const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+    const std::string_view bytes(data, sqlite3_column_bytes(statement_, column));
+    if (IsSealed(bytes)) {
+      const std::optional<std::string> plain = Unseal(bytes, store_.token_);
+      if (plain && message.ParseFromString(*plain)) return {};
+      return Status::IOError("the job store ", store_.path_,
+                             " has an unfinished job that was encrypted with another token; use "
+                             "that --token-file until the job ends, or move the file away");
+    }
+    if (message.ParseFromString(bytes)) return {};
     return Status::IOError("the job store ", store_.path_,
                            " has a damaged job; restore the file, or move it away to start empty");
   }
@@ -96,26 +109,29 @@ class JobStore::Query {
   Status status_;
 };
 
-JobStore::JobStore(std::string path, int64_t finished_jobs_kept)
-    : path_(std::move(path)), finished_jobs_kept_(finished_jobs_kept) {}
+JobStore::JobStore(std::string path, int64_t finished_jobs_kept, std::string token)
+    : path_(std::move(path)), finished_jobs_kept_(finished_jobs_kept), token_(std::move(token)) {}
 
 JobStore::~JobStore() { sqlite3_close(db_); }
 
 Result<std::unique_ptr<JobStore>> JobStore::Open(const std::string& folder,
-                                                 int64_t finished_jobs_kept) {
+                                                 int64_t finished_jobs_kept, std::string token) {
   std::string path = kInMemory;
   if (!folder.empty()) {
     ARROW_RETURN_NOT_OK(MakeFolder(folder));
     // The dot keeps SQLite from reading a folder named "file:..." as a URI.
     path = std::filesystem::path(".") / folder / "jobs.db";
   }
-  std::unique_ptr<JobStore> store(new JobStore(std::move(path), finished_jobs_kept));
+  std::unique_ptr<JobStore> store(
+      new JobStore(std::move(path), finished_jobs_kept, std::move(token)));
   ARROW_RETURN_NOT_OK(store->Prepare());
   return store;
 }
 
 Status JobStore::Prepare() {
   if (sqlite3_open(path_.c_str(), &db_) != SQLITE_OK) return Error();
+  // SQLite gives its log the same permissions. Some volumes have none to set.
+  if (path_ != kInMemory) chmod(path_.c_str(), S_IRUSR | S_IWUSR);
   sqlite3_busy_timeout(db_, kLockWaitMs);
   // In this mode the first transaction's lock is held until the process closes the file or dies.
   ARROW_RETURN_NOT_OK(Execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE"));
@@ -135,7 +151,18 @@ Status JobStore::Prepare() {
       "COMMIT; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
 }
 
+bool JobStore::WouldExpose(const v1::JobPlan& plan) const {
+  return path_ != kInMemory && token_.empty() && HoldsPassword(plan);
+}
+
+Result<std::string> JobStore::Encode(const v1::JobPlan& plan) const {
+  if (token_.empty() || !HoldsPassword(plan)) return plan.SerializeAsString();
+  return Seal(plan.SerializeAsString(), token_);
+}
+
 Status JobStore::Save(const JobRecord& record) {
+  ARROW_ASSIGN_OR_RAISE(const std::string plan,
+                        record.finished ? std::string() : Encode(record.plan));
   Query save(*this, R"(
     INSERT INTO jobs (id, job_key, finished, run, recoveries, verdict, status, plan, settle)
     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
@@ -144,7 +171,7 @@ Status JobStore::Save(const JobRecord& record) {
   save.Bind(record.status.job_id()).Bind(record.status.job_key());
   save.Bind(record.finished).Bind(record.run).Bind(record.recoveries).Bind(record.verdict);
   save.Bind(record.status);
-  save.Bind(record.plan, !record.finished).Bind(record.commit, !record.finished);
+  save.BindBytes(plan).Bind(record.commit, !record.finished);
   ARROW_RETURN_NOT_OK(save.Next());
   if (!record.finished) return Status::OK();
 
@@ -152,7 +179,9 @@ Status JobStore::Save(const JobRecord& record) {
   Query prune(*this, R"(
     DELETE FROM jobs WHERE finished = 1 AND id <> ?1 AND seq <=
       (SELECT seq FROM jobs WHERE finished = 1 ORDER BY seq DESC LIMIT 1 OFFSET ?2))");
-  return prune.Bind(record.status.job_id()).Bind(finished_jobs_kept_).Next().status();
+  ARROW_RETURN_NOT_OK(prune.Bind(record.status.job_id()).Bind(finished_jobs_kept_).Next());
+  // The log still has the plan's pages.
+  return Execute("PRAGMA wal_checkpoint(TRUNCATE)");
 }
 
 Result<std::vector<JobRecord>> JobStore::Unfinished() {

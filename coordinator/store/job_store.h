@@ -20,15 +20,20 @@ class JobStore {
   static constexpr int kVersion = 1;
 
   /// Opens or makes `folder`/jobs.db, and locks it while the store lives. With no folder, the store
-  /// is in memory. It forgets all but the newest `finished_jobs_kept` finished jobs.
+  /// is in memory. It forgets all but the newest `finished_jobs_kept` finished jobs. With a
+  /// `token`, it encrypts a plan that holds a password, and can read that only with the same token.
   static Result<std::unique_ptr<JobStore>> Open(const std::string& folder,
-                                                int64_t finished_jobs_kept);
+                                                int64_t finished_jobs_kept, std::string token = "");
   ~JobStore();
   JobStore(const JobStore&) = delete;
   JobStore& operator=(const JobStore&) = delete;
 
-  /// Adds or replaces a job, durably. Of a finished job only the status is kept.
+  /// Adds or replaces a job, durably. Of a finished job only the status is kept, and its plan is
+  /// wiped from the files.
   Status Save(const JobRecord& record);
+
+  /// Whether saving it would leave a password readable on disk. Any thread may ask.
+  bool WouldExpose(const v1::JobPlan& plan) const;
 
   /// Oldest first.
   Result<std::vector<JobRecord>> Unfinished();
@@ -43,14 +48,16 @@ class JobStore {
  private:
   class Query;
 
-  JobStore(std::string path, int64_t finished_jobs_kept);
+  JobStore(std::string path, int64_t finished_jobs_kept, std::string token);
   Status Prepare();
+  Result<std::string> Encode(const v1::JobPlan& plan) const;
   Status Execute(const char* sql);
   Result<std::optional<v1::JobStatus>> FindOne(const char* sql, const std::string& value);
   Status Error() const;
 
   const std::string path_;
   const int64_t finished_jobs_kept_;
+  const std::string token_;
   sqlite3* db_ = nullptr;
 };
 

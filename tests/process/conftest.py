@@ -1,14 +1,18 @@
 """Fixtures for the tests that start a cluster."""
 
-from collections.abc import Iterator
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("cluster", "workload")
 
-from cluster import Cluster, eventually  # noqa: E402
-from servers import Database, empty_database  # noqa: E402
+from cluster import PATIENCE, Cluster, eventually  # noqa: E402
+from credentials import Credentials  # noqa: E402
+from servers import ENV, Database, empty_database, output_of  # noqa: E402
 from workload import Workload  # noqa: E402
 
 
@@ -34,3 +38,34 @@ def logged(postgres: str) -> Iterator[Database]:
 @pytest.fixture(scope="session")
 def workload(tmp_path_factory: pytest.TempPathFactory) -> Workload:
     return Workload(tmp_path_factory.mktemp("workload"), sales=60_000, customers=30_000)
+
+
+@pytest.fixture(scope="session")
+def credentials(tmp_path_factory: pytest.TempPathFactory) -> Credentials:
+    return Credentials(tmp_path_factory.mktemp("credentials"))
+
+
+@pytest.fixture
+def secured(credentials: Credentials, monkeypatch: pytest.MonkeyPatch) -> Credentials:
+    """Gives TLS and the token to every process that the test starts."""
+    for name, value in credentials.variables().items():
+        monkeypatch.setenv(name, value)
+    return credentials
+
+
+@pytest.fixture(scope="session")
+def python_client(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], list[str]]:
+    """Installs the client with pip. Gives a function that runs code and gives its lines."""
+    folder = tmp_path_factory.mktemp("client")
+    source = shutil.copytree(ENV.parent / "clients/python", folder / "source")
+    python = ENV / "envs/operations/bin/python"
+    offline = ["--no-index", "--no-build-isolation", "--disable-pip-version-check"]
+    output_of([python, "-m", "pip", "install", *offline, "--prefix", folder, source])
+    (packages,) = folder.glob("lib/*/site-packages")
+
+    def run(code: str) -> list[str]:
+        command = [str(python), "-c", f"import os\nfrom tenon_client import *\n{code}"]
+        env = os.environ | {"PYTHONPATH": str(packages)}
+        return subprocess.check_output(command, env=env, text=True, timeout=PATIENCE).splitlines()
+
+    return run

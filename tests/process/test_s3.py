@@ -72,6 +72,19 @@ def test_a_file_comes_back(tenon, tmp_path, objects, request, name):
     assert (tmp_path / "out.csv").read_text() == text
 
 
+def test_buckets_are_confined(tenon, tmp_path, objects, minio):
+    numbers(tmp_path, 3)
+    paths = ["--allow-path", ".,s3://bucket/open/", "--allow-host", "none"]
+    copy(tenon, tmp_path, "in.csv", "s3://bucket/open/a.csv", *paths)
+    for target in ("s3://bucket/opener/a.csv", "s3://bucket/open/../opener/a.csv"):
+        assert "--allow-path" in copy(tenon, tmp_path, "in.csv", target, *paths, status=2)
+    assert (objects("open"), objects("opener")) == (["a.csv"], [])
+
+    there = ["s3://bucket/open/a.csv", "out.csv", "--allow-host"]
+    assert "--allow-host" in copy(tenon, tmp_path, *there, "none", status=2)
+    copy(tenon, tmp_path, *there, minio[0].removeprefix("http://"))
+
+
 def test_a_large_file_is_uploaded_in_parts(tenon, tmp_path, objects):
     duckdb(tmp_path, "COPY (SELECT hash(i) AS h FROM range(3000000) r(i)) TO 'in.parquet'")
     copy(tenon, tmp_path, "in.parquet", "s3://bucket/large.parquet")

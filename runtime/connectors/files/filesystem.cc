@@ -28,7 +28,13 @@ Result<Location> Locate(const Access& access, std::string_view given) {
   }
   ARROW_ASSIGN_OR_RAISE(std::string path, access.Path(given));
   while (path.size() > 1 && path.ends_with('/') && !path.ends_with("://")) path.pop_back();
-  if (path.starts_with(kS3Scheme)) return Location{&S3Store(), std::move(path)};
+  if (path.starts_with(kS3Scheme)) {
+    // A bucket that --allow-path names needs no more.
+    if (access.confines_hosts() && !access.confines_paths()) {
+      ARROW_RETURN_NOT_OK(CheckS3Endpoint(access));
+    }
+    return Location{&S3Store(), std::move(path)};
+  }
   if (path.starts_with('/')) return Location{&LocalStore(), std::move(path)};
   return Status::Invalid("cannot reach ", Quote(path.substr(0, path.find("://") + 3)),
                          " paths; use a local path or s3://");

@@ -1,6 +1,7 @@
 #include <arrow/buffer.h>
 #include <arrow/filesystem/s3fs.h>
 #include <arrow/io/interfaces.h>
+#include <arrow/util/uri.h>
 
 #include <cstdlib>
 #include <map>
@@ -26,6 +27,8 @@ std::string Setting(const char* name, const char* fallback) {
   }
   return "";
 }
+
+std::string Endpoint() { return Setting("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"); }
 
 /// Arrow's form of a URL: "bucket/key".
 std::string Key(const std::string& url) { return url.substr(kScheme.size()); }
@@ -99,7 +102,7 @@ Result<std::shared_ptr<S3FileSystem>> Connect(const std::string& bucket) {
   static const Status started = StartClient();
   ARROW_RETURN_NOT_OK(started);
   arrow::fs::S3Options options = arrow::fs::S3Options::Defaults();
-  options.endpoint_override = Setting("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+  options.endpoint_override = Endpoint();
   if (options.endpoint_override.starts_with("http://")) options.scheme = "http";
   options.region = Setting("AWS_REGION", "AWS_DEFAULT_REGION");
   if (options.region.empty() && options.endpoint_override.empty()) {
@@ -210,6 +213,15 @@ class S3 final : public Store {
 Store& S3Store() {
   static S3 store;
   return store;
+}
+
+Status CheckS3Endpoint(const Access& access) {
+  std::string url = Endpoint().empty() ? "s3.amazonaws.com" : Endpoint();
+  if (url.find("://") == std::string::npos) url = "https://" + url;
+  arrow::util::Uri uri;
+  if (!uri.Parse(url).ok()) return Status::Invalid("AWS_ENDPOINT_URL is not a URL; correct it");
+  const int usual_port = uri.scheme() == "http" ? 80 : 443;
+  return access.Host(uri.host(), uri.port() > 0 ? uri.port() : usual_port);
 }
 
 }  // namespace tenon

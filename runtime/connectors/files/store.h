@@ -26,4 +26,7 @@ Store& LocalStore();
 /// Starts the S3 client when it is first used, and stops it when the process exits.
 Store& S3Store();
 
+/// Fails with Invalid if S3's endpoint is not an allowed host.
+Status CheckS3Endpoint(const Access& access);
+
 }  // namespace tenon

@@ -9,6 +9,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/files/text/records.h"
+#include "runtime/values/parse.h"
 #include "runtime/values/text.h"
 
 namespace tenon {
@@ -41,6 +42,10 @@ class Url {
   }
 
   bool IsWeb() const { return Get(CURLUPART_SCHEME) == "http" || Get(CURLUPART_SCHEME) == "https"; }
+
+  int Port() const {
+    return static_cast<int>(ParseInteger(Get(CURLUPART_PORT, CURLU_DEFAULT_PORT)).value_or(-1));
+  }
 
   std::string Origin() const {
     return Get(CURLUPART_SCHEME) + "://" + LowerAscii(Get(CURLUPART_HOST)) + ":" +
@@ -167,6 +172,7 @@ class CurlClient final : public HttpClient {
   Result<long> Request(const std::string& url) {
     Url parsed;
     const bool own = parsed.Follow(url) && parsed.Origin() == origin_;
+    ARROW_RETURN_NOT_OK(context_.job.access.Host(parsed.Get(CURLUPART_HOST), parsed.Port()));
     Prepare(url, own);
     for (int attempt = 1;; ++attempt) {
       body_.clear();

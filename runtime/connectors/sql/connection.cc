@@ -9,6 +9,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/batch/frame.h"
+#include "runtime/connectors/sql/reach.h"
 #include "tenon/v1/discovery.pb.h"
 
 namespace tenon::sql {
@@ -76,6 +77,7 @@ Result<Target> FindTarget(const JobContext& job, const std::string& connection) 
                            "${secret:NAME}");
   }
   target.dialect = postgres ? Dialect::kPostgres : Dialect::kMysql;
+  ARROW_RETURN_NOT_OK(CheckReach(target, job.access));
   return target;
 }
 

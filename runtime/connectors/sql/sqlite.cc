@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstring>
 #include <filesystem>
 #include <thread>
 #include <utility>
@@ -54,6 +55,18 @@ int BindCell(sqlite3_stmt* statement, int marker, Cell cell) {
   }
 }
 
+/// Keeps SQL to its connection's file. VACUUM attaches a database too, which has a name only with
+/// INTO.
+int Authorize(void* /*unused*/, int action, const char* subject, const char* /*argument*/,
+              const char* /*database*/, const char* /*trigger*/) {
+  const bool opens =
+      action == SQLITE_ATTACH &&
+      (subject == nullptr || (*subject != '\0' && std::strcmp(subject, ":memory:") != 0));
+  const bool moves =
+      action == SQLITE_PRAGMA && sqlite3_stricmp(subject, "temp_store_directory") == 0;
+  return opens || moves ? SQLITE_DENY : SQLITE_OK;
+}
+
 class Sqlite final : public Database {
  public:
   explicit Sqlite(const Target& target)
@@ -70,6 +83,7 @@ class Sqlite final : public Database {
         SQLITE_OK) {
       return LastError();
     }
+    sqlite3_set_authorizer(handle_, Authorize, nullptr);
     sqlite3_busy_handler(handle_, WaitWhileBusy, this);
     sqlite3_progress_handler(
         handle_, kStepsBetweenChecks,
@@ -87,6 +101,10 @@ class Sqlite final : public Database {
       case SQLITE_BUSY:
         return Error(StatusCode::IOError,
                      Quote(path_) + " stayed locked by another program; run again when it is done");
+      case SQLITE_AUTH:
+        return Error(StatusCode::Invalid,
+                     "SQL that reaches another file is not allowed; give that file a connection "
+                     "of its own");
       case SQLITE_ERROR:
       case SQLITE_CONSTRAINT:
       case SQLITE_MISMATCH:
