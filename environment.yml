@@ -31,6 +31,7 @@ dependencies:
   - libutf8proc=2
   - libxml2-devel=2.15
   - mariadb-connector-c=3.4
+  - openssl=3
   - prometheus-cpp=1.3
   - re2=2025.11
   - rocksdb=11
@@ -38,6 +39,7 @@ dependencies:
   - spdlog=1
   - xxhash=0.8
   - yaml-cpp=0.8
+  - zlib=1
   # Tests, benchmarks and linters
   - python=3.13
   - pytest

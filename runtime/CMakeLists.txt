@@ -1,6 +1,6 @@
 tenon_room(tenon_runtime
   FOLDERS base batch exchange expression keys matching memory transform values
-  USES tenon_proto Arrow::arrow_shared re2::re2 Threads::Threads
+  USES tenon_proto Arrow::arrow_shared re2::re2 OpenSSL::Crypto ZLIB::ZLIB Threads::Threads
        ${UTF8PROC_LIBRARY})
 
 tenon_room(tenon_xml FOLDERS transforms/xml USES tenon_runtime LibXml2::LibXml2)

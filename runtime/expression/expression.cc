@@ -24,8 +24,8 @@ constexpr std::pair<std::string_view, AggregateFunction> kAggregates[] = {
 
 Result<const Function*> FindFunction(const Syntax& node) {
   std::vector<std::string> known;
-  for (const Family& family :
-       {LogicFamily(), ComparisonFamily(), ArithmeticFamily(), TextFamily(), TimeFamily()}) {
+  for (const Family& family : {LogicFamily(), ComparisonFamily(), ArithmeticFamily(), TextFamily(),
+                               TimeFamily(), SearchFamily(), PatternFamily(), ByteFamily()}) {
     for (const Function& function :
          node.form == Form::kOperator ? family.operators : family.functions) {
       if (function.name == node.word) return &function;
@@ -41,9 +41,10 @@ Result<TermPtr> Apply(const Function& function, const Syntax& node, Terms operan
   const auto [name, fewest, most, bind] = function;
   if (operands.size() >= fewest && operands.size() <= most) return bind(operands);
   return Status::Invalid(name, " takes ", fewest,
-                         most == fewest       ? ""
-                         : most == kAnyNumber ? " or more"
-                                              : " or " + std::to_string(most),
+                         most == fewest ? ""
+                         : most == kAnyNumber
+                             ? " or more"
+                             : (most > fewest + 1 ? " to " : " or ") + std::to_string(most),
                          most == 1 ? " argument" : " arguments", ", not ", operands.size());
 }
 

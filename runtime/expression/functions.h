@@ -28,12 +28,20 @@ struct Family {
 };
 
 Family ArithmeticFamily();
+Family ByteFamily();
 Family ComparisonFamily();
 Family LogicFamily();
+Family PatternFamily();
+Family SearchFamily();
 Family TextFamily();
 Family TimeFamily();
 
 /// Parts that one family takes from another.
+
+Status RequireText(Terms& operands);
+
+/// Gives the text of an operand that must be a literal, such as a pattern.
+Result<std::string> ConstantText(const TermPtr& operand);
 
 Result<TermPtr> BindAnd(Terms& operands);
 Result<TermPtr> BindOr(Terms& operands);

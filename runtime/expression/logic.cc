@@ -145,6 +145,13 @@ Result<TermPtr> BindCoalesce(Terms& operands) {
   return Control(operands[0]->type(), operands, EvaluateCoalesce);
 }
 
+/// A failure counts only in a row that is reached, and leaves a NULL.
+Result<TermPtr> BindTry(Terms& operands) {
+  return Control(operands[0]->type(), operands, [](const Terms& terms, const Scope& scope) {
+    return terms[0]->Evaluate(scope.Narrow([](int64_t) { return false; }));
+  });
+}
+
 template <OnBadValue kOnBad>
 Result<TermPtr> BindCast(Terms& operands) {
   const std::string_view name = Values<std::string_view>(*operands[1]->constant())[0];
@@ -167,7 +174,8 @@ constexpr Function kOperators[] = {
     {"try_cast", 2, 2, BindCast<OnBadValue::kNull>},
 };
 
-constexpr Function kFunctions[] = {{"coalesce", 1, kAnyNumber, BindCoalesce}};
+constexpr Function kFunctions[] = {{"coalesce", 1, kAnyNumber, BindCoalesce},
+                                   {"try", 1, 1, BindTry}};
 
 }  // namespace
 

@@ -26,13 +26,6 @@ size_t Skip(Text text, size_t at, int64_t count = 1) {
   return at;
 }
 
-Status RequireText(Terms& operands) {
-  for (TermPtr& operand : operands) {
-    ARROW_ASSIGN_OR_RAISE(operand, Require(operand, arrow::utf8()));
-  }
-  return Status::OK();
-}
-
 /// Adds a literal for an operand that was left out.
 Status Default(Terms& operands, size_t index, Text text) {
   if (operands.size() > index) return Status::OK();
@@ -98,6 +91,51 @@ Result<TermPtr> BindCharacter(Terms& operands) {
     return "no character has the number " + DescribeValue(*values[0], 0) +
            "; give chr a Unicode code point";
   });
+}
+
+void AppendCapitalised(std::string& out, Text text) {
+  for (size_t at = 0; at < text.size();) {
+    const size_t rest = Skip(text, at);
+    const size_t end = std::find_if(text.begin() + at, text.end(), IsAsciiBlank) - text.begin();
+    AppendInCase<true>(out, text.substr(at, rest - at));
+    at = std::max(rest, end);
+    AppendInCase<false>(out, text.substr(rest, at - rest));
+  }
+}
+
+Result<TermPtr> BindInitcap(Terms& operands) {
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  return MapToText<Text>(arrow::utf8(), operands, AppendCapitalised);
+}
+
+template <bool kLeft>
+void AppendPadded(std::string& out, Text text, int64_t width, Text filler) {
+  text = text.substr(0, Skip(text, 0, width));
+  if (!kLeft) out += text;
+  int64_t missing = filler.empty() ? 0 : width - std::ranges::count_if(text, StartsCharacter);
+  if (filler.size() == 1 && missing > 0) out.append(std::exchange(missing, 0), filler[0]);
+  for (size_t at = 0; missing > 0; --missing) {
+    const size_t next = Skip(filler, at);
+    out += filler.substr(at, next - at);
+    at = next % filler.size();
+  }
+  if (kLeft) out += text;
+}
+
+template <bool kLeft>
+Result<TermPtr> BindPad(Terms& operands) {
+  constexpr int64_t kWidest = 1 << 16;
+  ARROW_RETURN_NOT_OK(Default(operands, 2, " "));
+  ARROW_ASSIGN_OR_RAISE(operands[0], Require(operands[0], arrow::utf8()));
+  ARROW_ASSIGN_OR_RAISE(const TermPtr width, Require(operands[1], arrow::int64()));
+  ARROW_ASSIGN_OR_RAISE(operands[2], Require(operands[2], arrow::utf8()));
+  operands[1] = Map<int64_t, int64_t>(
+      arrow::int64(), {width},
+      [](int64_t n) { return n > kWidest ? std::nullopt : std::optional(std::max<int64_t>(n, 0)); },
+      [](const std::vector<Column>& values) {
+        return "the width " + DescribeValue(*values[0], 0) + " is over " + std::to_string(kWidest);
+      });
+  return MapToText<Text, int64_t, Text>(arrow::utf8(), operands, AppendPadded<kLeft>);
 }
 
 Text TrimStart(Text text, Text characters) {
@@ -231,6 +269,8 @@ constexpr Function kFunctions[] = {
     {"replace", 3, 3, BindReplace},         {"concat", 1, kAnyNumber, BindConcat},
     {"quote_json", 1, 1, BindQuoteJson},    {"normalize", 1, 1, BindNormalize},
     {"chr", 1, 1, BindCharacter},
+        {"lpad", 2, 3, BindPad<true>},
+    {"rpad", 2, 3, BindPad<false>},         {"initcap", 1, 1, BindInitcap},
 };
 
 }  // namespace
@@ -268,6 +308,22 @@ std::optional<bool> Like(Text text, Text pattern, Text escape) {
     }
   }
   return true;
+}
+
+Status RequireText(Terms& operands) {
+  for (TermPtr& operand : operands) {
+    ARROW_ASSIGN_OR_RAISE(operand, Require(operand, arrow::utf8()));
+  }
+  return Status::OK();
+}
+
+Result<std::string> ConstantText(const TermPtr& operand) {
+  if (operand->constant() == nullptr || operand->constant()->IsNull(0)) {
+    return Status::Invalid(
+        "a pattern or setting must be the same for every row; write it in quotes");
+  }
+  ARROW_ASSIGN_OR_RAISE(const Column text, FormatColumn(operand->constant()));
+  return std::string(Values<Text>(*text)[0]);
 }
 
 Family TextFamily() { return {kOperators, kFunctions}; }

@@ -28,6 +28,9 @@ struct Field {
   std::string group;
   std::string currency;
   Trim trim = Trim::kNone;
+  std::string rounding;
+  bool lenient_dates = false;
+  bool lenient_numbers = false;
 
   /// How it compares; Sort Rows sets these.
   bool descending = false;
@@ -51,7 +54,8 @@ const Field* FindField(const Fields& fields, std::string_view name);
 /// Gives `name` if it is free in any case, else the first free of NAME_1, NAME_2 and so on.
 std::string FreeName(const Fields& fields, const std::string& name);
 
-/// Reads a type's name in any case. Empty and None are String. An error says it is not supported.
+/// Reads a type's name in any case. Empty, None, UUID and JSON are String.
+/// An error says it is not supported.
 Result<Type> ParseType(std::string_view name);
 
 /// Gives Hop's name for it, such as "BigNumber".
@@ -62,6 +66,13 @@ Trim ParseTrim(std::string_view name);
 
 /// Reads the tags name, type, format, length, precision, currency, decimal, group and trim_type.
 Result<Field> ReadField(const Element& element);
+
+/// Reads those tags but for name and type. An empty format leaves the mask as it is.
+Status ReadFormat(const Element& element, Field& field);
+
+/// The places of a BigNumber's decimal, and those that suit its length and precision.
+int ScaleOf(const Field& field);
+int ScaleFor(const Field& field);
 
 /// Gives the type as `columns` and `cast` spell it, such as "int64".
 std::string NativeType(const Field& field);

@@ -62,6 +62,7 @@ void Step::Select(Stream& rows, const std::vector<Selected>& columns) {
     const std::string input = rows.name;
     v1::Select& select = *Add(rows, "selected").mutable_select();
     select.add_input(input);
+    for (const Field& field : columns.empty() ? rows.fields : Fields()) select.add_drop(field.name);
     for (const auto& [field, from] : columns) {
       v1::Select::Column& column = *select.add_columns();
       column.set_name(from);

@@ -11,6 +11,7 @@ namespace tenon::hop {
 /// Gives what Hop compares in place of the field: trimmed, folded if it ignores case, and NULL for
 /// empty text unless `step` says they differ. Just SqlName(field.name) where nothing is needed.
 std::string Comparable(const Step& step, const Field& field);
+std::string Comparable(const Step& step, const std::string& value, const Field& field);
 
 /// Converts `value`, an expression that `from` describes, to the type of `to`, with their masks.
 /// Gives `value` itself where the native types are the same.

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/values/parse.h"
 
 namespace tenon {
 namespace {
@@ -84,6 +85,18 @@ Status SetScalar(Message& message, const FieldDescriptor& field, std::string tex
       } else {
         reflection.SetUInt32(&message, &field, static_cast<uint32_t>(*count));
       }
+      return Status::OK();
+    }
+    case FieldDescriptor::CPPTYPE_INT64: {
+      const std::optional<int64_t> number = ParseInteger(text);
+      if (!number) return refuse("write a whole number");
+      reflection.SetInt64(&message, &field, *number);
+      return Status::OK();
+    }
+    case FieldDescriptor::CPPTYPE_DOUBLE: {
+      const std::optional<double> number = ParseDouble(text);
+      if (!number) return refuse("write a number");
+      reflection.SetDouble(&message, &field, *number);
       return Status::OK();
     }
     case FieldDescriptor::CPPTYPE_ENUM: {

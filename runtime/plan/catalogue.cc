@@ -9,12 +9,14 @@
 #include "runtime/connectors/files/read_file.h"
 #include "runtime/connectors/files/write/write_file.h"
 #include "runtime/connectors/http/read_http.h"
+#include "runtime/connectors/sql/execute_sql.h"
 #include "runtime/connectors/sql/read_sql.h"
 #include "runtime/connectors/sql/write_sql.h"
 #include "runtime/stream/change_join.h"
 #include "runtime/stream/streaming.h"
 #include "runtime/transforms/aggregate/aggregate.h"
 #include "runtime/transforms/aggregate/deduplicate.h"
+#include "runtime/transforms/aggregate/group_adjacent.h"
 #include "runtime/transforms/database/database_join.h"
 #include "runtime/transforms/database/database_lookup.h"
 #include "runtime/transforms/dimension/dimension_lookup.h"
@@ -24,6 +26,7 @@
 #include "runtime/transforms/join/multiway_join.h"
 #include "runtime/transforms/lookup/stream_lookup.h"
 #include "runtime/transforms/sort/sort.h"
+#include "runtime/transforms/steps/counting.h"
 #include "runtime/transforms/steps/steps.h"
 #include "runtime/transforms/xml/to_xml.h"
 #include "runtime/transforms/xml/xml_join.h"
@@ -84,6 +87,13 @@ const std::map<Spec::TypeCase, Type>& Types() {
                                      DiscoverDimensionLookup, SettleDimensionLookup)},
       {Spec::kCombinationLookup, Entry(&Spec::combination_lookup, BindCombinationLookup,
                                        DiscoverCombinationLookup, SettleCombinationLookup)},
+      {Spec::kExecuteSql,
+       Entry(&Spec::execute_sql, BindExecuteSql, DiscoverExecuteSql, SettleExecuteSql)},
+      {Spec::kGenerate, Entry(&Spec::generate, BindGenerate, DiscoverGenerate)},
+      {Spec::kNumberRows, Entry(&Spec::number_rows, BindNumberRows)},
+      {Spec::kAbort, Entry(&Spec::abort, BindAbort)},
+      {Spec::kLogRows, Entry(&Spec::log_rows, BindLogRows)},
+      {Spec::kGroupAdjacent, Entry(&Spec::group_adjacent, BindGroupAdjacent)},
       {Spec::kSort, Entry(&Spec::sort, BindSort)},
       {Spec::kAggregate, Entry(&Spec::aggregate, BindAggregate)},
       {Spec::kDeduplicate, Entry(&Spec::deduplicate, BindDeduplicate)},

@@ -25,6 +25,14 @@ Result<ColumnRule> DeclaredColumn(const v1::ColumnType& column) {
     ARROW_ASSIGN_OR_RAISE(rule.type, ParseType(column.type()));
     rule.declared = true;
   }
+  if (column.has_pattern()) {
+    if (!rule.declared || !rule.format.empty()) {
+      return Status::Invalid("it has a 'pattern', so it needs a 'type' and no 'format'");
+    }
+    rule.pattern = std::make_shared<v1::Pattern>(column.pattern());
+    std::vector<Fault> none;
+    ARROW_RETURN_NOT_OK(ConvertCells({}, rule, {}, none));
+  }
   if (rule.format.empty()) return rule;
   if (!rule.declared || !IsTime(KindOf(*rule.type))) {
     return Status::Invalid(
@@ -89,6 +97,7 @@ Status StoreRules(const std::vector<ColumnRule>& rules, v1::ScanDetail detail,
     v1::ColumnForm& form = *detail.add_columns();
     form.set_declared(rule.declared);
     form.set_format(rule.format);
+    if (rule.pattern) *form.mutable_pattern() = *rule.pattern;
     form.set_date_order(static_cast<v1::DateOrder>(rule.date_order));
   }
   discovery.set_detail(detail.SerializeAsString());
@@ -106,6 +115,8 @@ Result<ScanPlan> ScanPlan::Load(const v1::Discovery& discovery) {
     const v1::ColumnForm& form = plan.detail.columns(i);
     plan.rules.push_back({schema->field(i)->name(), schema->field(i)->type(), form.declared(),
                           form.format(), static_cast<DateParts>(form.date_order())});
+    if (form.has_pattern())
+      plan.rules.back().pattern = std::make_shared<v1::Pattern>(form.pattern());
   }
   plan.demand.columns.assign(plan.rules.size(), true);
   return plan;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/sql/statements.h"
 #include "runtime/values/text.h"
 
 namespace tenon::sql {
@@ -112,6 +113,31 @@ Result<std::string> OneStatement(Dialect dialect, std::string_view sql) {
   }
   if (end == 0) return Status::Invalid("the SQL is empty; give a statement");
   return std::string(sql.substr(0, end));
+}
+
+Result<std::vector<std::string>> Statements(Dialect dialect, std::string_view script) {
+  constexpr Text kControls[] = {"abort", "begin", "commit", "end", "rollback", "start"};
+  std::vector<std::string> statements;
+  bool open = false;
+  while (!script.empty()) {
+    const Token token = FirstToken(dialect, script);
+    const Text text = script.substr(0, token.size);
+    script.remove_prefix(token.size);
+    if (!open && !token.blank && text != ";") {
+      if (std::ranges::count(kControls, LowerAscii(text)) > 0) {
+        return Status::Invalid("the SQL has a statement that starts with ", Quote(text),
+                               ", and the job is one transaction already; remove it");
+      }
+      statements.emplace_back();
+      open = true;
+    }
+    open = open && text != ";";
+    if (open) statements.back() += text;
+  }
+  for (std::string& statement : statements) {
+    ARROW_ASSIGN_OR_RAISE(statement, OneStatement(dialect, statement));
+  }
+  return statements;
 }
 
 std::vector<std::string> CutAtMarkers(Dialect dialect, std::string_view sql) {

@@ -180,7 +180,7 @@ Result<OperatorPtr> BindSort(const v1::Sort& options, Binding& binding) {
       return Status::Invalid("column ", Quote(key.name()), " is ", TypeName(type),
                              ", which has no order; cast it to string, or sort by another column");
     }
-    by.push_back({column, key.descending()});
+    by.push_back({column, key.descending(), key.nulls_first()});
     side.columns.push_back(column);
   }
   ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys({side}, /*nulls_equal=*/true));

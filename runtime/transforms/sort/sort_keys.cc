@@ -104,12 +104,17 @@ class DigitSort {
     size_t nulls = 0;
     for (const Entry& entry : range) {
       const Digit digit = keys_[BatchOf(entry.id)].At(column, depth, RowOf(entry.id));
-      Entry& place = digit.kind == Digit::kNull ? scratch_[nulls++] : range[values++];
+      const bool null = digit.kind == Digit::kNull || digit.kind == Digit::kLeadingNull;
+      Entry& place = null ? scratch_[nulls++] : range[values++];
       place = {digit.word, entry.id, digit.kind};
     }
-    std::copy_n(scratch_.get(), nulls, range.data() + values);
-    SortWords(range.first(values));
-    Sort(range.last(nulls), column + 1, 0);
+    const bool leading = nulls > 0 && scratch_[0].kind == Digit::kLeadingNull;
+    const Range of_nulls = leading ? range.first(nulls) : range.last(nulls);
+    if (leading) std::copy_backward(range.begin(), range.begin() + values, range.end());
+    std::copy_n(scratch_.get(), nulls, of_nulls.data());
+    range = leading ? range.last(values) : range.first(values);
+    SortWords(range);
+    Sort(of_nulls, column + 1, 0);
     for (size_t begin = 0, end = 0; begin < values; begin = end) {
       while (end < values && range[end].word == range[begin].word) ++end;
       if (end - begin == 1) continue;
@@ -174,8 +179,10 @@ bool IsSortable(const arrow::DataType& type) {
          arrow::is_fixed_size_binary(id);
 }
 
-SortKeys::View::View(const arrow::Array& array, bool descending)
-    : flip(descending ? UINT64_MAX : 0), offset(array.offset()) {
+SortKeys::View::View(const arrow::Array& array, const SortColumn& key)
+    : flip(key.descending ? UINT64_MAX : 0),
+      null(key.nulls_first ? Digit{0, Digit::kLeadingNull} : Digit{UINT64_MAX, Digit::kNull}),
+      offset(array.offset()) {
   const arrow::DataType& type = Storage(array.type().get());
   if (type.id() == Type::NA) return;
   const arrow::ArrayData& data = *array.data();
@@ -227,13 +234,12 @@ inline Digit SortKeys::View::Ascending(size_t depth, int64_t row) const {
 }
 
 SortKeys::SortKeys(const std::vector<SortColumn>& by, const Batch& batch) {
-  for (const SortColumn& key : by)
-    columns_.emplace_back(*batch.columns[key.column], key.descending);
+  for (const SortColumn& key : by) columns_.emplace_back(*batch.columns[key.column], key);
 }
 
 Digit SortKeys::At(size_t column, size_t depth, int64_t row) const {
   const View& view = columns_[column];
-  if (view.IsNull(row)) return {UINT64_MAX, Digit::kNull};
+  if (view.IsNull(row)) return view.null;
   const Digit digit = view.Ascending(depth, row);
   return {digit.word ^ view.flip, digit.kind};
 }

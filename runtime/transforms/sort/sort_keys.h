@@ -14,9 +14,9 @@ bool IsSortable(const arrow::DataType& type);
 
 /// Part of a value, as a number that compares the way the value sorts.
 struct Digit {
-  enum Kind : uint8_t { kLast, kMore, kNull };
+  enum Kind : uint8_t { kLeadingNull, kLast, kMore, kNull };
 
-  /// The highest there is for a NULL, which `kind` then puts after a value with the same word.
+  /// For a NULL, the lowest or highest there is; `kind` then sets it apart from a value.
   uint64_t word;
   Kind kind;
 
@@ -41,7 +41,7 @@ class SortKeys {
   enum class Form { kNone, kBoolean, kSigned, kUnsigned, kFloat, kWide, kBytes };
 
   struct View {
-    View(const arrow::Array& array, bool descending);
+    View(const arrow::Array& array, const SortColumn& key);
 
     bool IsNull(int64_t row) const;
     std::string_view Bytes(int64_t row) const;
@@ -50,6 +50,7 @@ class SortKeys {
     Form form = Form::kNone;
     int width = 0;
     uint64_t flip;
+    Digit null;
     int64_t offset;
     const uint8_t* valid = nullptr;
     const uint8_t* values = nullptr;

@@ -11,9 +11,10 @@ namespace tenon {
 struct SortColumn {
   int column = 0;
   bool descending = false;
+  bool nulls_first = false;
 };
 
-/// Gives a transform that emits its input in order when it ends: stable, NULLs last, NaN above
+/// Gives a transform that emits its input in order when it ends: stable, with NaN above
 /// every number. It sorts any number of rows within its share of memory, by merging spilled runs.
 std::unique_ptr<Transform> MakeSorter(std::vector<SortColumn> by, Context& context);
 

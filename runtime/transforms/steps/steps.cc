@@ -172,7 +172,6 @@ Result<OperatorPtr> BindSelect(const v1::Select& options, Binding& binding) {
     sources.push_back(i);
     fields.push_back(schema.field(i));
   }
-  if (fields.empty()) return Status::Invalid("'drop' names every column; keep at least one");
   return std::make_unique<Select>(arrow::schema(fields), std::move(sources), schema.num_fields());
 }
 

@@ -9,9 +9,12 @@
 
 #include "runtime/base/names.h"
 #include "runtime/values/columns.h"
+#include "runtime/values/number_pattern.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/text.h"
+#include "runtime/values/time_pattern.h"
 #include "runtime/values/types.h"
+#include "tenon/v1/columns.pb.h"
 
 namespace tenon {
 namespace {
@@ -37,6 +40,7 @@ class Converter {
       : cells_(cells), rule_(rule), style_(style), faults_(faults) {}
 
   Result<Column> Convert() {
+    if (rule_.pattern) return IsTime(KindOf(*rule_.type)) ? TimesByPattern() : NumbersByPattern();
     if (rule_.type->id() == arrow::Type::NA) return NoValues();
     if (rule_.type->id() == arrow::Type::STRING) return Strings<CopyText>();
     return rule_.declared ? Declared() : Inferred();
@@ -109,6 +113,50 @@ class Converter {
         return Strings<CopyBytes>();
       default:
         return Status::NotImplemented("cannot read text as ", TypeName(*rule_.type));
+    }
+  }
+
+  Result<Column> TimesByPattern() {
+    ARROW_ASSIGN_OR_RAISE(const TimePattern pattern,
+                          TimePattern::Compile(rule_.pattern->text(), rule_.pattern->lenient()));
+    if (rule_.type->id() == arrow::Type::TIMESTAMP) {
+      return Parse<int64_t>([&](std::string_view text) { return pattern.Read(text); });
+    }
+    return Parse<int32_t>([&](std::string_view text) -> std::optional<int64_t> {
+      const std::optional<int64_t> micros = pattern.Read(text);
+      if (!micros || *micros % kMicrosPerDay != 0) return std::nullopt;
+      return *micros / kMicrosPerDay;
+    });
+  }
+
+  Result<Column> NumbersByPattern() {
+    const v1::Pattern& given = *rule_.pattern;
+    ARROW_ASSIGN_OR_RAISE(
+        const NumberPattern pattern,
+        NumberPattern::Compile(given.text(), {given.decimal(), given.thousands(), given.currency(),
+                                              Rounding(), given.lenient()}));
+    const bool plain = pattern.reads_plain_numbers();
+    switch (rule_.type->id()) {
+      case arrow::Type::INT64:
+        return Parse<int64_t>([&](std::string_view text) {
+          int64_t value = 0;
+          return plain && ExactInteger(text, value) ? value : pattern.ReadInteger(text);
+        });
+      case arrow::Type::DOUBLE:
+        return Parse<double>([&](std::string_view text) {
+          double value = 0;
+          return plain && ExactDouble(text, /*known_number=*/true, value)
+                     ? value
+                     : pattern.ReadDouble(text);
+        });
+      case arrow::Type::DECIMAL128:
+        return Parse<__int128_t>([&, digits = DigitsOf(*rule_.type)](std::string_view text) {
+          return pattern.ReadDecimal(text, digits.precision, digits.scale);
+        });
+      default:
+        return Status::Invalid(
+            "it has a 'pattern', so its 'type' must be int64, double, a decimal, date or a "
+            "timestamp");
     }
   }
 
@@ -210,7 +258,9 @@ class Converter {
     const std::string_view text = cells_[row].text();
     std::string error = DescribeMisfit(rule_, Quote(text));
     const arrow::Type::type id = rule_.type->id();
-    if (id == arrow::Type::DATE32 || id == arrow::Type::TIMESTAMP) {
+    if (rule_.pattern) {
+      error += " (its pattern is " + Quote(rule_.pattern->text()) + ")";
+    } else if (id == arrow::Type::DATE32 || id == arrow::Type::TIMESTAMP) {
       error += rule_.format.empty() ? " (give the column a 'format' such as %d/%m/%Y)"
                                     : " (its format is " + Quote(rule_.format) + ")";
     } else if (text.find_first_of(",'") != std::string_view::npos) {

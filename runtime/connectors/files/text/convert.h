@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +10,10 @@
 #include "runtime/connectors/files/text/spelling.h"
 
 namespace tenon {
+
+namespace v1 {
+class Pattern;
+}
 
 /// How the cells of one column become values.
 struct ColumnRule {
@@ -25,10 +30,13 @@ struct ColumnRule {
 
   /// For an inferred date or timestamp.
   DateParts date_order = DateParts::kYearFirst;
+
+  /// For a declared number or time, in place of `format` and the file's style. May be null.
+  std::shared_ptr<const v1::Pattern> pattern;
 };
 
 /// Gives the cells as a column of the rule's type. A cell that does not fit becomes NULL, and adds
-/// a fault. Cells need their padding only for strings and inferred types.
+/// a fault. Cells need their padding only for strings, patterns and inferred types.
 Result<Column> ConvertCells(std::span<const Cell> cells, const ColumnRule& rule,
                             const NumberStyle& style, std::vector<Fault>& faults);
 

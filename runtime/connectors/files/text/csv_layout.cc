@@ -353,6 +353,12 @@ Status CheckCsvOptions(const v1::ReadFile& options) {
     return Status::Invalid("'delimiter' is ", Quote(delimiter),
                            "; give one ASCII character, or 'tab'");
   }
+  if (options.ragged() &&
+      (options.columns().empty() || !options.has_header() || options.header())) {
+    return Status::Invalid(
+        "'ragged' reads 'columns' by their places; list them, set 'header: false', and pass over a "
+        "header with 'skip_rows'");
+  }
   if (!options.quote().empty() && !one_character(options.quote())) {
     return Status::Invalid("'quote' is ", Quote(options.quote()),
                            "; give one ASCII character, or \"\" for none");
@@ -388,6 +394,8 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
   layout.dialect = reading.dialect;
   *layout.dialect.mutable_null_values() = options.null_values();
   layout.start = head.start;
+  layout.dialect.set_ragged(options.ragged());
+  layout.dialect.set_empty_is_null(options.empty_is_null());
   if (reading.top == reading.rows.size()) {
     if (head.whole) return layout;
     return Status::Invalid("it starts with over ", kSampleLines, " blank lines; set 'skip_rows'");
@@ -400,7 +408,8 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
   }
   std::span<const Row> rows = reading.rows;
   if (options.has_header() && !options.header()) {
-    ARROW_RETURN_NOT_OK(NameByPlace(reading.width(), declared, layout));
+    ARROW_RETURN_NOT_OK(
+        NameByPlace(options.ragged() ? declared.size() : reading.width(), declared, layout));
   } else {
     NameByHeader(reading, layout);
     rows = reading.below();

@@ -82,6 +82,8 @@ CsvRecords::CsvRecords(RecordInput input, const v1::CsvDialect& dialect,
       quote_(dialect.quote().empty() ? std::nullopt : std::optional(dialect.quote()[0])),
       spaced_(dialect.spaced()),
       fewest_cells_(names_.size() - dialect.nameless_columns()),
+      ragged_(dialect.ragged()),
+      empty_is_null_(dialect.empty_is_null()),
       null_values_(dialect.null_values().begin(), dialect.null_values().end()) {}
 
 void CsvRecords::Index(std::string_view text, bool at_end) {
@@ -202,12 +204,13 @@ Result<size_t> CsvRecords::Parse(std::string_view text, bool at_end, size_t stop
 
 void CsvRecords::AddOddRecord(Record record, Extent extent, const char* error) {
   const size_t width = names_.size();
-  const bool fits = width == 0 || (extent.cells >= fewest_cells_ && extent.cells <= width);
+  const bool fits =
+      width == 0 || ragged_ || (extent.cells >= fewest_cells_ && extent.cells <= width);
   const bool blank = std::all_of(block() + record.begin, block() + record.end, [this](char c) {
     return c == delimiter_ || c == ' ' || c == '\t';
   });
   if (blank && width > 1 && (!fits || extent.cells == 1)) return;
-  saw_empty_row_ |= record.end - record.begin + 1 == extent.cells;
+  saw_empty_row_ |= !ragged_ && record.end - record.begin + 1 == extent.cells;
   if (error != nullptr || !fits) {
     faults_.push_back({static_cast<uint32_t>(records_.size()),
                        error != nullptr ? error
@@ -258,6 +261,7 @@ inline void CsvRecords::Polish(Cell& cell, bool first) {
   }
   const char quote = *cell.data++;
   cell.size -= 2;
+  if (cell.size == 0 && empty_is_null_) cell = {};
   if (!found_.doubled_quotes || cell.text().find(quote) == std::string_view::npos) return;
   char* const start = unescaped_.get() + unescaped_size_;
   uint32_t size = 0;

@@ -59,6 +59,8 @@ class CsvRecords final : public RecordReader {
   const std::optional<char> quote_;
   const bool spaced_;
   const size_t fewest_cells_;
+  const bool ragged_;
+  const bool empty_is_null_;
   const std::vector<std::string> null_values_;
 
   /// The offset of the delimiter or line end after each cell.

@@ -4,9 +4,6 @@
 #include <arrow/extension_type.h>
 #include <arrow/type_traits.h>
 
-#include <algorithm>
-#include <array>
-
 #include "runtime/values/format.h"
 
 namespace tenon {
@@ -44,17 +41,30 @@ bool StartsFormula(std::string_view text) {
   return !text.empty() && std::string_view("=+-@\t\r").find(text[0]) != std::string_view::npos;
 }
 
-void AppendDelimited(std::string_view text, char delimiter, bool defuse, std::string& out) {
-  auto special = [&](char c) { return c == delimiter || c == '"' || c == '\n' || c == '\r'; };
-  const bool quoted = text.empty() || std::ranges::any_of(text, special);
-  if (quoted) out += '"';
+bool CallsForQuotes(std::string_view text, const Spelling& spelling) {
+  auto holds = [&](const auto& part) { return text.find(part) != std::string_view::npos; };
+  return holds(spelling.quote) || holds('\n') || holds('\r') ||
+         (!spelling.delimiter.empty() && holds(spelling.delimiter[0]) && holds(spelling.delimiter));
+}
+
+void AppendDelimited(std::string_view text, const Spelling& spelling, bool defuse,
+                     std::string& out) {
+  const char mark = spelling.quote;
+  const bool quoted = spelling.always_quotes || text.empty() || CallsForQuotes(text, spelling);
+  if (quoted) out += mark;
   if (defuse) out += '\'';
-  for (size_t quote = 0; quoted && (quote = text.find('"')) != std::string_view::npos;) {
-    out.append(text.substr(0, quote + 1)) += '"';
+  for (size_t quote = 0; quoted && (quote = text.find(mark)) != std::string_view::npos;) {
+    out.append(text.substr(0, quote + 1)) += mark;
     text.remove_prefix(quote + 1);
   }
   out += text;
-  if (quoted) out += '"';
+  if (quoted) out += mark;
+}
+
+/// Whether the delimiter could be part of a number or a time, which must then be quoted.
+bool MayHoldDelimiter(const Spelling& spelling) {
+  return spelling.syntax == kDelimited &&
+         spelling.delimiter.find_first_of(",;|\t") == std::string::npos;
 }
 
 void AppendJsonString(std::string_view text, std::string& out) {
@@ -104,10 +114,11 @@ bool IsSpeltAlready(const arrow::StringArray& values, Content content, const Spe
     return content == Content::kLiteral && values.null_count() == 0 && !holds('N') && !holds('y');
   }
   if (content == Content::kLiteral || content == Content::kTime) {
+    if (MayHoldDelimiter(spelling) && CallsForQuotes(all, spelling)) return false;
     return values.null_count() == 0 || OnlyNullsAreEmpty(values);
   }
-  const std::array<char, 4> special = {spelling.delimiter, '"', '\n', '\r'};
-  return !spelling.excel_safe && std::ranges::none_of(special, holds) && OnlyNullsAreEmpty(values);
+  if (spelling.excel_safe || spelling.always_quotes) return false;
+  return (spelling.syntax == kBare || !CallsForQuotes(all, spelling)) && OnlyNullsAreEmpty(values);
 }
 
 }  // namespace
@@ -117,7 +128,7 @@ void Spelling::AppendText(std::string_view text, std::string& out) const {
   if (syntax == kJson) {
     AppendJsonString(text, out);
   } else if (syntax == kDelimited) {
-    AppendDelimited(text, delimiter, defuse, out);
+    AppendDelimited(text, *this, defuse, out);
   } else {
     out.append(defuse ? "'" : "").append(text);
   }
@@ -138,8 +149,10 @@ Result<Cells::View> Cells::Spell(const Column& column, const Spelling& spelling)
     const std::string_view value = values.GetView(row);
     if (values.IsNull(row)) {
       if (json) text_ += "null";
-    } else if (verbatim && (!json || IsFinite(value))) {
+    } else if (verbatim && (json ? IsFinite(value) : !CallsForQuotes(value, spelling))) {
       text_ += value;
+    } else if (verbatim && spelling.syntax == kDelimited) {
+      AppendDelimited(value, spelling, /*defuse=*/false, text_);
     } else {
       spelling.AppendText(value, text_);
     }

@@ -14,7 +14,9 @@ struct Spelling {
   enum class Syntax { kDelimited, kJson, kBare };
 
   Syntax syntax = Syntax::kDelimited;
-  char delimiter = ',';
+  std::string delimiter = ",";
+  char quote = '"';
+  bool always_quotes = false;
   bool excel_safe = false;
 
   /// Appends a text value, quoted and escaped as need be.

@@ -97,6 +97,30 @@ Result<Codec> FindCompression(const std::string& name, const Known& format, std:
   return codecs[found];
 }
 
+Status CheckLayoutOptions(const v1::WriteFile& options, const Known& format) {
+  const bool cells = format.kind == kCsv || format.kind == kTsv;
+  const bool lines = cells || format.kind == kText;
+  const std::pair<const char*, bool> strays[] = {
+      {"delimiter", options.has_delimiter() && !cells},
+      {"quote", !options.quote().empty() && !cells},
+      {"quoting", options.quoting() != v1::WriteFile::QUOTING_UNSPECIFIED && !cells},
+      {"unquoted", !options.unquoted().empty() && !cells},
+      {"header", options.has_header() && !cells},
+      {"line_end", options.has_line_end() && !lines},
+      {"footer", !options.footer().empty() && !lines},
+      {"encoding", !options.encoding().empty() && !lines},
+      {"append", options.append() && !lines && format.kind != kJsonLines}};
+  for (const auto& [option, stray] : strays) {
+    if (!stray) continue;
+    return Status::Invalid("the option '", option, "' does not apply to ", format.name,
+                           "; remove it, or set 'format'");
+  }
+  if (options.quote().size() > 1) {
+    return Status::Invalid("'quote' is ", Quote(options.quote()), "; give one ASCII character");
+  }
+  return Status::OK();
+}
+
 }  // namespace
 
 Result<OutputFormat> ChooseOutputFormat(const v1::WriteFile& options) {
@@ -106,11 +130,13 @@ Result<OutputFormat> ChooseOutputFormat(const v1::WriteFile& options) {
   if (options.excel_safe() && known.kind != kCsv && known.kind != kTsv && known.kind != kText) {
     return Status::Invalid("excel_safe is for csv, tsv and text, not ", known.name, "; remove it");
   }
+  ARROW_RETURN_NOT_OK(CheckLayoutOptions(options, known));
   std::string ending = "." + std::string(known.extensions.front());
   if (IsText(known.kind) && codec != Codec::UNCOMPRESSED) {
     ending += codec == Codec::GZIP ? ".gz" : ".zst";
   }
-  return OutputFormat{known.kind, codec, options.excel_safe(), std::move(ending)};
+  return OutputFormat{known.kind, codec, options.excel_safe(), std::move(ending),
+                      std::make_shared<v1::WriteFile>(options)};
 }
 
 bool IsPartEnding(std::string_view ending) {

@@ -35,6 +35,9 @@ class Assembler {
  public:
   virtual ~Assembler() = default;
   virtual Status Begin() = 0;
+
+  /// In place of Begin, for a file that holds an earlier run's rows.
+  virtual Status Resume() { return Status::NotImplemented("this format cannot be appended to"); }
   virtual Status Add(std::string_view bytes, std::string_view note) = 0;
   virtual Status End() = 0;
 };
@@ -59,6 +62,9 @@ struct OutputFormat {
 
   /// How the names of a folder's parts end, such as ".csv.gz".
   std::string part_ending;
+
+  /// The options as given, for those that lay text out.
+  std::shared_ptr<const v1::WriteFile> options;
 };
 
 Result<OutputFormat> ChooseOutputFormat(const v1::WriteFile& options);

@@ -2,7 +2,9 @@
 
 #include <arrow/array/array_binary.h>
 #include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
 
+#include <algorithm>
 #include <vector>
 
 namespace tenon {
@@ -43,7 +45,22 @@ Status FileBuilder::Start(Context& context) {
   if (started()) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(file_, StagedFile::Create(path_, context));
   assembler_ = encoding_->MakeAssembler(*file_);
-  return assembler_->Begin();
+  ARROW_ASSIGN_OR_RAISE(const bool resumes, append_ ? CopyEarlierRows(context) : false);
+  return resumes ? assembler_->Resume() : assembler_->Begin();
+}
+
+Result<bool> FileBuilder::CopyEarlierRows(Context& context) {
+  const FileSystem files(context.job.access);
+  ARROW_ASSIGN_OR_RAISE(const FileInfo info, files.Stat(path_));
+  if (info.kind != FileInfo::Kind::kFile) return false;
+  ARROW_ASSIGN_OR_RAISE(const auto earlier, files.Open(path_));
+  for (int64_t offset = 0; offset < info.size; offset += kBatchBytes) {
+    ARROW_RETURN_NOT_OK(context.CheckCancelled());
+    ARROW_ASSIGN_OR_RAISE(const auto bytes,
+                          earlier->ReadAt(offset, std::min(kBatchBytes, info.size - offset)));
+    ARROW_RETURN_NOT_OK(file_->Append(std::string_view(*bytes)));
+  }
+  return info.size > 0;
 }
 
 }  // namespace tenon

@@ -15,8 +15,9 @@ Result<Batch> PieceAsRow(const std::shared_ptr<arrow::Buffer>& bytes, std::strin
 /// it, perhaps for different tasks.
 class FileBuilder {
  public:
-  FileBuilder(std::string path, std::shared_ptr<const Encoding> encoding)
-      : path_(std::move(path)), encoding_(std::move(encoding)) {}
+  /// With `append`, the staged file starts as a copy of what is at `path`.
+  FileBuilder(std::string path, std::shared_ptr<const Encoding> encoding, bool append)
+      : path_(std::move(path)), encoding_(std::move(encoding)), append_(append) {}
 
   bool started() const { return file_ != nullptr; }
 
@@ -29,8 +30,12 @@ class FileBuilder {
  private:
   Status Start(Context& context);
 
+  /// Gives whether there was anything to copy.
+  Result<bool> CopyEarlierRows(Context& context);
+
   std::string path_;
   std::shared_ptr<const Encoding> encoding_;
+  bool append_;
   std::unique_ptr<StagedFile> file_;
   std::unique_ptr<Assembler> assembler_;
   bool has_rows_ = false;

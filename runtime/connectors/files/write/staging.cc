@@ -147,6 +147,13 @@ Status Target::Publish(std::span<const std::string> staged, const std::string& p
   return Status::OK();
 }
 
+bool Target::HasNoRows(std::span<const std::string> staged) {
+  return std::ranges::all_of(staged, [](const std::string& encoded) {
+    const Result<Record> record = Record::Decode(encoded);
+    return record.ok() && !record->has_rows;
+  });
+}
+
 Status Target::Move(const Record& record, const std::string& to) const {
   Status moved = files_.Rename(record.file.path, to);
   if (moved.ok()) return moved;

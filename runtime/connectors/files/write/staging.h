@@ -32,6 +32,7 @@ class Target {
   /// These take what StagedFile noted in Context::staged, and are safe to repeat.
   Status Publish(std::span<const std::string> staged, const std::string& part_ending) const;
   Status Discard(std::span<const std::string> staged) const;
+  static bool HasNoRows(std::span<const std::string> staged);
 
   /// For a folder that gains a part at a time. Adding a number again changes nothing.
   Status AddPart(const std::string& staged, uint64_t number, const std::string& ending,

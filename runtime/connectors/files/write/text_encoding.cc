@@ -1,6 +1,7 @@
 #include <arrow/buffer.h>
 #include <arrow/type.h>
 #include <arrow/util/compression.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <cstring>
@@ -8,8 +9,11 @@
 #include <vector>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/text/encoding.h"
 #include "runtime/connectors/files/write/cells.h"
 #include "runtime/connectors/files/write/encoding.h"
+#include "runtime/values/text.h"
+#include "tenon/v1/files.pb.h"
 
 namespace tenon {
 namespace {
@@ -22,7 +26,8 @@ constexpr int64_t kStride = Cells::kStride;
 
 /// A text file is `opening`, then its rows with `between` between them, then `closing`.
 struct Layout {
-  Spelling spelling;
+  /// For each column.
+  std::vector<Spelling> spellings;
   std::string opening;
   std::string between;
   std::string closing;
@@ -31,24 +36,45 @@ struct Layout {
   /// What follows each column's cell.
   std::vector<std::string> after;
   arrow::Compression::type compression = arrow::Compression::UNCOMPRESSED;
+
+  /// As iconv names it; empty for UTF-8.
+  std::string encoding;
 };
 
-Layout DelimitedLayout(const std::vector<std::string>& names, const Spelling& spelling) {
-  Layout layout{spelling};
-  for (const std::string& name : names) {
-    layout.after.emplace_back(1, &name == &names.back() ? '\n' : spelling.delimiter);
-    spelling.AppendText(name, layout.opening);
+std::string LineEnd(const v1::WriteFile& options) {
+  return options.has_line_end() ? options.line_end() : "\n";
+}
+
+Result<Layout> DelimitedLayout(const arrow::Schema& columns, const OutputFormat& format) {
+  const v1::WriteFile& options = *format.options;
+  ARROW_ASSIGN_OR_RAISE(const std::vector<int> unquoted, FindColumns(columns, options.unquoted()));
+  Spelling usual{.delimiter = format.kind == Kind::kTsv ? "\t" : ",",
+                 .excel_safe = format.excel_safe};
+  if (options.has_delimiter()) usual.delimiter = options.delimiter();
+  if (!options.quote().empty()) usual.quote = options.quote()[0];
+  Layout layout;
+  for (int i = 0; i < columns.num_fields(); ++i) {
+    Spelling& spelling = layout.spellings.emplace_back(usual);
+    if (options.quoting() == v1::WriteFile::QUOTING_NEVER || std::ranges::count(unquoted, i) > 0) {
+      spelling.syntax = Spelling::Syntax::kBare;
+    } else {
+      spelling.always_quotes = options.quoting() == v1::WriteFile::QUOTING_ALWAYS;
+    }
+    layout.after.push_back(i + 1 < columns.num_fields() ? usual.delimiter : LineEnd(options));
+    if (options.has_header() && !options.header()) continue;
+    spelling.AppendText(columns.field(i)->name(), layout.opening);
     layout.opening += layout.after.back();
   }
   return layout;
 }
 
 Layout JsonLayout(const std::vector<std::string>& names, bool array) {
-  Layout layout{{.syntax = Spelling::Syntax::kJson}};
+  const Spelling json{.syntax = Spelling::Syntax::kJson};
+  Layout layout{std::vector(names.size(), json)};
   layout.row_start = array ? "\n{" : "{";
   for (const std::string& name : names) {
     std::string& before = layout.after.empty() ? layout.row_start : layout.after.back() += ',';
-    layout.spelling.AppendText(name, before);
+    json.AppendText(name, before);
     before += ':';
     layout.after.emplace_back();
   }
@@ -59,6 +85,30 @@ Layout JsonLayout(const std::vector<std::string>& names, bool array) {
     layout.closing = "\n]\n";
   }
   return layout;
+}
+
+Result<BufferPtr> Transcode(std::string_view text, const std::string& encoding) {
+  constexpr size_t kMostBytesPerByte = 8;
+  iconv_t converter = iconv_open(encoding.c_str(), "UTF-8");
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    return Status::Invalid("this worker cannot write ", Quote(encoding));
+  }
+  std::string bytes((text.size() + 1) * kMostBytesPerByte, '\0');
+  char* in = const_cast<char*>(text.data());
+  char* out = bytes.data();
+  size_t left = text.size();
+  size_t room = bytes.size();
+  iconv(converter, &in, &left, &out, &room);
+  iconv(converter, nullptr, nullptr, &out, &room);
+  iconv_close(converter);
+  if (left > 0) {
+    const std::string_view rest = text.substr(text.size() - left);
+    const std::string_view character(rest.begin(),
+                                     std::find_if(rest.begin() + 1, rest.end(), StartsCharacter));
+    return Status::Invalid(encoding, " has no character ", Quote(character),
+                           "; replace it, or change 'encoding'");
+  }
+  return arrow::Buffer::FromString(bytes.substr(0, bytes.size() - room));
 }
 
 /// Gives a whole gzip member or zstd frame. Readers take a series of those as one stream.
@@ -106,7 +156,7 @@ class TextEncoder final : public Encoder {
         cells_(layout.after.size()),
         glue_bytes_(later_start_.size()) {
     for (const std::string& after : layout.after) {
-      slots_.push_back({{}, after.front(), Glue(after)});
+      slots_.push_back({{}, after[0], Glue(after)});
       plain_ &= after.size() == 1;
       glue_bytes_ += std::ssize(after);
     }
@@ -119,6 +169,9 @@ class TextEncoder final : public Encoder {
     for (int64_t row = 0; row < batch.rows; row += step) {
       const Batch part = pieces == 1 ? batch : batch.Slice(row, std::min(step, batch.rows - row));
       ARROW_ASSIGN_OR_RAISE(BufferPtr piece, Spell(part));
+      if (!layout_.encoding.empty()) {
+        ARROW_ASSIGN_OR_RAISE(piece, Transcode(std::string_view(*piece), layout_.encoding));
+      }
       if (codec_) {
         ARROW_ASSIGN_OR_RAISE(piece, Compress(*codec_, std::string_view(*piece)));
       }
@@ -138,7 +191,8 @@ class TextEncoder final : public Encoder {
   Result<BufferPtr> Spell(const Batch& batch) {
     int64_t size = batch.rows * glue_bytes_ - std::ssize(layout_.between);
     for (size_t i = 0; i < slots_.size(); ++i) {
-      ARROW_ASSIGN_OR_RAISE(slots_[i].cells, cells_[i].Spell(batch.columns[i], layout_.spelling));
+      ARROW_ASSIGN_OR_RAISE(slots_[i].cells,
+                            cells_[i].Spell(batch.columns[i], layout_.spellings[i]));
       size += slots_[i].cells.offsets[batch.rows] - slots_[i].cells.offsets[0];
     }
     ARROW_ASSIGN_OR_RAISE(auto text, arrow::AllocateResizableBuffer(size + kStride));
@@ -182,10 +236,12 @@ class TextAssembler final : public Assembler {
   TextAssembler(const Layout& layout, FileSink& file) : layout_(layout), file_(file) {}
 
   Status Begin() override {
-    ARROW_ASSIGN_OR_RAISE(codec_, MakeCodec(layout_.compression));
+    ARROW_RETURN_NOT_OK(Resume());
     // Even if it is empty: a compressed file needs at least one member.
     return Append(layout_.opening);
   }
+
+  Status Resume() override { return MakeCodec(layout_.compression).Value(&codec_); }
 
   Status Add(std::string_view bytes, std::string_view /*note*/) override {
     if (has_rows_ && !layout_.between.empty()) ARROW_RETURN_NOT_OK(Append(layout_.between));
@@ -197,6 +253,11 @@ class TextAssembler final : public Assembler {
 
  private:
   Status Append(std::string_view text) {
+    BufferPtr transcoded;
+    if (!layout_.encoding.empty()) {
+      ARROW_ASSIGN_OR_RAISE(transcoded, Transcode(text, layout_.encoding));
+      text = std::string_view(*transcoded);
+    }
     if (!codec_) return file_.Append(text);
     ARROW_ASSIGN_OR_RAISE(const BufferPtr packed, Compress(*codec_, text));
     return file_.Append(std::string_view(*packed));
@@ -237,11 +298,19 @@ Result<EncodingPtr> MakeTextEncoding(const OutputFormat& format, const arrow::Sc
       return Status::Invalid("the text format takes one column, and the input has ", names.size(),
                              " (", QuoteAll(names), "); select one, or set 'format: csv'");
     }
-    layout.spelling = {.syntax = Spelling::Syntax::kBare, .excel_safe = format.excel_safe};
-    layout.after = {"\n"};
+    layout.spellings = {{.syntax = Spelling::Syntax::kBare, .excel_safe = format.excel_safe}};
+    layout.after = {LineEnd(*format.options)};
   } else {
-    layout = DelimitedLayout(names, {.delimiter = format.kind == Kind::kTsv ? '\t' : ',',
-                                     .excel_safe = format.excel_safe});
+    ARROW_ASSIGN_OR_RAISE(layout, DelimitedLayout(columns, format));
+  }
+  layout.closing += format.options->footer();
+  if (const std::string name = LowerAscii(format.options->encoding()); !name.empty()) {
+    ARROW_ASSIGN_OR_RAISE(layout.encoding, NamedEncoding(name, "\xFE\xFF"));
+    // These names leave the byte order, or the encoding itself, for a mark to tell.
+    if (name.ends_with("16") || name.ends_with("32") || name.ends_with("sig") ||
+        name.ends_with("bom")) {
+      if (name.starts_with("utf")) layout.opening.insert(0, kUtf8Mark);
+    }
   }
   layout.compression = format.compression;
   return std::make_unique<TextEncoding>(std::move(layout));

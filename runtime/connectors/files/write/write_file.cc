@@ -151,12 +151,13 @@ class FinishRelay final : public Transform {
 class WriteFileOperator final : public Operator {
  public:
   WriteFileOperator(Traits traits, std::string name, std::string path, EncodingPtr encoding,
-                    size_t columns)
+                    size_t columns, bool append)
       : Operator(std::move(traits)),
         name_(std::move(name)),
         path_(std::move(path)),
         encoding_(std::move(encoding)),
-        columns_(columns) {}
+        columns_(columns),
+        append_(append) {}
 
   std::vector<ColumnSet> Prune(const Demand& /*demand*/) override {
     return {ColumnSet(columns_, true)};
@@ -176,7 +177,7 @@ class WriteFileOperator final : public Operator {
   }
 
  private:
-  FileBuilder NewFile() const { return {path_, encoding_}; }
+  FileBuilder NewFile() const { return {path_, encoding_, append_}; }
 
   Relay* FindRelay(JobContext& job) const {
     return job
@@ -188,6 +189,7 @@ class WriteFileOperator final : public Operator {
   std::string path_;
   std::shared_ptr<const Encoding> encoding_;
   size_t columns_;
+  bool append_;
 };
 
 }  // namespace
@@ -214,6 +216,11 @@ Result<OperatorPtr> BindWriteFile(const v1::WriteFile& options, Binding& binding
   ARROW_ASSIGN_OR_RAISE(const OutputFormat format, ChooseOutputFormat(options));
   ARROW_ASSIGN_OR_RAISE(EncodingPtr encoding, MakeEncoding(format, *input.schema));
   const bool single = !options.path().ends_with('/') && !input.changes;
+  if (!single && (options.append() || options.keep_if_empty())) {
+    return Status::Invalid(
+        "'append' and 'keep_if_empty' are for one file of a batch job; drop them");
+  }
+  if (input.schema->num_fields() == 0) return Status::Invalid("the input has no columns; add one");
   Traits traits{
       .shape = single ? Shape::kOneTask : Shape::kRowByRow,
       .uses_order = true,
@@ -221,9 +228,9 @@ Result<OperatorPtr> BindWriteFile(const v1::WriteFile& options, Binding& binding
       .waits = IsRemote(options.path()) || binding.discovery().detail() == kSpecialTarget,
       .writes = true,
   };
-  OperatorPtr writer =
-      std::make_unique<WriteFileOperator>(std::move(traits), binding.name(), options.path(),
-                                          std::move(encoding), input.schema->num_fields());
+  OperatorPtr writer = std::make_unique<WriteFileOperator>(
+      std::move(traits), binding.name(), options.path(), std::move(encoding),
+      input.schema->num_fields(), options.append());
   if (!input.changes) return writer;
   return WriteChangesTo(options.path(), format.part_ending, std::move(writer));
 }
@@ -233,7 +240,9 @@ Status SettleWriteFile(const v1::WriteFile& options, bool publish,
   const Result<Target> target = Target::Find(options.path(), context.job);
   // A path that cannot be looked at may be why the job failed, and that has been said.
   if (!target.ok()) return publish || !staged.empty() ? target.status() : Status::OK();
-  if (!publish) return target->Discard(staged);
+  if (!publish || (options.keep_if_empty() && Target::HasNoRows(staged))) {
+    return target->Discard(staged);
+  }
   ARROW_ASSIGN_OR_RAISE(const OutputFormat format, ChooseOutputFormat(options));
   return target->Publish(staged, format.part_ending);
 }

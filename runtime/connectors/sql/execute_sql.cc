@@ -1,0 +1,147 @@
+#include "runtime/connectors/sql/execute_sql.h"
+
+#include <arrow/type.h>
+
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/sql/connection.h"
+#include "runtime/connectors/sql/statements.h"
+#include "runtime/connectors/sql/transaction.h"
+#include "runtime/values/parse.h"
+#include "tenon/v1/databases.pb.h"
+#include "tenon/v1/discovery.pb.h"
+
+namespace tenon {
+namespace sql {
+namespace {
+
+/// A transaction is joined by way of a table, which need not exist.
+constexpr const char* kAnyTable = "tenon_commits";
+
+struct Command {
+  std::string sql;
+
+  /// The input's column for each ?.
+  std::vector<int> parameters;
+};
+
+struct Script {
+  std::string name;
+  std::string connection;
+  std::vector<Command> commands;
+
+  Status Run(Database& database, const Batch& rows) const {
+    // The runs of a lone statement can be sent together.
+    const int64_t step = commands.size() == 1 && !commands[0].parameters.empty() ? rows.rows : 1;
+    for (int64_t row = 0; row < rows.rows; row += step) {
+      const Batch part = rows.Slice(row, step);
+      for (const Command& command : commands) {
+        Statement statement{.sql = command.sql, .parameters = {step}};
+        for (const int column : command.parameters) {
+          statement.parameters.columns.push_back(part.columns[column]);
+        }
+        ARROW_RETURN_NOT_OK(Prefix("running " + Quote(name), database.Execute(statement).status()));
+      }
+    }
+    return Status::OK();
+  }
+};
+
+/// Keeps the rows on disk until the commit, so that no statement races the job's readers.
+class DeferredRun final : public Transform {
+ public:
+  DeferredRun(const Script& script, std::shared_ptr<Transaction> transaction, Context& context)
+      : script_(script),
+        transaction_(std::move(transaction)),
+        rows_(std::make_shared<SpillFile>(context.spill())) {}
+
+  Status Push(Batch batch, Output& /*out*/) override { return rows_.Append(batch); }
+
+  Status Finish(Output& /*out*/) override {
+    transaction_->Defer([script = script_, rows = rows_](Transaction& own, Context& context) {
+      ARROW_ASSIGN_OR_RAISE(Database* const database, own.Use(context));
+      for (size_t i = 0; i < rows.batches(); ++i) {
+        ARROW_ASSIGN_OR_RAISE(const Batch batch, rows.Read(i));
+        ARROW_RETURN_NOT_OK(script.Run(*database, batch));
+      }
+      return Status::OK();
+    });
+    return Status::OK();
+  }
+
+ private:
+  const Script& script_;
+  const std::shared_ptr<Transaction> transaction_;
+  SpilledRows rows_;
+};
+
+class ExecuteSql final : public Operator {
+ public:
+  ExecuteSql(Script script, ColumnSet needed)
+      : Operator({.shape = Shape::kOneTask,
+                  .uses_order = true,
+                  .waits = true,
+                  .pinned = true,
+                  .writes = true}),
+        script_(std::move(script)),
+        needed_(std::move(needed)) {}
+
+  std::vector<ColumnSet> Prune(const Demand& /*demand*/) override { return {needed_}; }
+
+  Result<std::unique_ptr<Transform>> Start(const Step& /*step*/, Context& context) const override {
+    ARROW_ASSIGN_OR_RAISE(Transaction::Joined joined,
+                          Transaction::Join(context, script_.connection, kAnyTable));
+    return std::make_unique<DeferredRun>(script_, std::move(joined.transaction), context);
+  }
+
+ private:
+  const Script script_;
+  const ColumnSet needed_;
+};
+
+}  // namespace
+}  // namespace sql
+
+Result<v1::Discovery> DiscoverExecuteSql(const v1::ExecuteSql& options, bool /*survey*/,
+                                         Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const sql::Lease database, sql::Lease::Take(context, options.connection()));
+  v1::Discovery discovery;
+  discovery.set_detail(std::to_string(static_cast<int>(database->dialect())));
+  return discovery;
+}
+
+Result<OperatorPtr> BindExecuteSql(const v1::ExecuteSql& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
+  ARROW_ASSIGN_OR_RAISE(const std::vector<int> parameters,
+                        FindColumns(*input.schema, options.parameters()));
+  const auto dialect =
+      static_cast<sql::Dialect>(ParseInteger(binding.discovery().detail()).value_or(0));
+  sql::Script script{binding.name(), options.connection()};
+  size_t markers = 0;
+  for (const std::string& text : options.sql()) {
+    ARROW_ASSIGN_OR_RAISE(std::vector<std::string> statements, sql::Statements(dialect, text));
+    for (std::string& statement : statements) {
+      sql::Command& command = script.commands.emplace_back(std::move(statement));
+      if (parameters.empty()) continue;
+      for (size_t left = sql::CutAtMarkers(dialect, command.sql).size(); left > 1; --left) {
+        command.parameters.push_back(parameters[markers++ % parameters.size()]);
+      }
+    }
+  }
+  if (script.commands.empty()) return Status::Invalid("'sql' is empty; give a statement");
+  if (markers != parameters.size()) {
+    return Status::Invalid("'sql' has ", markers, " ? and 'parameters' lists ", parameters.size(),
+                           " columns; list one for each ?");
+  }
+  ColumnSet needed(input.schema->num_fields());
+  for (const int column : parameters) needed[column] = true;
+  return std::make_unique<sql::ExecuteSql>(std::move(script), std::move(needed));
+}
+
+Status SettleExecuteSql(const v1::ExecuteSql& options, bool publish,
+                        std::span<const std::string> staged, Context& context) {
+  return sql::SettleTable(options.connection(), sql::kAnyTable, publish, staged, context);
+}
+
+}  // namespace tenon

@@ -1,0 +1,105 @@
+#include <arrow/type.h>
+#include <openssl/evp.h>
+#include <zlib.h>
+
+#include "runtime/base/names.h"
+#include "runtime/base/utf8.h"
+#include "runtime/expression/functions.h"
+#include "runtime/expression/typing.h"
+#include "runtime/values/format.h"
+
+// Checksums, and the ways between text and bytes. Text stands for its bytes in UTF-8.
+
+namespace tenon::expression {
+namespace {
+
+using Text = std::string_view;
+
+Result<TermPtr> RequireBytes(const TermPtr& term) {
+  return Require(term, KindOf(term) == Kind::kBinary ? arrow::binary() : arrow::utf8());
+}
+
+Result<TermPtr> BindDigest(Terms& operands) {
+  static const std::string names[] = {"md5", "sha1", "sha256", "sha384", "sha512"};
+  ARROW_ASSIGN_OR_RAISE(const TermPtr bytes, RequireBytes(operands[0]));
+  ARROW_ASSIGN_OR_RAISE(const std::string name, ConstantText(operands[1]));
+  const int found = FindName(names, name);
+  if (found < 0) {
+    return Status::Invalid("unknown digest ", Quote(name), "; use one of ", QuoteAll(names));
+  }
+  const std::shared_ptr<EVP_MD> method(EVP_MD_fetch(nullptr, names[found].c_str(), nullptr),
+                                       EVP_MD_free);
+  if (!method) return Status::Invalid("this machine's OpenSSL forbids ", name, "; use another");
+  return MapToText<Text>(arrow::binary(), {bytes}, [method](std::string& out, Text text) {
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned size = 0;
+    EVP_Digest(text.data(), text.size(), digest, &size, method.get(), nullptr);
+    out.append(reinterpret_cast<const char*>(digest), size);
+  });
+}
+
+template <auto kUpdate, int kStart>
+Result<TermPtr> BindChecksum(Terms& operands) {
+  ARROW_ASSIGN_OR_RAISE(const TermPtr bytes, RequireBytes(operands[0]));
+  return Map<int64_t, Text>(arrow::int64(), {bytes}, [](Text text) {
+    return static_cast<int64_t>(
+        kUpdate(kStart, reinterpret_cast<const Bytef*>(text.data()), text.size()));
+  });
+}
+
+Result<TermPtr> BindEncode(Terms& operands) {
+  ARROW_ASSIGN_OR_RAISE(const TermPtr bytes, RequireBytes(operands[0]));
+  ARROW_ASSIGN_OR_RAISE(const std::string form, ConstantText(operands[1]));
+  if (form == "hex") {
+    return MapToText<Text>(arrow::utf8(), {bytes}, [](std::string& out, Text text) {
+      constexpr Text kHex = "0123456789abcdef";
+      for (const unsigned char byte : text) out += {kHex[byte >> 4], kHex[byte & 15]};
+    });
+  }
+  if (form == "decimal") {
+    return MapToText<Text>(arrow::utf8(), {bytes}, [](std::string& out, Text text) {
+      for (size_t i = 0; i < text.size(); ++i) {
+        out.append(i > 0 ? "-" : "").append(std::to_string(static_cast<unsigned char>(text[i])));
+      }
+    });
+  }
+  return Status::Invalid("unknown form ", Quote(form), "; use 'hex' or 'decimal'");
+}
+
+Result<TermPtr> BindToUtf8(Terms& operands) {
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  return Call(arrow::binary(), operands, [](const Arguments& arguments) -> Result<Column> {
+    return Retype(*arguments.columns[0], arrow::binary());
+  });
+}
+
+Result<TermPtr> BindFromUtf8(Terms& operands) {
+  ARROW_ASSIGN_OR_RAISE(const TermPtr bytes, Require(operands[0], arrow::binary()));
+  const auto kernel = [](const Arguments& arguments) {
+    const Values<Text> values(*arguments.columns[0]);
+    Validity validity = arguments.validity();
+    for (int64_t row = 0; row < validity.rows(); ++row) {
+      if (!IsUtf8(values[row])) validity.SetNull(row);
+    }
+    return MakeTextColumn(arrow::utf8(), std::move(validity),
+                          [&](int64_t row, std::string& out) { out += values[row]; });
+  };
+  return Call(arrow::utf8(), {bytes}, kernel, [](const std::vector<Column>& values) {
+    return DescribeValue(*values[0], 0) + " is not text in UTF-8";
+  });
+}
+
+constexpr Function kFunctions[] = {
+    {"digest", 2, 2, BindDigest},
+    {"crc32", 1, 1, BindChecksum<crc32_z, 0>},
+    {"adler32", 1, 1, BindChecksum<adler32_z, 1>},
+    {"encode", 2, 2, BindEncode},
+    {"to_utf8", 1, 1, BindToUtf8},
+    {"from_utf8", 1, 1, BindFromUtf8},
+};
+
+}  // namespace
+
+Family ByteFamily() { return {{}, kFunctions}; }
+
+}  // namespace tenon::expression

@@ -1,0 +1,132 @@
+#include <arrow/type.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/expression/functions.h"
+#include "runtime/expression/typing.h"
+#include "runtime/values/format.h"
+
+// Functions that look for something in a text.
+
+namespace tenon::expression {
+namespace {
+
+using Text = std::string_view;
+using Regex = std::shared_ptr<const RE2>;
+
+Regex CompileRegex(Text pattern) { return std::make_shared<RE2>(pattern, RE2::Quiet); }
+
+std::string DescribeFault(const RE2& regex) {
+  return Quote(regex.pattern()) + " is not a regular expression (" + regex.error() +
+         "); write it in RE2's syntax, which has no look-around or back references";
+}
+
+Result<Regex> ConstantRegex(const TermPtr& term) {
+  ARROW_ASSIGN_OR_RAISE(const std::string pattern, ConstantText(term));
+  Regex regex = CompileRegex(pattern);
+  if (!regex->ok()) return Status::Invalid(DescribeFault(*regex));
+  return regex;
+}
+
+Result<TermPtr> BindFullMatch(Terms& operands) {
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  Regex fixed;
+  if (operands[1]->constant() != nullptr) {
+    ARROW_ASSIGN_OR_RAISE(fixed, ConstantRegex(operands[1]));
+  }
+  const auto kernel = [fixed](const Arguments& arguments) {
+    return arguments.As<Text, Text>([&](auto texts, auto patterns) {
+      Regex regex = fixed;
+      return MakeColumn<bool>(arrow::boolean(), arguments.validity(), [&](int64_t row) {
+        if (!regex || regex->pattern() != patterns[row]) regex = CompileRegex(patterns[row]);
+        return regex->ok() ? std::optional(RE2::FullMatch(texts[row], *regex)) : std::nullopt;
+      });
+    });
+  };
+  return Call(arrow::boolean(), operands, kernel, [](const std::vector<Column>& values) {
+    return DescribeFault(*CompileRegex(Values<Text>(*values[1])[0]));
+  });
+}
+
+Result<TermPtr> BindRegexpReplace(Terms& operands) {
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  ARROW_ASSIGN_OR_RAISE(const Regex regex, ConstantRegex(operands[1]));
+  ARROW_ASSIGN_OR_RAISE(const std::string rewrite, ConstantText(operands[2]));
+  if (std::string error; !regex->CheckRewriteString(rewrite, &error)) {
+    return Status::Invalid("the replacement ", Quote(rewrite), " is wrong: ", error);
+  }
+  return MapToText<Text>(arrow::utf8(), {operands[0]}, [=](std::string& out, Text text) {
+    std::string changed(text);
+    RE2::GlobalReplace(&changed, *regex, rewrite);
+    out += changed;
+  });
+}
+
+bool Contains(Text text, Text part) { return text.find(part) != Text::npos; }
+bool StartsWith(Text text, Text part) { return text.starts_with(part); }
+bool EndsWith(Text text, Text part) { return text.ends_with(part); }
+
+template <bool (*kTest)(Text, Text)>
+Result<TermPtr> BindTest(Terms& operands) {
+  ARROW_RETURN_NOT_OK(RequireText(operands));
+  return Map<bool, Text, Text>(arrow::boolean(), operands, kTest);
+}
+
+/// Cuts a line into cells, whose marks may be of any length.
+struct Splitter {
+  /// Takes a cell and its delimiter off the line, and appends the cell to `out` unless it is null.
+  void TakeCell(Text& line, std::string* out) const {
+    const auto take = [&](Text mark, bool keep) {
+      if (mark.empty() || !line.starts_with(mark)) return false;
+      if (keep && out != nullptr) *out += mark;
+      line.remove_prefix(mark.size());
+      return true;
+    };
+    bool quoted = take(quote, false);
+    while (!line.empty()) {
+      if (escape != quote && take(escape, false)) {
+        const bool escaped = take(quote, true) || take(delimiter, true) || take(escape, true);
+        if (!escaped && out != nullptr) *out += escape;
+      } else if (quoted && take(quote, false)) {
+        quoted = take(quote, true);
+      } else if (!quoted && take(delimiter, false)) {
+        return;
+      } else {
+        take(line.substr(0, 1), true);
+      }
+    }
+  }
+
+  std::string delimiter;
+  std::string quote;
+  std::string escape;
+};
+
+Result<TermPtr> BindSplitPart(Terms& operands) {
+  ARROW_ASSIGN_OR_RAISE(const TermPtr line, Require(operands[0], arrow::utf8()));
+  ARROW_ASSIGN_OR_RAISE(const TermPtr place, Require(operands[2], arrow::int64()));
+  Splitter splitter;
+  ARROW_ASSIGN_OR_RAISE(splitter.delimiter, ConstantText(operands[1]));
+  if (operands.size() > 3) ARROW_RETURN_NOT_OK(ConstantText(operands[3]).Value(&splitter.quote));
+  if (operands.size() > 4) ARROW_RETURN_NOT_OK(ConstantText(operands[4]).Value(&splitter.escape));
+  return MapToText<Text, int64_t>(arrow::utf8(), {line, place},
+                                  [splitter](std::string& out, Text rest, int64_t left) {
+                                    for (; left > 0 && !rest.empty(); --left)
+                                      splitter.TakeCell(rest, left == 1 ? &out : nullptr);
+                                  });
+}
+
+constexpr Function kFunctions[] = {
+    {"contains", 2, 2, BindTest<Contains>},      {"starts_with", 2, 2, BindTest<StartsWith>},
+    {"ends_with", 2, 2, BindTest<EndsWith>},     {"regexp_full_match", 2, 2, BindFullMatch},
+    {"regexp_replace", 3, 3, BindRegexpReplace}, {"split_part", 3, 5, BindSplitPart},
+};
+
+}  // namespace
+
+Family SearchFamily() { return {{}, kFunctions}; }
+
+}  // namespace tenon::expression

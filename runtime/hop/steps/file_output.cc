@@ -1,0 +1,218 @@
+#include <algorithm>
+#include <chrono>
+#include <map>
+
+#include "runtime/base/names.h"
+#include "runtime/hop/steps/steps.h"
+#include "runtime/values/text.h"
+#include "runtime/values/time_pattern.h"
+#include "tenon/v1/pipeline.pb.h"
+
+namespace tenon::hop {
+namespace {
+
+/// Adds the present time, in each of these masks, to a file's name.
+Status Stamp(const std::vector<std::string>& masks, std::string& name) {
+  const auto now = std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());
+  for (const std::string& mask : masks) {
+    ARROW_ASSIGN_OR_RAISE(const TimePattern pattern, TimePattern::Compile(mask, false));
+    pattern.Append(now.time_since_epoch().count(), name);
+  }
+  return Status::OK();
+}
+
+Result<std::string> TextFileName(const Step& step) {
+  const Element& file = step.xml().At("file");
+  if (file.Text("name").empty()) return Status::Invalid("it has no file name; give one");
+  std::string name = step.Path(file.Text("name"));
+  std::vector<std::string> masks;
+  if (file.Flag("SpecifyFormat") && !file.Text("date_time_format").empty()) {
+    masks.push_back(step.Expand(file.Text("date_time_format")));
+  } else {
+    if (file.Flag("add_date")) masks.emplace_back("_yyyyMMdd");
+    if (file.Flag("add_time")) masks.emplace_back("_HHmmss");
+  }
+  ARROW_RETURN_NOT_OK(Stamp(masks, name));
+  if (file.Flag("split")) name += "_" + std::to_string(step.copy());
+  const std::string extension =
+      step.Expand(file.Text(file.Has("extension") ? "extension" : "extention"));
+  return extension.empty() ? name : name + "." + extension;
+}
+
+/// Gives a field as the file has it, but for enclosures. It is text unless it is written natively.
+Computed Written(const Step& step, const Field& field, const std::string& null_text) {
+  std::string value = SqlName(field.name);
+  const bool dumped = step.xml().Flag("file/fast_dump");
+  const bool sized = !dumped && field.length >= 0;
+  if (field.type == Type::kString) {
+    if (!dumped) value = Trimmed(value, field.trim);
+    if (!field.never_empty || field.trim != Trim::kNone) value = Call("nullif", {value, "''"});
+    if (sized)
+      value = field.length == 0 ? NullOf({}) : Call("rpad", {value, std::to_string(field.length)});
+  } else if (sized && field.length > 0 && step.xml().Flag("file/pad")) {
+    value = Call("rpad", {Formatted(value, field), std::to_string(field.length)});
+  } else if (null_text.empty() && field.type == Type::kInteger &&
+             (dumped || FormatsNatively(field))) {
+    return {field, value};
+  } else {
+    value = dumped ? JavaText(value, field) : Formatted(value, field);
+  }
+  return {{.name = field.name},
+          null_text.empty() ? value : Call("coalesce", {value, SqlText(null_text)})};
+}
+
+Status SetLayout(Step& step, v1::WriteFile& write) {
+  static const std::map<std::string, std::string> line_ends = {
+      {"dos", "\r\n"}, {"cr", "\r"}, {"none", ""}};
+  const Element& xml = step.xml();
+  ARROW_ASSIGN_OR_RAISE(*write.mutable_path(), TextFileName(step));
+  write.set_format("csv");
+  if (const std::string& compression = xml.Text("compression"); SameName(compression, "GZip")) {
+    if (!write.path().ends_with(".gz")) write.mutable_path()->append(".gz");
+  } else if (!compression.empty() && !SameName(compression, "None")) {
+    step.Unsupported("<compression> " + Quote(compression), "use GZip");
+  }
+  write.set_delimiter(step.Expanded("separator"));
+  const std::string enclosure = step.Expanded("enclosure");
+  if (enclosure.size() > 1) step.Unsupported("an <enclosure> of several characters");
+  if (enclosure != "\"") write.set_quote(enclosure.substr(0, 1));
+  if (!enclosure.empty() && xml.Flag("enclosure_forced") && !xml.Flag("file/pad")) {
+    write.set_quoting(v1::WriteFile::QUOTING_ALWAYS);
+  } else if (enclosure.empty() || xml.Flag("enclosure_fix_disabled", true)) {
+    write.set_quoting(v1::WriteFile::QUOTING_NEVER);
+  }
+  if (!xml.Flag("header")) write.set_header(false);
+  if (const auto end = line_ends.find(LowerAscii(xml.Text("format"))); end != line_ends.end()) {
+    write.set_line_end(end->second);
+  }
+  if (!SameName(step.Expanded("encoding"), "UTF-8")) write.set_encoding(step.Expanded("encoding"));
+  write.set_append(xml.Flag("file/append"));
+  write.set_keep_if_empty(xml.Flag("file/do_not_open_new_file_init") &&
+                          step.Expanded("endedLine").empty());
+  return Status::OK();
+}
+
+/// Hop's footer is its header again.
+std::string Footer(const Step& step, const Fields& fields, const v1::WriteFile& write) {
+  std::string footer;
+  for (const Field& field : step.xml().Flag("footer") ? fields : Fields()) {
+    const bool enclosed =
+        write.quoting() == v1::WriteFile::QUOTING_ALWAYS && field.type == Type::kString;
+    const std::string enclosure = enclosed ? step.Expanded("enclosure") : "";
+    footer.append(footer.empty() ? "" : write.delimiter())
+        .append(enclosure)
+        .append(field.name)
+        .append(enclosure);
+  }
+  if (!footer.empty()) footer += write.has_line_end() ? write.line_end() : "\n";
+  const std::string last = step.Expanded("endedLine");
+  return TrimBlanks(last).empty() ? footer : footer + last;
+}
+
+Status TextFileOutput(Step& step) {
+  const Element& xml = step.xml();
+  for (const char* flag : {"fileNameInField", "file/haspartno", "file/servlet_output",
+                           "ignoreFields", "ignore_fields"}) {
+    step.RefuseFlag(flag);
+  }
+  for (const Element& option : xml.At("file").children) {
+    const std::string tag = LowerAscii(option.tag);
+    if (tag != "pad" && tag.find("pad") != std::string::npos)
+      step.RefuseFlag("file/" + option.tag, "clear the fields' lengths");
+  }
+  ARROW_ASSIGN_OR_RAISE(const int64_t split_every, ReadCount(step, "file/splitevery"));
+  if (split_every > 0) step.Unsupported("<splitevery>", "write one file");
+  v1::WriteFile write;
+  ARROW_RETURN_NOT_OK(SetLayout(step, write));
+  ARROW_ASSIGN_OR_RAISE(Stream input, step.Input());
+
+  Fields fields = xml.Has("fields/field") ? Fields() : input.fields;
+  std::vector<std::string> null_texts(fields.size());
+  for (const Element* options : xml.All("fields/field")) {
+    ARROW_ASSIGN_OR_RAISE(Field field, input.Find(options->Text("name")));
+    if (FindField(fields, field.name) != nullptr)
+      step.Unsupported("writing " + Quote(field.name) + " twice", "copy it with Select Values");
+    ARROW_RETURN_NOT_OK(ReadFormat(*options, field));
+    fields.push_back(std::move(field));
+    null_texts.push_back(options->Text("nullif"));
+  }
+  std::vector<Computed> columns;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    columns.push_back(Written(step, fields[i], null_texts[i]));
+    if (xml.Has("fields/field"))
+      fields[i].name = columns.back().field.name = xml.All("fields/field")[i]->Text("name");
+    if (fields[i].type != Type::kString && write.quoting() != v1::WriteFile::QUOTING_NEVER)
+      write.add_unquoted(fields[i].name);
+  }
+  write.set_footer(Footer(step, fields, write));
+  Stream rows = input;
+  Project(step, rows, columns);
+  write.add_input(rows.name);
+  *step.Add(rows, "written").mutable_write_file() = std::move(write);
+  step.Output(std::move(input));
+  return Status::OK();
+}
+
+Status SetParquetFile(Step& step, v1::WriteFile& write) {
+  static const std::map<std::string, std::pair<const char*, const char*>> codecs = {
+      {"", {"none", ""}},
+      {"uncompressed", {"none", ""}},
+      {"snappy", {"snappy", ".snappy"}},
+      {"gzip", {"gzip", ".gz"}},
+      {"zstd", {"zstd", ".zstd"}}};
+  const Element& xml = step.xml();
+  std::string name = step.Path(xml.Text("filename_base"));
+  std::vector<std::string> masks;
+  if (xml.Flag("filename_include_date")) masks.emplace_back("-yyyyMMdd");
+  if (xml.Flag("filename_include_time")) masks.emplace_back("-HHmmss");
+  if (xml.Flag("filename_include_datetime"))
+    masks.push_back("-" + step.Expanded("filename_datetime_format"));
+  ARROW_RETURN_NOT_OK(Stamp(masks, name));
+  if (xml.Flag("filename_include_copy"))
+    name += (step.copy() < 10 ? "-0" : "-") + std::to_string(step.copy());
+  if (xml.Flag("filename_include_split")) {
+    name += "-0001";
+    step.Warn("all rows go to one file, whatever <filename_split_size> is");
+  }
+  const auto codec = codecs.find(LowerAscii(xml.Text("compression_codec")));
+  if (codec == codecs.end()) {
+    return Status::Invalid("<compression_codec> ", Quote(xml.Text("compression_codec")),
+                           " is not supported; use SNAPPY, GZIP or ZSTD");
+  }
+  const auto [compression, ending] = codec->second;
+  const std::string extension =
+      "." + (step.Expanded("filename_ext").empty() ? "parquet" : step.Expanded("filename_ext"));
+  write.set_path(name + (xml.Flag("filename_compression_before_extension") ? ending + extension
+                                                                           : extension + ending));
+  write.set_format("parquet");
+  write.set_compression(compression);
+  write.set_keep_if_empty(true);
+  return Status::OK();
+}
+
+Status ParquetFileOutput(Step& step) {
+  v1::WriteFile write;
+  ARROW_RETURN_NOT_OK(SetParquetFile(step, write));
+  ARROW_ASSIGN_OR_RAISE(Stream input, step.Input());
+  std::vector<Selected> columns;
+  for (const Element* options : step.xml().All("fields/field")) {
+    ARROW_ASSIGN_OR_RAISE(const Field field, input.Find(options->Text("source_field")));
+    columns.push_back({field, field.name});
+    if (!options->Text("target_field").empty())
+      columns.back().field.name = options->Text("target_field");
+  }
+  Stream rows = input;
+  if (!columns.empty()) step.Select(rows, columns);
+  write.add_input(rows.name);
+  *step.Add(rows, "written").mutable_write_file() = std::move(write);
+  step.Output(std::move(input));
+  return Status::OK();
+}
+
+}  // namespace
+
+std::vector<Translator> FileOutputTranslators() {
+  return {{"TextFileOutput", TextFileOutput}, {"ParquetFileOutput", ParquetFileOutput}};
+}
+
+}  // namespace tenon::hop

@@ -1,0 +1,397 @@
+#include <algorithm>
+#include <map>
+
+#include "runtime/base/names.h"
+#include "runtime/hop/steps/steps.h"
+#include "runtime/hop/values.h"
+#include "runtime/values/parse.h"
+#include "tenon/v1/pipeline.pb.h"
+
+// The transforms that sort and group rows.
+
+namespace tenon::hop {
+namespace {
+
+using Native = v1::GroupAdjacent;
+
+/// Gives the columns that stand for these fields when Hop compares them.
+std::vector<std::string> KeyColumns(Step& step, Stream& rows, const Fields& keys) {
+  std::vector<std::string> exprs;
+  for (const Field& key : keys) exprs.push_back(Comparable(step, key));
+  return AsColumns(step, rows, exprs);
+}
+
+void Sort(Step& step, Stream& rows, const std::vector<std::string>& columns, const Fields& keys) {
+  if (keys.empty()) return;
+  const std::string input = rows.name;
+  v1::Sort& sort = *step.Add(rows, "sorted").mutable_sort();
+  sort.add_input(input);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    v1::SortKey& key = *sort.add_by();
+    key.set_name(columns[i]);
+    key.set_descending(keys[i].descending);
+    key.set_nulls_first(!keys[i].descending);
+  }
+}
+
+/// Appends to each row something of its run of equal keys, and gives that as an expression.
+std::string Mark(Native& runs, Stream& rows, Native::Function function, const std::string& name) {
+  Native::Summary& summary = *runs.add_columns();
+  summary.set_name(FreeName(rows.fields, name));
+  summary.set_function(function);
+  rows.fields.push_back({.name = summary.name(), .type = Type::kInteger});
+  return SqlName(summary.name());
+}
+
+/// Keeps the first of each run of equal keys, with its size if `count` is a name. Gives the others.
+Stream KeepFirsts(Step& step, Stream& rows, const std::vector<std::string>& keys,
+                  const std::string& count) {
+  const std::string input = rows.name;
+  Native& runs = *step.Add(rows, "in runs").mutable_group_adjacent();
+  runs.add_input(input);
+  runs.mutable_by()->Assign(keys.begin(), keys.end());
+  runs.set_all_rows(true);
+  const std::string place = Mark(runs, rows, Native::FUNCTION_ROW_NUMBER, "place in run");
+  if (!count.empty()) Mark(runs, rows, Native::FUNCTION_COUNT, count);
+  return step.Filter(rows, place + " = 1");
+}
+
+Status SortRows(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
+  Fields fields = rows.fields;
+  Fields by;
+  for (const Element* options : step.xml().All("fields/field")) {
+    ARROW_ASSIGN_OR_RAISE(Field key, rows.Find(options->Text("name")));
+    if (options->Flag("collator_enabled") && key.type == Type::kString) {
+      step.Unsupported("<collator_enabled> for " + Quote(key.name),
+                       "sort with or without regard to case");
+    }
+    if (FindField(by, key.name) != nullptr) continue;
+    key.descending = !options->Flag("ascending");
+    key.ignores_case = key.type == Type::kString && !options->Flag("case_sensitive");
+    std::ranges::replace_if(
+        fields, [&](const Field& field) { return field.name == key.name; }, key);
+    by.push_back(std::move(key));
+  }
+  const std::string before = rows.name;
+  const std::vector<std::string> keys = KeyColumns(step, rows, by);
+  Sort(step, rows, keys, by);
+  const bool unique = step.xml().Flag("unique_rows");
+  if (unique) KeepFirsts(step, rows, keys, "");
+  step.Keep(rows, fields);
+  if (!unique && !by.empty()) rows.sorted = {before, by};
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+Status Unique(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
+  const Element& xml = step.xml();
+  std::vector<Computed> output = Unchanged(rows.fields);
+  Fields keys;
+  std::string names;
+  for (const Element* options : xml.All("fields/field")) {
+    ARROW_ASSIGN_OR_RAISE(Field key, rows.Find(options->Text("name")));
+    key.ignores_case = key.type == Type::kString && options->Flag("case_insensitive");
+    if (const Field* own = FindField(rows.fields, key.name))
+      output[own - rows.fields.data()].field = key;
+    names.append(keys.empty() ? "" : ",").append(key.name);
+    keys.push_back(std::move(key));
+  }
+  const Field count{.name = xml.Flag("count_rows") && !xml.Text("count_field").empty()
+                                ? FreeName(rows.fields, xml.Text("count_field"))
+                                : "",
+                    .type = Type::kInteger};
+  const std::vector<std::string> columns =
+      KeyColumns(step, rows, keys.empty() ? Fields(rows.fields) : keys);
+  const Stream duplicates = KeepFirsts(step, rows, columns, count.name);
+  if (!count.name.empty()) output.push_back({count, SqlName(rows.fields.back().name)});
+  if (xml.Flag("reject_duplicate_row") && step.has_error_hop()) {
+    const std::string description = step.Expanded("error_description");
+    step.Reject({duplicates, description.empty() ? "" : SqlText(description),
+                 names.empty() ? "" : SqlText(names), "'UNR001'"});
+  }
+  Project(step, rows, output);
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+/// Group By and Memory Group By, as native summaries and expressions over them.
+class Grouping {
+ public:
+  Grouping(Step& step, Stream rows, bool adjacent)
+      : step_(step),
+        rows_(std::move(rows)),
+        adjacent_(adjacent),
+        all_rows_(adjacent && step.xml().Flag("all_rows")),
+        row_if_empty_(!all_rows_ && step.xml().Flag("give_back_row")) {}
+
+  Status Translate() {
+    const Element& xml = step_.xml();
+    if (all_rows_) output_ = Unchanged(rows_.fields);
+    if (xml.Flag("ignore_aggregate")) {
+      ARROW_ASSIGN_OR_RAISE(const Field flag, rows_.Find(step_.Expanded("field_ignore")));
+      ARROW_ASSIGN_OR_RAISE(ignored_, Convert(SqlName(flag.name), flag, {.type = Type::kBoolean}));
+    }
+    for (const std::string& name : xml.Texts("group/field/name")) ARROW_RETURN_NOT_OK(AddKey(name));
+    for (const Element* options : xml.All("fields/field")) {
+      ARROW_RETURN_NOT_OK(
+          Prefix("field " + Quote(options->Text("aggregate")), AddAggregate(*options)));
+    }
+    if (all_rows_ && xml.Flag("add_linenr") && !xml.Text("linenr_fieldname").empty()) {
+      Output({.name = xml.Text("linenr_fieldname"), .type = Type::kInteger},
+             Summary(Native::FUNCTION_ROW_NUMBER, ""));
+    }
+    const bool in_any_order = keys_.empty() || (!adjacent_ && !row_if_empty_);
+    if (in_any_order && !all_rows_ && std::ranges::all_of(summaries_, SqlFunction)) {
+      Aggregate();
+    } else {
+      GroupAdjacent();
+    }
+    Project(step_, rows_, output_);
+    step_.Output(std::move(rows_));
+    return Status::OK();
+  }
+
+ private:
+  /// What `aggregate` calls it; null if only group_adjacent has it.
+  static const char* SqlFunction(const Native::Summary& summary) {
+    static const std::map<Native::Function, const char*> names = {{Native::FUNCTION_COUNT, "count"},
+                                                                  {Native::FUNCTION_SUM, "sum"},
+                                                                  {Native::FUNCTION_AVG, "avg"},
+                                                                  {Native::FUNCTION_MIN, "min"},
+                                                                  {Native::FUNCTION_MAX, "max"}};
+    const auto found = names.find(summary.function());
+    return found == names.end() ? nullptr : found->second;
+  }
+
+  /// Asks for a summary of an expression, and gives the column that will hold it, quoted.
+  std::string Summary(Native::Function function, const std::string& of) {
+    Native::Summary& summary = summaries_.emplace_back();
+    summary.set_name(FreeName(rows_.fields, "summary " + std::to_string(summaries_.size())));
+    summary.set_function(function);
+    summary.set_of(of);
+    return SqlName(summary.name());
+  }
+
+  void Output(Field field, std::string expr) {
+    Fields taken;
+    for (const Computed& column : output_) taken.push_back(column.field);
+    field.name = FreeName(taken, field.name);
+    output_.push_back({std::move(field), std::move(expr)});
+  }
+
+  Status AddKey(const std::string& name) {
+    ARROW_ASSIGN_OR_RAISE(Field key, rows_.Find(name));
+    // Memory Group By hashes the text as it is.
+    key.ignores_case = key.ignores_case && adjacent_;
+    const std::string column = KeyColumns(step_, rows_, {key}).front();
+    if (std::ranges::count(keys_, column) == 0) keys_.push_back(column);
+    if (all_rows_) return Status::OK();
+    if (!key.ignores_case) {
+      Output(key, SqlName(column));
+    } else {
+      Output(key, Summary(Native::FUNCTION_LAST, SqlName(key.name)));
+    }
+    return Status::OK();
+  }
+
+  std::string UnlessIgnored(const std::string& value) const {
+    return ignored_.empty() ? value
+                            : "case when (" + ignored_ + ") is not true then " + value + " end";
+  }
+
+  Status AddAggregate(const Element& options) {
+    const std::string& type = options.Text("type");
+    const Field count{.name = options.Text("aggregate"), .type = Type::kInteger};
+    if (count.name.empty()) return Status::Invalid("an aggregate has no name; give it one");
+    if (type == "COUNT_ANY") {
+      Output(count, Summary(Native::FUNCTION_COUNT, ignored_.empty() ? "" : UnlessIgnored("1")));
+      return Status::OK();
+    }
+    ARROW_ASSIGN_OR_RAISE(Field subject, rows_.Find(options.Text("subject")));
+    Field as_written = subject;
+    as_written.ignores_case = false;
+    const std::string value = UnlessIgnored(Comparable(step_, as_written));
+    subject.name = count.name;
+    subject.origin.clear();
+    subject.descending = false;
+    if (type == "COUNT_ALL" || type == "COUNT_DISTINCT") {
+      Output(count,
+             Summary(type == "COUNT_ALL" ? Native::FUNCTION_COUNT : Native::FUNCTION_COUNT_DISTINCT,
+                     value));
+    } else if (type == "MIN" || type == "MAX") {
+      AddExtreme(type == "MIN" ? Native::FUNCTION_MIN : Native::FUNCTION_MAX, subject, value);
+    } else if (type == "FIRST" || type == "LAST" || type == "FIRST_INCL_NULL" ||
+               type == "LAST_INCL_NULL") {
+      Output(subject,
+             Summary(type.starts_with("FIRST") ? Native::FUNCTION_FIRST : Native::FUNCTION_LAST,
+                     value));
+      summaries_.back().set_keep_nulls(type.ends_with("NULL"));
+      if (type.ends_with("NULL") && !ignored_.empty())
+        step_.Unsupported(type + " with <ignore_aggregate>");
+    } else if (type.starts_with("CONCAT_")) {
+      AddConcatenation(options, subject, value);
+    } else {
+      return AddArithmetic(options, subject, value);
+    }
+    return Status::OK();
+  }
+
+  void AddExtreme(Native::Function function, const Field& subject, const std::string& value) {
+    if (!subject.ignores_case) {
+      Output(subject, Summary(function, value));
+      return;
+    }
+    // The folded text decides, and the text itself rides behind it.
+    const std::string mark = SqlText("\x01");
+    const std::string both =
+        Summary(function, Call("lower", {value}) + " || " + mark + " || " + value);
+    Output(subject, Call("substring", {both, "length(" + both + ") / 2 + 2"}));
+  }
+
+  void AddConcatenation(const Element& options, const Field& subject, const std::string& value) {
+    const std::string& type = options.Text("type");
+    Output({.name = subject.name},
+           Summary(type == "CONCAT_DISTINCT" ? Native::FUNCTION_CONCAT_DISTINCT
+                                             : Native::FUNCTION_CONCAT,
+                   FormatsNatively(subject) ? value : Formatted(value, subject)));
+    summaries_.back().set_separator(type == "CONCAT_COMMA" ? ", "
+                                    : type == "CONCAT_STRING_CRLF"
+                                        ? "\r\n"
+                                        : step_.Expand(options.Text("valuefield")));
+  }
+
+  Status AddArithmetic(const Element& options, const Field& subject, std::string value) {
+    const std::string& type = options.Text("type");
+    const Field number{.name = subject.name, .type = Type::kNumber};
+    Field same{.name = subject.name, .type = subject.type, .scale = subject.scale};
+    if (!IsNumeric(subject.type)) {
+      same = number;
+      ARROW_ASSIGN_OR_RAISE(value, Convert(value, subject, number));
+    }
+    const bool runs = all_rows_ && type.starts_with("CUM_");
+    if (type == "SUM" || type == "CUM_SUM") {
+      Output(same, Summary(runs ? Native::FUNCTION_RUNNING_SUM : Native::FUNCTION_SUM, value));
+    } else if (type == "AVERAGE" || type == "CUM_AVG") {
+      AddAverage(runs, same, value);
+    } else if (type == "STD_DEV") {
+      Output(number, Summary(Native::FUNCTION_STDDEV_POP, value));
+    } else if (type == "STD_DEV_SAMPLE") {
+      const std::string count = Summary(Native::FUNCTION_COUNT, value);
+      Output(number, "case when " + count + " = 1 then double 'NaN' else " +
+                         Summary(Native::FUNCTION_STDDEV_SAMP, value) + " end");
+    } else if (type == "MEDIAN" || type.starts_with("PERCENTILE") || type == "MOVING_AVG") {
+      return AddWithSetting(options, number, value);
+    } else {
+      step_.Unsupported("the aggregate " + Quote(type));
+    }
+    return Status::OK();
+  }
+
+  void AddAverage(bool runs, Field field, const std::string& value) {
+    const bool whole = field.type == Type::kInteger && adjacent_ && !runs;
+    if (field.type == Type::kInteger && !whole) field.type = Type::kNumber;
+    field.scale = -1;
+    const std::string sum =
+        Summary(runs ? Native::FUNCTION_RUNNING_SUM : Native::FUNCTION_SUM, value);
+    const std::string count =
+        Summary(runs ? Native::FUNCTION_RUNNING_COUNT : Native::FUNCTION_COUNT, value);
+    Output(field, "cast(" + sum + " as " + NativeType(field) + ") / " + count);
+  }
+
+  Status AddWithSetting(const Element& options, const Field& number, const std::string& value) {
+    const std::string& type = options.Text("type");
+    const std::string text = type == "MEDIAN" ? "50" : step_.Expand(options.Text("valuefield"));
+    const std::optional<double> setting = ParseDouble(text);
+    if (!setting || !(*setting >= 0 && *setting <= INT32_MAX)) {
+      return Status::Invalid("<valuefield> is ", Quote(text), "; ", type, " needs a number");
+    }
+    if (type == "MOVING_AVG") {
+      Output(number, Summary(Native::FUNCTION_MOVING_AVG, value));
+      summaries_.back().set_window(static_cast<uint32_t>(*setting));
+    } else {
+      Output(number, Summary(type.ends_with("RANK") ? Native::FUNCTION_NEAREST_RANK
+                                                    : Native::FUNCTION_PERCENTILE,
+                             value));
+      summaries_.back().set_percent(*setting);
+    }
+    return Status::OK();
+  }
+
+  void KeepOnlyKeys() {
+    rows_.fields.clear();
+    for (const std::string& key : keys_) rows_.fields.push_back({.name = key});
+  }
+
+  void Aggregate() {
+    const bool drops_empty = keys_.empty() && !row_if_empty_;
+    const std::string count = keys_.empty() ? Summary(Native::FUNCTION_COUNT, "") : "";
+    const std::string input = rows_.name;
+    v1::Aggregate& aggregate = *step_.Add(rows_, "grouped").mutable_aggregate();
+    aggregate.add_input(input);
+    aggregate.mutable_by()->Assign(keys_.begin(), keys_.end());
+    KeepOnlyKeys();
+    for (const Native::Summary& summary : summaries_) {
+      v1::NamedExpression& column = *aggregate.add_columns();
+      column.set_name(summary.name());
+      column.set_expr(Call(SqlFunction(summary), {summary.of().empty() ? "*" : summary.of()}));
+      rows_.fields.push_back({.name = summary.name()});
+    }
+    if (drops_empty) step_.Filter(rows_, count + " > 0");
+    if (step_.order_shows()) Sort(step_, rows_, keys_, Fields(keys_.size()));
+  }
+
+  void GroupAdjacent() {
+    std::vector<std::string> exprs;
+    for (const Native::Summary& summary : summaries_) {
+      if (!summary.of().empty()) exprs.push_back(summary.of());
+    }
+    const std::vector<std::string> columns = AsColumns(step_, rows_, exprs);
+    if (!adjacent_) Sort(step_, rows_, keys_, Fields(keys_.size()));
+    const std::string input = rows_.name;
+    Native& runs = *step_.Add(rows_, "grouped").mutable_group_adjacent();
+    runs.add_input(input);
+    runs.mutable_by()->Assign(keys_.begin(), keys_.end());
+    runs.set_all_rows(all_rows_);
+    runs.set_row_if_empty(row_if_empty_);
+    if (!all_rows_) KeepOnlyKeys();
+    auto column = columns.begin();
+    for (Native::Summary& summary : summaries_) {
+      if (!summary.of().empty()) summary.set_of(*column++);
+      rows_.fields.push_back({.name = summary.name()});
+      *runs.add_columns() = summary;
+    }
+  }
+
+  Step& step_;
+  Stream rows_;
+  const bool adjacent_;
+  const bool all_rows_;
+  const bool row_if_empty_;
+
+  /// True for a row that no aggregate counts; empty if there is none.
+  std::string ignored_;
+  std::vector<std::string> keys_;
+
+  /// Until they are added, their `of` is an expression.
+  std::vector<Native::Summary> summaries_;
+  std::vector<Computed> output_;
+};
+
+template <bool kAdjacent>
+Status GroupBy(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
+  return Grouping(step, std::move(rows), kAdjacent).Translate();
+}
+
+}  // namespace
+
+std::vector<Translator> GroupTranslators() {
+  return {{"SortRows", SortRows},
+          {"Unique", Unique},
+          {"GroupBy", GroupBy<true>},
+          {"MemoryGroupBy", GroupBy<false>}};
+}
+
+}  // namespace tenon::hop

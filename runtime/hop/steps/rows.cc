@@ -1,0 +1,276 @@
+#include <algorithm>
+
+#include "runtime/base/names.h"
+#include "runtime/hop/steps/steps.h"
+#include "runtime/hop/values.h"
+#include "runtime/values/decimal.h"
+#include "runtime/values/text.h"
+#include "tenon/v1/pipeline.pb.h"
+
+// The transforms that make, count and route rows.
+
+namespace tenon::hop {
+namespace {
+
+using Line = std::vector<std::optional<std::string>>;
+
+/// Gives rows whose cells are spelt natively.
+Stream Inline(Step& step, const Fields& fields, const std::vector<Line>& lines) {
+  if (fields.empty()) return Generate(step, std::ssize(lines));
+  Stream rows{.fields = fields};
+  v1::Rows& grid = *step.Add(rows, "rows").mutable_rows();
+  for (const Field& field : fields) {
+    v1::ColumnType& column = *grid.add_columns();
+    column.set_name(field.name);
+    column.set_type(NativeType(field));
+  }
+  std::string& csv = *grid.mutable_csv();
+  for (const Line& line : lines) {
+    for (const std::optional<std::string>& cell : line) {
+      const bool quoted = cell && (TrimBlanks(*cell).empty() || TrimBlanks(*cell) != *cell ||
+                                   cell->find_first_of(",\"\r\n") != std::string::npos);
+      csv.append(quoted ? SqlName(*cell) : cell.value_or("")) += &cell == &line.back() ? '\n' : ',';
+    }
+  }
+  return rows;
+}
+
+Status DataGrid(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Fields fields, ReadFields(step));
+  const std::vector<const Element*> declared = step.xml().All("fields/field");
+  std::vector<std::vector<std::string>> items;
+  for (const Element* line : step.xml().All("data/line")) {
+    items.emplace_back(line->Texts("item")).resize(fields.size());
+  }
+  std::vector<Line> lines(items.size());
+  for (size_t column = 0; column < fields.size(); ++column) {
+    Field& field = fields[column];
+    const bool blanked = declared[column]->Flag("set_empty_string");
+    field.never_empty = !blanked;
+    std::vector<std::string> texts;
+    texts.reserve(items.size());
+    for (const std::vector<std::string>& row : items) texts.push_back(blanked ? "" : row[column]);
+    Result<Line> cells = ParseAll(texts, field);
+    ARROW_RETURN_NOT_OK(Prefix("field " + Quote(field.name), cells.status()));
+    for (size_t row = 0; row < lines.size(); ++row) {
+      lines[row].push_back(texts[row].empty() && !blanked ? std::nullopt : (*cells)[row]);
+    }
+  }
+  step.Output(Inline(step, fields, lines));
+  return Status::OK();
+}
+
+/// With `plain_whole_numbers`, only a Number or a time is read by its mask.
+Status AppendConstants(Step& step, Stream rows, bool plain_whole_numbers) {
+  ARROW_ASSIGN_OR_RAISE(const Fields fields, ReadFields(step));
+  const std::vector<const Element*> declared = step.xml().All("fields/field");
+  std::vector<Computed> columns;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    auto& [field, expr] = columns.emplace_back(Computed{fields[i], "''"});
+    const bool blanked = declared[i]->Flag("set_empty_string");
+    if (blanked && field.type == Type::kString) continue;
+    const bool plain = field.type == Type::kInteger || field.type == Type::kBigNumber;
+    Field reading = plain && plain_whole_numbers ? Field{.type = field.type} : field;
+    ARROW_RETURN_NOT_OK(
+        Prefix("field " + Quote(field.name),
+               Literal(blanked ? "" : declared[i]->Text("nullif"), reading).Value(&expr)));
+    field.scale = reading.scale;
+    field.never_empty = true;
+  }
+  Append(step, rows, columns);
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+Status RowGenerator(Step& step) {
+  step.RefuseFlag("never_ending", "give a limit");
+  ARROW_ASSIGN_OR_RAISE(const int64_t limit, ReadCount(step, "limit"));
+  return AppendConstants(step, Generate(step, limit), false);
+}
+
+Status Constant(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
+  return AppendConstants(step, std::move(rows), true);
+}
+
+Status Dummy(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.has_input() ? step.Input() : Generate(step, 0));
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+const std::string& CounterOf(const Element& sequence) {
+  const std::string& name = sequence.Text("counter_name");
+  return name.empty() ? sequence.Text("valuename") : name;
+}
+
+Status Sequence(Step& step) {
+  step.RefuseFlag("use_database", "use a counter, or let the table's column fill itself");
+  for (const Element* other : step.others()) {
+    if (other->Text("type") != "Sequence" || CounterOf(*other) != CounterOf(step.xml())) continue;
+    step.Warn("it counts by itself; in Hop it shares the counter " + Quote(CounterOf(*other)) +
+              " with " + Quote(other->Text("name")) + ", in no fixed order");
+  }
+  ARROW_ASSIGN_OR_RAISE(const int64_t start, ReadCount(step, "start_at", 1));
+  ARROW_ASSIGN_OR_RAISE(const int64_t increment, ReadCount(step, "increment_by", 1));
+  ARROW_ASSIGN_OR_RAISE(const int64_t last, ReadCount(step, "max_value", 999'999'999));
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
+  if (step.xml().Text("valuename").empty())
+    return Status::Invalid("it has no <valuename>; name the field");
+  const std::string name = step.Number(rows, step.xml().Text("valuename"), /*gaps=*/false);
+  std::string place = "(" + SqlName(name) + " - 1)";
+  if ((increment > 0 && last > start) || (increment < 0 && last < start)) {
+    const Int128 period = (Int128{last} - start) / increment + 1;
+    if (period <= INT64_MAX) place += " % " + std::to_string(static_cast<int64_t>(period));
+  }
+  step.Compute(rows, {{rows.fields.back(),
+                       std::to_string(start) + " + " + place + " * " + std::to_string(increment)}});
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+Status FilterRows(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
+  ARROW_ASSIGN_OR_RAISE(const std::string where,
+                        Condition(step, step.xml().At("compare/condition"), rows, true));
+  const std::string& if_true = step.xml().Text("send_true_to");
+  const std::string& if_false = step.xml().Text("send_false_to");
+  if (!if_true.empty() && SameName(if_true, if_false)) {
+    step.OutputTo(if_true, std::move(rows));
+    return Status::OK();
+  }
+  Stream others = step.Filter(rows, where.empty() ? "false" : where);
+  if (if_true.empty() && if_false.empty()) step.Output(rows);
+  if (!if_true.empty()) step.OutputTo(if_true, std::move(rows));
+  if (!if_false.empty()) step.OutputTo(if_false, std::move(others));
+  return Status::OK();
+}
+
+Status Abort(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(const int64_t threshold, ReadCount(step, "row_threshold"));
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.has_input() ? step.Input() : Generate(step, 0));
+  const std::string input = rows.name;
+  v1::Abort& abort = *step.Add(rows, "checked").mutable_abort();
+  abort.add_input(input);
+  abort.set_message(step.Expanded("message"));
+  abort.set_max_rows(std::max<int64_t>(threshold, 0));
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+Status WriteToLog(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.has_input() ? step.Input() : Generate(step, 0));
+  const Element& xml = step.xml();
+  v1::LogRows log;
+  log.add_input(rows.name);
+  log.set_message(step.Expanded("logmessage"));
+  for (const std::string& name : xml.Texts("fields/field/name")) {
+    ARROW_ASSIGN_OR_RAISE(const Field field, rows.Find(name));
+    log.add_columns(field.name);
+  }
+  if (xml.Flag("limitRows")) {
+    ARROW_ASSIGN_OR_RAISE(const int64_t limit, xml.Integer("limitRowsNumber"));
+    log.set_limit(std::max<int64_t>(limit, 0));
+  }
+  // Hop runs at the level Basic unless it is told otherwise.
+  const std::string level = LowerAscii(xml.Text("loglevel"));
+  const char* const hidden[] = {"nothing", "detailed", "debug", "rowlevel"};
+  if (std::ranges::none_of(hidden, [&](const char* name) { return level.ends_with(name); })) {
+    *step.Add(rows, "logged").mutable_log_rows() = std::move(log);
+  }
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+/// Gives one row, with the count of `rows`.
+Stream Count(Step& step, const Stream& rows, const std::string& name) {
+  Stream count{.fields = {{.name = name, .type = Type::kInteger}}};
+  v1::Aggregate& aggregate = *step.Add(count, "counted").mutable_aggregate();
+  aggregate.add_input(rows.name);
+  v1::NamedExpression& column = *aggregate.add_columns();
+  column.set_name(name);
+  column.set_expr("count(*)");
+  return count;
+}
+
+Status DetectEmptyStream(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(const Stream input, step.Input());
+  Stream rows = Count(step, input, "rows");
+  step.Filter(rows, "\"rows\" = 0");
+  std::vector<Computed> columns;
+  for (const Field& field : input.fields) columns.push_back({field, NullOf(field)});
+  Project(step, rows, columns);
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+/// The input's row count, beside each of `rows`.
+void AppendCount(Step& step, Stream& rows, const Stream& input, const std::string& name) {
+  const Stream count = Count(step, input, FreeName(rows.fields, name));
+  Fields fields = rows.fields;
+  fields.push_back(count.fields.front());
+  const std::string place = step.Number(rows, FreeName(fields, "place"), /*gaps=*/true);
+  const std::string numbered = rows.name;
+  v1::CrossJoin& join = *step.Add(rows, "with count").mutable_cross_join();
+  join.add_inputs(numbered);
+  join.add_inputs(count.name);
+  rows.fields.push_back(count.fields.front());
+  const std::string joined = rows.name;
+  v1::Sort& sort = *step.Add(rows, "sorted").mutable_sort();
+  sort.add_input(joined);
+  sort.add_by()->set_name(place);
+  step.Keep(rows, fields);
+}
+
+Status TransformMetaStructure(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(const Stream input, step.Input());
+  const Element& xml = step.xml();
+  Fields fields;
+  std::vector<Line> lines(input.fields.size());
+  const auto add = [&](const std::string& what, const std::string& tag, Type type, auto cell) {
+    if (!xml.Flag("include" + what + "Field", what != "Mask")) return;
+    const std::string name = step.Expanded(tag + "Fieldname");
+    fields.push_back(
+        {.name = FreeName(fields, name.empty() ? what : name), .type = type, .never_empty = true});
+    for (size_t i = 0; i < lines.size(); ++i) {
+      const std::string text = cell(input.fields[i]);
+      lines[i].push_back(text.empty() ? std::nullopt : std::optional(text));
+    }
+  };
+  add("Position", "position", Type::kInteger,
+      [&](const Field& field) { return std::to_string(&field - input.fields.data() + 1); });
+  add("Fieldname", "field", Type::kString, [](const Field& field) { return field.name; });
+  add("Comments", "comments", Type::kString, [](const Field&) { return ""; });
+  add("Type", "type", Type::kString, [](const Field& field) { return TypeName(field.type); });
+  add("Mask", "mask", Type::kString, [](const Field& field) { return field.mask; });
+  add("Length", "length", Type::kInteger,
+      [](const Field& field) { return std::to_string(field.length); });
+  add("Precision", "precision", Type::kInteger, [](const Field& field) {
+    if (field.type == Type::kInteger || field.type == Type::kBoolean) return std::string("0");
+    return std::to_string(field.type == Type::kString ? -1 : field.precision);
+  });
+  add("Origin", "origin", Type::kString, [](const Field& field) { return field.origin; });
+  Stream rows = Inline(step, fields, lines);
+  if (xml.Flag("outputRowcount")) AppendCount(step, rows, input, step.Expanded("rowcountField"));
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+}  // namespace
+
+std::vector<Translator> RowTranslators() {
+  return {{"DataGrid", DataGrid},
+          {"RowGenerator", RowGenerator},
+          {"Constant", Constant, Order::kPasses, true},
+          {"Dummy", Dummy, Order::kPasses, true},
+          {"RowsToResult", Dummy, Order::kPasses, true},
+          {"Sequence", Sequence, Order::kShows, true},
+          {"FilterRows", FilterRows, Order::kPasses, true},
+          {"Abort", Abort, Order::kPasses, true},
+          {"WriteToLog", WriteToLog, Order::kShows, true},
+          {"DetectEmptyStream", DetectEmptyStream, Order::kIgnored},
+          {"TransformMetaStructure", TransformMetaStructure, Order::kIgnored},
+          {"StepMetastructure", TransformMetaStructure, Order::kIgnored}};
+}
+
+}  // namespace tenon::hop
