@@ -1,6 +1,7 @@
 #include <arrow/type.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/expression/functions.h"
 #include "runtime/expression/like.h"
@@ -97,9 +98,9 @@ void AppendCapitalised(std::string& out, Text text) {
   for (size_t at = 0; at < text.size();) {
     const size_t rest = Skip(text, at);
     const size_t end = std::find_if(text.begin() + at, text.end(), IsAsciiBlank) - text.begin();
-    AppendInCase<true>(out, text.substr(at, rest - at));
+    AppendUpper(out, text.substr(at, rest - at));
     at = std::max(rest, end);
-    AppendInCase<false>(out, text.substr(rest, at - rest));
+    AppendLower(out, text.substr(rest, at - rest));
   }
 }
 
@@ -268,8 +269,7 @@ constexpr Function kFunctions[] = {
     {"substring", 2, 3, BindSubstring},     {"substr", 2, 3, BindSubstring},
     {"replace", 3, 3, BindReplace},         {"concat", 1, kAnyNumber, BindConcat},
     {"quote_json", 1, 1, BindQuoteJson},    {"normalize", 1, 1, BindNormalize},
-    {"chr", 1, 1, BindCharacter},
-        {"lpad", 2, 3, BindPad<true>},
+    {"chr", 1, 1, BindCharacter},           {"lpad", 2, 3, BindPad<true>},
     {"rpad", 2, 3, BindPad<false>},         {"initcap", 1, 1, BindInitcap},
 };
 
