@@ -9,6 +9,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_link_options(LINKER:--as-needed)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
 include(cmake/Room.cmake)
 
 add_subdirectory(proto)
@@ -18,6 +19,7 @@ add_subdirectory(actors)
 add_subdirectory(worker)
 add_subdirectory(cli)
 add_subdirectory(coordinator)
+include(cmake/Install.cmake)
 
 enable_testing()
 add_subdirectory(tests)

@@ -4,11 +4,15 @@
 #include <algorithm>
 #include <cctype>
 #include <exception>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/completion.h"
+#include "cli/commands/schema.h"
+#include "cli/process/bundle.h"
 #include "cli/process/console.h"
 #include "runtime/base/names.h"
 #include "runtime/base/utf8.h"
@@ -17,6 +21,7 @@ namespace tenon {
 namespace {
 
 using Texts = std::vector<std::string>;
+using Runner = std::function<Exit(const Options&)>;
 
 constexpr int kMostWorkers = 256;
 constexpr int kMostBatchRows = 1 << 24;
@@ -41,6 +46,7 @@ class CommandLine {
     AddOneLiners();
     AddServers();
     AddClients();
+    AddEditorCommands();
     for (const char* name : {"convert"}) {
       app_.add_subcommand(name)->group("")->allow_extras()->set_help_flag();
     }
@@ -101,9 +107,9 @@ class CommandLine {
            (&command == &app_ ? "" : command.get_name() + " ") + "--help'";
   }
 
-  void Command(const std::string& name, Exit (*run)(const Options&), const std::string& purpose,
+  void Command(const std::string& name, Runner run, const std::string& purpose,
                const Texts& examples) {
-    commands_[name] = run;
+    commands_[name] = std::move(run);
     command_ = app_.add_subcommand(name, purpose);
     command_->group("Commands");
     std::string footer = "Examples:";
@@ -379,9 +385,41 @@ class CommandLine {
     AddAsking();
   }
 
+  void AddEditorCommands() {
+    Command("schema", [](const Options&) { return PrintSchema(); },
+            "Print the pipeline format as a JSON Schema, for editors", {"> pipeline.schema.json"});
+
+    Command("completion", [this](const Options&) { return PrintCompletion(shell_, Usages()); },
+            "Print a script that completes tenon's commands", {"fish | source"});
+    Argument("SHELL", shell_, "bash, zsh or fish");
+  }
+
+  std::vector<CommandUsage> Usages() const {
+    std::vector<CommandUsage> usages;
+    for (const auto& entry : commands_) {
+      const CLI::App& command = *app_.get_subcommand(entry.first);
+      CommandUsage& usage = usages.emplace_back(entry.first, command.get_description());
+      for (const CLI::Option* option : command.get_options()) {
+        const std::string& name = option->get_single_name();
+        if (option->get_positional()) {
+          usage.arguments = name == "SHELL" ? "bash|zsh|fish" : name == "JOB" ? name : "FILE";
+        } else if (!option->get_group().empty()) {
+          Texts names;
+          for (const std::string& letter : option->get_snames()) names.push_back("-" + letter);
+          names.push_back("--" + name);
+          const bool valued = option->get_items_expected_max() > 0;
+          usage.flags.push_back(
+              {std::move(names), valued ? option->get_type_name() : "", option->get_description()});
+        }
+      }
+    }
+    return usages;
+  }
+
   Options options_;
   CLI::App app_{"Joins and lookups over files and databases, on one machine or many.", "tenon"};
-  std::map<std::string, Exit (*)(const Options&)> commands_;
+  std::map<std::string, Runner> commands_;
+  std::string shell_;
   std::vector<CLI::Option*> not_built_;
 
   /// The command that flags are being added to.
@@ -393,6 +431,7 @@ class CommandLine {
 
 int main(int argc, char** argv) try {
   tenon::PrepareProcess();
+  tenon::FindBundledFiles();
   return static_cast<int>(tenon::CommandLine().Run(argc, argv));
 } catch (const std::exception& error) {
   return static_cast<int>(tenon::Fail(tenon::Status::UnknownError(error.what())));

@@ -38,17 +38,6 @@ std::optional<uint64_t> ParseCount(std::string_view text) {
   return std::nullopt;
 }
 
-/// An enum's values as YAML spells them, without the first, which is PREFIX_UNSPECIFIED.
-std::vector<std::string> Choices(const google::protobuf::EnumDescriptor& type) {
-  const size_t prefix = type.value(0)->name().rfind('_') + 1;
-  std::vector<std::string> choices;
-  for (int i = 1; i < type.value_count(); ++i) {
-    std::string& choice = choices.emplace_back(type.value(i)->name().substr(prefix));
-    for (char& c : choice) c = static_cast<char>(std::tolower(c));
-  }
-  return choices;
-}
-
 Status SetScalar(Message& message, const FieldDescriptor& field, std::string text) {
   const auto& reflection = *message.GetReflection();
   auto refuse = [&](const std::string& wanted) {
@@ -294,6 +283,16 @@ class Reader {
 };
 
 }  // namespace
+
+std::vector<std::string> Choices(const google::protobuf::EnumDescriptor& type) {
+  const size_t prefix = type.value(0)->name().rfind('_') + 1;
+  std::vector<std::string> choices;
+  for (int i = 1; i < type.value_count(); ++i) {
+    std::string& choice = choices.emplace_back(type.value(i)->name().substr(prefix));
+    for (char& c : choice) c = static_cast<char>(std::tolower(c));
+  }
+  return choices;
+}
 
 Result<v1::Pipeline> PipelineFromYaml(const YamlNode& root, const v1::SubmitRequest& request,
                                       Parameters& parameters) {

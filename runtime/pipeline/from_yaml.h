@@ -1,10 +1,16 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "runtime/pipeline/parameters.h"
 #include "runtime/pipeline/yaml_tree.h"
 #include "tenon/v1/jobs.pb.h"
 
 namespace tenon {
+
+/// An enum's values as YAML spells them, without the first, which is PREFIX_UNSPECIFIED.
+std::vector<std::string> Choices(const google::protobuf::EnumDescriptor& type);
 
 /// Reads the Pipeline message that a YAML document spells, with the request's origin and its
 /// values for the parameters. These are declared in `parameters`, and filled in.

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -69,3 +70,14 @@ def python_client(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], l
         return subprocess.check_output(command, env=env, text=True, timeout=PATIENCE).splitlines()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def package(tenon: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """What scripts/package makes of the binary: the archive, and the image's files in image/."""
+    if tenon.parents[1].name == "sanitize":
+        pytest.skip("a sanitizer's build is not packaged")
+    folder = tmp_path_factory.mktemp("package")
+    bundle = Path(__file__).parents[2] / "scripts/bundle.py"
+    subprocess.run([sys.executable, bundle, "package", tenon.parents[1], folder], check=True)
+    return folder

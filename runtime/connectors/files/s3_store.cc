@@ -91,6 +91,8 @@ class S3Sink final : public FileSink {
 };
 
 Status StartClient() {
+  ARROW_RETURN_NOT_OK(
+      arrow::fs::Initialize({.tls_ca_file_path = Setting("AWS_CA_BUNDLE", "SSL_CERT_FILE")}));
   arrow::fs::S3GlobalOptions options = arrow::fs::S3GlobalOptions::Defaults();
   options.install_sigpipe_handler = false;
   ARROW_RETURN_NOT_OK(arrow::fs::InitializeS3(options));

@@ -9,13 +9,16 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: tenon, app.kubernetes.io/component: worker}
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: spill
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false # Their TENON_* variables could be taken for flags.
-      terminationGracePeriodSeconds: 300 # SIGTERM drains a worker.
+      terminationGracePeriodSeconds: 330 # SIGTERM drains a worker, which takes at most 300.
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
+        runAsGroup: 10001
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
       containers:
@@ -28,11 +31,16 @@ spec:
             - --advertise=$(POD_IP):7071
             - --http=0.0.0.0:7081
             - --spill-dir=/spill
-            - --insecure
+            - --log-format=json
           env:
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
+            - {name: TENON_TLS_CERT, value: /etc/tenon/tls.crt}
+            - {name: TENON_TLS_KEY, value: /etc/tenon/tls.key}
+            - {name: TENON_TLS_CA, value: /etc/tenon/ca.crt}
+            - {name: TENON_TOKEN_FILE, value: /etc/tenon/token}
+            - {name: TMPDIR, value: /spill}
           envFrom:
             # AWS_* settings and TENON_SECRET_* values.
             - secretRef: {name: tenon, optional: true}
@@ -44,13 +52,34 @@ spec:
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}
-          resources: # The worker takes its threads and memory budget from these limits.
-            limits: {cpu: "2", memory: 4Gi}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: "2", memory: 4Gi}
+            limits: {cpu: "2", memory: 4Gi} # The worker takes its threads and budget from these.
           securityContext:
             allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: spill, mountPath: /spill}
+            - {name: credentials, mountPath: /etc/tenon, readOnly: true}
       volumes:
         - name: spill
           emptyDir: {}
+        - name: credentials
+          projected:
+            defaultMode: 0440
+            sources:
+              - secret: {name: tenon-tls}
+              - secret: {name: tenon-token}
+---
+# The coordinator has no budget: with one pod, any would stop its node from ever being drained.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: tenon-worker
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: tenon, app.kubernetes.io/component: worker}

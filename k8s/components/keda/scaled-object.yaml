@@ -1,0 +1,23 @@
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: tenon-worker
+spec:
+  scaleTargetRef: {name: tenon-worker}
+  minReplicaCount: 1 # A job has no tasks to count until a worker has looked at its sources.
+  maxReplicaCount: 20
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown: # Rows that leave with a worker may have to be computed again.
+          policies:
+            - {type: Percent, value: 25, periodSeconds: 60}
+  triggers:
+    - type: prometheus
+      metadata:
+        serverAddress: http://prometheus-operated.monitoring.svc:9090
+        # Running tasks count too, or busy workers would be removed as soon as nothing waited.
+        query: >-
+          sum(tenon_tasks_waiting{namespace="tenon"}) + sum(tenon_tasks_running{namespace="tenon"})
+        threshold: "4" # Tasks for each worker: two threads, each with one more to come.
+        ignoreNullValues: "false" # A coordinator that is not scraped is no reason to shrink.

@@ -1,0 +1,7 @@
+# Gives all workers one volume at /data, and keeps pipelines to it. Needs ReadWriteMany storage.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - claim.yaml
+patches:
+  - path: worker.yaml

@@ -1,0 +1,18 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tenon-worker
+spec:
+  template:
+    spec:
+      securityContext:
+        fsGroupChangePolicy: OnRootMismatch # Or each new pod would first visit every file.
+      containers:
+        - name: worker
+          env:
+            - {name: TENON_ALLOW_PATH, value: /data}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+      volumes:
+        - name: data
+          persistentVolumeClaim: {claimName: tenon-data}
