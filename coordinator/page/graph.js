@@ -6,6 +6,7 @@ const WIDTH = 196;
 const COLUMN_GAP = 64;
 const ROW_GAP = 20;
 const MARGIN = 8;
+const LETTERS_IN_A_LINE = 27;
 const SMALLEST_SCALE = 0.7;
 
 function chipsOf(transform) {
@@ -19,6 +20,22 @@ function chipsOf(transform) {
   ].filter(Boolean);
 }
 
+/** Deals chips to lines, since a box's height must be known before it is drawn. */
+function inLines(chips) {
+  const lines = [];
+  let room = 0;
+  for (const chip of chips) {
+    const letters = chip.textContent.length + 2;
+    if (letters > room) {
+      lines.push([]);
+      room = LETTERS_IN_A_LINE;
+    }
+    lines.at(-1).push(chip);
+    room -= letters;
+  }
+  return lines;
+}
+
 function kindOf({ type, inputs }) {
   if (type.startsWith("write_")) return "sink";
   if (inputs.length === 0) return "source";
@@ -27,7 +44,7 @@ function kindOf({ type, inputs }) {
 
 function boxOf(transform) {
   const rate = transform.match?.match_rate;
-  const chips = chipsOf(transform);
+  const lines = inLines(chipsOf(transform));
   const card = html(
     `div.node.${kindOf(transform)}`,
     { title: transform.name },
@@ -35,9 +52,9 @@ function boxOf(transform) {
     html("div.name", {}, transform.name),
     html("div.rows", {}, count(transform.rows_out, "row")),
     rate !== undefined && html("div.rate", {}, bar(rate, "match"), `${percent(rate)} matched`),
-    chips.length > 0 && html("div.chips", {}, chips),
+    lines.map((chips) => html("div.chips", {}, chips)),
   );
-  const height = 76 + (rate === undefined ? 0 : 20) + 22 * Math.ceil(chips.length / 2);
+  const height = 76 + (rate === undefined ? 0 : 20) + 22 * lines.length;
   return { transform, card, height, before: [], after: [] };
 }
 
@@ -132,7 +149,7 @@ function drawEdge({ path, input, from, to }) {
   }
   const named = !input.option.startsWith("input");
   const label = input.rejected ? "rejected" : named && input.option;
-  const above = (path.at(-2).y > end) !== input.rejected;
+  const above = arrivals.length > 1 ? end < to.y + 1 : from.y >= end;
   return svg(
     "g",
     { class: input.rejected ? "edge rejected" : "edge" },

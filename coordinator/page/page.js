@@ -91,21 +91,25 @@ function cancelControls(job) {
 }
 
 function sideView(side) {
-  const keys = (title, items) => items.length > 0 && [html("h5", {}, title), html("ul", {}, items)];
+  const keys = (title, items) => items.length > 0 && html("div", {}, html("h5", {}, title), html("ul", {}, items));
   const hot = ({ key, rows, estimated }) =>
     html("li", {}, html("code", {}, key), html("span", {}, `${estimated ? "about " : ""}${count(rows, "row")}`));
   return html(
     "div.side",
     {},
     html("h4", {}, side.name),
-    side.match_rate === undefined
-      ? html("p.faint", {}, "Its rows were not checked for partners.")
-      : [
-          html("div.rate", {}, bar(side.match_rate, "match"), `${percent(side.match_rate)} matched`),
-          html("p.faint", {}, `${count(side.unmatched_rows)} of ${count(side.checked_rows, "row")} unmatched`),
-        ],
-    keys("Some unmatched keys", side.unmatched_keys.map((key) => html("li", {}, html("code", {}, key)))),
-    keys("Hottest keys", side.hot_keys.map(hot)),
+    html(
+      "div.columns",
+      {},
+      side.match_rate !== undefined && html(
+        "div",
+        {},
+        html("div.rate", {}, bar(side.match_rate, "match"), `${percent(side.match_rate)} matched`),
+        html("p.faint", {}, `${count(side.unmatched_rows)} of ${count(side.checked_rows, "row")} unmatched`),
+      ),
+      keys("Some unmatched keys", side.unmatched_keys.map((key) => html("li", {}, html("code", {}, key)))),
+      keys("Hottest keys", side.hot_keys.map(hot)),
+    ),
   );
 }
 
@@ -130,7 +134,7 @@ function matchView({ name, type, match }) {
     html("h3", {}, name, html("span.faint", {}, type)),
     match.near_misses.map(nearMiss),
     match.explosion && explosion(match.explosion),
-    html("div.sides", {}, match.sides.map(sideView)),
+    match.sides.filter((side) => side.checked_rows > 0 || side.hot_keys.length > 0).map(sideView),
   );
 }
 

@@ -212,6 +212,7 @@ def test_a_stream_shows_its_lag_and_a_join_its_spill(cluster, browser):
     browser.open(f"{home(cluster)}#{spills}")
     browser.expect(".node .chip", "spilled")
     browser.expect(".node .chip", "partitioned")
+    assert browser.each(".node", "e.scrollHeight <= e.clientHeight") == [True] * 3
     picture(browser, "spill")
 
 
