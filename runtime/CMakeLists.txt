@@ -15,7 +15,11 @@ tenon_room(tenon_sql
   FOLDERS connectors/sql
   USES tenon_runtime PostgreSQL::PostgreSQL SQLite3::SQLite3 MariaDB::client)
 
-tenon_room(tenon_changes FOLDERS connectors/changes USES tenon_http tenon_sql)
+# librdkafka is not linked: it is loaded when a job first uses Kafka.
+tenon_room(tenon_kafka FOLDERS connectors/kafka USES tenon_http ${CMAKE_DL_LIBS})
+target_include_directories(tenon_kafka SYSTEM PUBLIC ${RDKAFKA_INCLUDE_DIR})
+
+tenon_room(tenon_changes FOLDERS connectors/changes USES tenon_http tenon_kafka tenon_sql)
 
 # RocksDB is not linked: it is loaded when some state first outgrows memory.
 tenon_room(tenon_state FOLDERS stream/state USES tenon_runtime ${CMAKE_DL_LIBS})

@@ -9,10 +9,12 @@
 #include "runtime/connectors/files/read_file.h"
 #include "runtime/connectors/files/write/write_file.h"
 #include "runtime/connectors/http/read_http.h"
+#include "runtime/connectors/kafka/write_kafka.h"
 #include "runtime/connectors/sql/execute_sql.h"
 #include "runtime/connectors/sql/read_sql.h"
 #include "runtime/connectors/sql/write_sql.h"
 #include "runtime/stream/change_join.h"
+#include "runtime/stream/fit.h"
 #include "runtime/stream/streaming.h"
 #include "runtime/transforms/aggregate/aggregate.h"
 #include "runtime/transforms/aggregate/deduplicate.h"
@@ -80,6 +82,8 @@ const std::map<Spec::TypeCase, Type>& Types() {
        Entry(&Spec::write_file, BindWriteFile, DiscoverWriteFile, SettleWriteFile, Commit::kFile)},
       {Spec::kReadSql, Entry(&Spec::read_sql, BindReadSql, DiscoverReadSql)},
       {Spec::kWriteSql, Entry(&Spec::write_sql, BindWriteSql, DiscoverWriteSql, SettleWriteSql)},
+      {Spec::kWriteKafka,
+       Entry(&Spec::write_kafka, BindWriteKafka, DiscoverWriteKafka, SettleWriteKafka)},
       {Spec::kDatabaseLookup,
        Entry(&Spec::database_lookup, BindDatabaseLookup, DiscoverDatabaseLookup)},
       {Spec::kDatabaseJoin, Entry(&Spec::database_join, BindDatabaseJoin, DiscoverDatabaseJoin)},
@@ -159,7 +163,9 @@ Status CheckPipeline(const v1::Pipeline& pipeline) {
 
 bool NeedsDiscovery(const Spec& transform) { return TypeOf(transform).discover != nullptr; }
 
-Result<v1::Discovery> Discover(const Spec& transform, bool survey, Context& context) {
+Result<v1::Discovery> Discover(const v1::Pipeline& pipeline, const Spec& transform, bool survey,
+                               Context& context) {
+  if (auto known = RecallDiscovery(pipeline, transform, context.job)) return *std::move(known);
   return TypeOf(transform).discover(transform, survey, context);
 }
 

@@ -9,10 +9,10 @@
 
 #include "runtime/base/names.h"
 #include "runtime/batch/frame.h"
+#include "runtime/stream/checkpoint_folder.h"
 #include "runtime/stream/streaming.h"
 #include "runtime/values/types.h"
-#include "tenon/v1/discovery.pb.h"
-#include "tenon/v1/pipeline.pb.h"
+#include "tenon/v1/tasks.pb.h"
 
 namespace tenon {
 namespace {
@@ -43,6 +43,17 @@ void Describe(const arrow::Field& field, std::string& columns) {
   columns.append(columns.empty() ? "" : ", ").append(field.name() + " " + TypeName(*field.type()));
 }
 
+uint64_t DigestOfColumns(const v1::Transform& spec) {
+  v1::ReadChanges declared;
+  *declared.mutable_columns() = spec.read_changes().columns();
+  const std::string bytes = declared.SerializeAsString();
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+bool SamplesLiveLog(const v1::Transform& spec) {
+  return !spec.read_changes().topic().empty() || !spec.read_changes().url().empty();
+}
+
 v1::Manifest::Shape ShapeOf(const v1::Pipeline& pipeline, const Node& node) {
   v1::Manifest::Shape shape;
   shape.set_options(
@@ -57,10 +68,33 @@ v1::Manifest::Shape ShapeOf(const v1::Pipeline& pipeline, const Node& node) {
 
 }  // namespace
 
-void NoteShapes(const v1::Pipeline& pipeline, const Plan& plan, v1::Manifest& manifest) {
+void NoteShapes(const v1::JobPlan& job, const Plan& plan, v1::Manifest& manifest) {
+  auto& shapes = *manifest.mutable_shapes();
   for (const Node& node : plan.nodes) {
-    if (node.changes) (*manifest.mutable_shapes())[node.name] = ShapeOf(pipeline, node);
+    if (node.changes) shapes[node.name] = ShapeOf(job.pipeline(), node);
   }
+  for (const v1::Transform& spec : job.pipeline().transforms()) {
+    if (!SamplesLiveLog(spec) || !shapes.contains(spec.name())) continue;
+    v1::Discovery discovery = job.discoveries().at(spec.name());
+    discovery.clear_warnings();
+    shapes[spec.name()].set_discovery(discovery.SerializeAsString());
+    shapes[spec.name()].set_declared(DigestOfColumns(spec));
+  }
+}
+
+std::optional<v1::Discovery> RecallDiscovery(const v1::Pipeline& pipeline,
+                                             const v1::Transform& spec, const JobContext& job) {
+  if (!SamplesLiveLog(spec)) return std::nullopt;
+  // What is wrong with a checkpoint is reported when the job opens it.
+  const auto manifest = CheckpointFolder(pipeline, job).ReadManifest().ValueOr(std::nullopt);
+  if (!manifest || !manifest->shapes().contains(spec.name())) return std::nullopt;
+  const v1::Manifest::Shape& shape = manifest->shapes().at(spec.name());
+  v1::Discovery discovery;
+  if (shape.options() != DigestOf(spec) || shape.declared() != DigestOfColumns(spec) ||
+      !discovery.ParseFromString(shape.discovery())) {
+    return std::nullopt;
+  }
+  return discovery;
 }
 
 Status DropAddedColumns(const v1::Manifest& manifest, const std::string& source,

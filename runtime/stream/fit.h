@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "runtime/plan/plan.h"
@@ -9,11 +10,18 @@ namespace tenon {
 
 namespace v1 {
 class Discovery;
+class JobPlan;
 class Pipeline;
+class Transform;
 }  // namespace v1
 
 /// Notes in a new manifest what the transforms that work on changes are like.
-void NoteShapes(const v1::Pipeline& pipeline, const Plan& plan, v1::Manifest& manifest);
+void NoteShapes(const v1::JobPlan& job, const Plan& plan, v1::Manifest& manifest);
+
+/// Gives the columns that a topic or an endpoint has had since the checkpoint began, unless the
+/// source's options have changed. A new sample could differ, or be empty.
+std::optional<v1::Discovery> RecallDiscovery(const v1::Pipeline& pipeline,
+                                             const v1::Transform& spec, const JobContext& job);
 
 /// The first way in which a checkpoint does not fit a pipeline.
 struct Misfit {

@@ -169,7 +169,7 @@ class Home {
     fresh.set_version(CheckpointFolder::kVersion);
     fresh.set_stream_id(DrawId());
     fresh.set_first_job(job_.id);
-    NoteShapes(host.job().pipeline(), *plan_, fresh);
+    NoteShapes(host.job(), *plan_, fresh);
     checkpoint_ = std::make_unique<Checkpoint>(folder, generation, found.value_or(fresh));
     const v1::Manifest& manifest = checkpoint_->manifest();
     if (manifest.epoch() == 0) {

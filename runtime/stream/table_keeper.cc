@@ -58,6 +58,9 @@ Status TableKeeper::Add(const Events& events, bool& listing) {
       case Event::kDelete:
         ARROW_RETURN_NOT_OK(Delete(key, state_.Get(rows_, key).value_or(row_)));
         break;
+      case Event::kTombstone:
+        if (const Cell old = state_.Get(rows_, key)) ARROW_RETURN_NOT_OK(Delete(key, *old));
+        break;
       case Event::kBeginListing:
         listing = true;
         break;

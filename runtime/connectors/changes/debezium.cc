@@ -189,12 +189,12 @@ class Decoder final : public DebeziumDecoder {
  public:
   Result<JsonChange> Decode(std::string_view text) override {
     text = TrimBlanks(text);
-    if (text.empty() || text == "null") return JsonChange();
+    if (text.empty() || text == "null") return JsonChange{.tombstone = true};
     Parts parts;
     ARROW_RETURN_NOT_OK(Split(text, parts));
     std::string_view schema;
     if (!parts.payload.empty() && parts.count == (parts.schema.empty() ? 1 : 2)) {
-      if (parts.payload == "null") return JsonChange();
+      if (parts.payload == "null") return JsonChange{.tombstone = true};
       schema = parts.schema;
       text = parts.payload;
       parts = {};

@@ -37,6 +37,17 @@ struct JsonChange {
 
   /// The columns that its envelope declares; null if it has none.
   const std::vector<ColumnRule>* columns = nullptr;
+
+  /// Whether the message, or its envelope's payload, is null.
+  bool tombstone = false;
+
+  /// `name` is TABLE or SCHEMA.TABLE.
+  bool IsOf(std::string_view name) const {
+    if (op == Op::kNothing) return false;
+    const size_t dot = schema.size();
+    return name == table || (name.size() > dot && name.starts_with(schema) && name[dot] == '.' &&
+                             name.substr(dot + 1) == table);
+  }
 };
 
 /// Reads Debezium's change events and plain rows, with or without Kafka Connect's schema envelope.

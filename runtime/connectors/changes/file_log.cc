@@ -118,14 +118,6 @@ class Lines {
   uint64_t digest_ = 0;
 };
 
-/// `table` is NAME or SCHEMA.NAME.
-bool IsOf(const JsonChange& change, std::string_view table) {
-  if (change.op == Op::kNothing) return false;
-  const size_t dot = change.schema.size();
-  return table == change.table || (table.size() > dot && table.starts_with(change.schema) &&
-                                   table[dot] == '.' && table.substr(dot + 1) == change.table);
-}
-
 class FileLog final : public ChangeLog {
  public:
   FileLog(const LogRequest& request, std::vector<JsonEvents> events, const Access& access)
@@ -207,7 +199,7 @@ class FileLog final : public ChangeLog {
   }
 
   void Offer(const JsonChange& change, size_t table) {
-    if (IsOf(change, tables_[table])) events_[table].Add(change, lines_.origin(), place_);
+    if (change.IsOf(tables_[table])) events_[table].Add(change, lines_.origin(), place_);
   }
 
   Lines lines_;
@@ -255,7 +247,7 @@ Result<v1::Discovery> Discover(const v1::ReadChanges& options, bool survey, Cont
     if (!more) break;
     if (!lines.Mentions(options.table())) continue;
     ARROW_ASSIGN_OR_RAISE(const JsonChange change, lines.Decode());
-    if (!IsOf(change, options.table())) continue;
+    if (!change.IsOf(options.table())) continue;
     ARROW_RETURN_NOT_OK(sample.Add(change, lines.origin()));
     if (!survey && !change.after.empty()) stop = std::min(stop, lines.bytes() + kSampleBytes);
   }

@@ -42,7 +42,7 @@ Status JsonSample::Add(const JsonChange& change, Origin origin) {
   if (change.op == Op::kDelete && !deleted_.full()) deleted_.Add(change.before, origin);
   if (change.after.empty()) return Status::OK();
   if (change.columns != nullptr) enveloped_ = *change.columns;
-  has_rows_ = true;
+  bytes_ += std::ssize(change.after);
   rows_.Add(change.after, origin);
   return rows_.full() ? Count(rows_) : Status::OK();
 }
@@ -71,7 +71,7 @@ Status JsonSample::Count(JsonLines& lines) {
 }
 
 Result<v1::Discovery> JsonSample::Finish(bool surveyed, bool live) {
-  ARROW_RETURN_NOT_OK(Count(has_rows_ ? rows_ : deleted_));
+  ARROW_RETURN_NOT_OK(Count(bytes_ > 0 ? rows_ : deleted_));
   std::vector<ColumnRule> declared = enveloped_;
   for (const ColumnRule& rule : declared_) {
     const auto same = std::ranges::find(declared, rule.name, &ColumnRule::name);
@@ -154,7 +154,7 @@ Result<Batch> JsonEvents::Convert(RecordReader& records, uint32_t first, Context
       if (IsUnavailable(cells[row])) {
         cells[row] = {};
         if (IsWholeRow(kind)) events_.unchanged.push_back({first + row, column});
-      } else if (is_key && cells[row].null() && kind <= Event::kDelete) {
+      } else if (is_key && cells[row].null() && kind <= Event::kTombstone) {
         return lines_.origins[first + row].Blame(
             "the change has no value for " + Quote(rule.name) +
             "; as 'primary_key', name columns that every change carries");

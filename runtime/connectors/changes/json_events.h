@@ -34,6 +34,9 @@ struct JsonLines {
   std::vector<Origin> origins;
 };
 
+/// How much of a live log is sampled. It is more than of a file, whose types can still widen later.
+constexpr int64_t kLiveSampleBytes = 8 << 20;
+
 /// Infers a table's columns from some of its changes.
 class JsonSample {
  public:
@@ -41,8 +44,11 @@ class JsonSample {
 
   Status Add(const JsonChange& change, Origin origin);
 
+  /// The size of the rows so far.
+  int64_t bytes() const { return bytes_; }
+
   /// Whether any change had a row, or the pipeline declares columns.
-  bool has_columns() const { return has_rows_ || !deleted_.text.empty() || !declared_.empty(); }
+  bool has_columns() const { return bytes_ > 0 || !deleted_.text.empty() || !declared_.empty(); }
 
   /// In a `live` log, a column that has had no value yet is text.
   Result<v1::Discovery> Finish(bool surveyed, bool live);
@@ -62,7 +68,7 @@ class JsonSample {
 
   /// They count only if there is nothing else, since all but their keys may be stand-ins.
   JsonLines deleted_;
-  bool has_rows_ = false;
+  int64_t bytes_ = 0;
   Tally tally_;
 };
 

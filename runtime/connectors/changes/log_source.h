@@ -22,6 +22,8 @@ struct LogKind {
 };
 
 extern const LogKind kFileLog;
+extern const LogKind kKafkaLog;
+extern const LogKind kPollLog;
 extern const LogKind kPostgresLog;
 
 /// A bound read_changes, of any kind.

@@ -23,8 +23,8 @@ struct Form {
 Result<const LogKind*> KindOf(const v1::ReadChanges& options) {
   const Form forms[] = {
       {{"path", "table"}, {}, &kFileLog},
-      {{"url"}, {"poll_ms", "headers", "records", "next"}, nullptr},
-      {{"topic", "connection"}, {}, nullptr},
+      {{"url"}, {"poll_ms", "headers", "records", "next"}, &kPollLog},
+      {{"topic", "connection"}, {"table"}, &kKafkaLog},
       {{"connection", "table"}, {"slot", "publication"}, &kPostgresLog},
   };
   std::vector<const google::protobuf::FieldDescriptor*> fields;
@@ -42,7 +42,6 @@ Result<const LogKind*> KindOf(const v1::ReadChanges& options) {
       if (given.erase(name) == 0) return Status::Invalid("'", first, "' needs '", name, "' too");
     }
     for (const std::string& name : form.takes) given.erase(name);
-    if (form.kind == nullptr) return Status::Invalid("reading by '", first, "' is not built yet");
     if (given.empty()) return form.kind;
     return Status::Invalid("'", *given.begin(), "' does not go with '", first, "'; drop one");
   }

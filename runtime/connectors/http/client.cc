@@ -184,7 +184,8 @@ class CurlClient final : public HttpClient {
       if (code == CURLE_OK && (status / 100 == 2 || redirect)) return status;
       if (!IsPassing(code, status)) return Status::IOError(Describe(code, status, own));
       if (attempt == kAttempts) {
-        return Status::IOError("after ", kAttempts, " attempts, ", Describe(code, status, own));
+        return Unreachable("after " + std::to_string(kAttempts) + " attempts, " +
+ Describe(code, status, own));
       }
       curl_off_t asked = 0;
       curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &asked);
@@ -305,6 +306,14 @@ Result<std::string> ResolveUrl(const std::string& base, const std::string& link)
                            ", which is not an http or https URL and is not followed");
   }
   return url.Target();
+}
+
+Status CheckWebUrl(const std::string& url, const Access& access) {
+  Url parsed;
+  if (parsed.Follow(url) && parsed.IsWeb()) {
+    return access.Host(parsed.Get(CURLUPART_HOST), parsed.Port());
+  }
+  return Status::Invalid(ShowUrl(url), " is not an http or https URL; mend it");
 }
 
 std::string ShowUrl(const std::string& url) {

@@ -32,12 +32,15 @@ class HttpClient {
 
   virtual const std::string& first_url() const = 0;
 
-  /// Errors need Access::Redact before they are shown.
+  /// Errors need Access::Redact before they are shown. A failure that may pass is Unreachable.
   virtual Result<HttpReply> Get(const std::string& url) = 0;
 };
 
 /// Gives the absolute URL that a link on the page at `base` leads to.
 Result<std::string> ResolveUrl(const std::string& base, const std::string& link);
+
+/// For a URL that a library is to fetch: Invalid unless it is http or https, on an allowed host.
+Status CheckWebUrl(const std::string& url, const Access& access);
 
 /// Gives an absolute URL fit for a message: with no query, which often holds a token.
 std::string ShowUrl(const std::string& url);

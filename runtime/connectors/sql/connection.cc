@@ -10,26 +10,11 @@
 #include "runtime/base/names.h"
 #include "runtime/batch/frame.h"
 #include "runtime/connectors/sql/reach.h"
+#include "runtime/transform/connections.h"
 #include "tenon/v1/discovery.pb.h"
 
 namespace tenon::sql {
 namespace {
-
-Result<std::string> FindUrl(const JobContext& job, const std::string& connection) {
-  if (const auto found = job.connections.find(connection); found != job.connections.end()) {
-    return found->second;
-  }
-  if (connection.empty()) return Status::Invalid("it names no connection; add 'connection'");
-  if (connection.find(':') != std::string::npos) {
-    return Status::Invalid("'connection' takes a name; put the URL under 'connections'");
-  }
-  std::vector<std::string> known;
-  known.reserve(job.connections.size());
-  for (const auto& [name, url] : job.connections) known.push_back(name);
-  return Status::Invalid("no connection ", Quote(connection), "; ",
-                         known.empty() ? "add it under 'connections', or pass --connection"
-                                       : Suggest(connection, known));
-}
 
 /// A library would take part of such a password for the host, and show it in its message.
 bool HasBarePassword(std::string_view url) {
@@ -54,12 +39,8 @@ Result<std::string> SqlitePath(const Access& access, std::string_view url) {
 }  // namespace
 
 Result<Target> FindTarget(const JobContext& job, const std::string& connection) {
-  ARROW_ASSIGN_OR_RAISE(std::string url, FindUrl(job, connection));
+  ARROW_ASSIGN_OR_RAISE(std::string url, FindConnection(job, connection));
   Target target{.connection = connection};
-  // The whole URL may be a secret.
-  if (url.starts_with("${secret:")) {
-    ARROW_ASSIGN_OR_RAISE(url, job.access.Reveal(url, Access::Escape::kNone));
-  }
   if (url.starts_with("sqlite:")) {
     ARROW_ASSIGN_OR_RAISE(target.url, SqlitePath(job.access, url));
     return target;

@@ -1,0 +1,104 @@
+#include "runtime/connectors/http/pager.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/files/text/encoding.h"
+#include "runtime/connectors/files/text/json_records.h"
+
+namespace tenon {
+namespace {
+
+/// Some servers go on linking to a next page after their last record.
+constexpr int kMostEmptyPages = 100;
+
+Status CheckPointer(const char* option, const std::string& pointer) {
+  if (pointer.empty() || pointer.starts_with('/')) return Status::OK();
+  std::string mended = "/" + pointer;
+  std::ranges::replace(mended, '.', '/');
+  return Status::Invalid("'", option, "' is a JSON pointer, which starts with a slash; write ",
+                         Quote(mended));
+}
+
+}  // namespace
+
+Status Redacted(const Status& status) {
+  return status.ok() ? status : status.WithMessage(Access::Redact(status.message()));
+}
+
+Result<Pager> Pager::Make(Endpoint endpoint, const Context& context) {
+  ARROW_RETURN_NOT_OK(CheckPointer("records", endpoint.records));
+  ARROW_RETURN_NOT_OK(CheckPointer("next", endpoint.next));
+  ARROW_ASSIGN_OR_RAISE(auto client, HttpClient::Make(endpoint.url, endpoint.headers, context));
+  return Pager(std::move(endpoint), std::move(client));
+}
+
+Pager::Pager(Endpoint endpoint, std::unique_ptr<HttpClient> client)
+    : endpoint_(std::move(endpoint)), client_(std::move(client)), next_url_(client_->first_url()) {}
+
+Result<std::unique_ptr<RecordReader>> Pager::Fetch(std::vector<std::string> names) {
+  place_ = "page " + std::to_string(pages() + 1) + " (" + ShowUrl(next_url_) + ")";
+  ARROW_RETURN_NOT_OK(Blame(Turn()));
+  return ReadJsonRecords({BytesOf(records_)}, JsonLayout::kFree, std::move(names));
+}
+
+std::vector<std::string> Pager::Doubts(int64_t rows) const {
+  std::vector<std::string> doubts;
+  if (records_.starts_with('{') && rows == 1 && endpoint_.records.empty()) {
+    doubts.emplace_back(
+        "the body is one object, which is read as one row; if it holds an array of records, point "
+        "'records' at that");
+  }
+  if (!endpoint_.next.empty() && !has_next_field_ && done()) {
+    doubts.push_back("the first page has nothing at " + Quote(endpoint_.next) +
+                     ", so it is taken to be the last; check 'next'");
+  }
+  return doubts;
+}
+
+Status Pager::Blame(const Status& status) const {
+  if (status.ok() || status.IsCancelled()) return status;
+  return Redacted(Status::IOError(place_, ": ", status.message()).WithDetail(status.detail()));
+}
+
+Status Pager::Turn() {
+  if (visited_.contains(next_url_)) {
+    return Status::IOError("it was read before, so the pages loop; check 'next'");
+  }
+  ARROW_ASSIGN_OR_RAISE(HttpReply response, client_->Get(next_url_));
+  visited_.insert(std::exchange(next_url_, {}));
+  if (response.body.starts_with(kUtf8Mark)) response.body.erase(0, kUtf8Mark.size());
+  ARROW_ASSIGN_OR_RAISE(const std::string link, NextLink(response));
+  if (!link.empty()) {
+    ARROW_ASSIGN_OR_RAISE(next_url_, ResolveUrl(response.url, link));
+  }
+  ARROW_ASSIGN_OR_RAISE(records_, RecordsIn(std::move(response.body)));
+  empty_pages_ = records_.find('{') == std::string::npos ? empty_pages_ + 1 : 0;
+  if (empty_pages_ <= kMostEmptyPages) return Status::OK();
+  return Status::IOError("over ", kMostEmptyPages, " pages in a row have no records, yet link ",
+                         "to another; check 'records' and 'next'");
+}
+
+Result<std::string> Pager::NextLink(const HttpReply& response) {
+  if (endpoint_.next.empty() || response.body.empty()) return response.next_link;
+  ARROW_ASSIGN_OR_RAISE(const std::optional<std::string> json,
+                        JsonAt(response.body, endpoint_.next));
+  has_next_field_ = json.has_value();
+  if (!json || *json == "null" || *json == "false") return response.next_link;
+  const std::optional<std::string> link = JsonString(*json);
+  if (!link) return Status::Invalid("what is at 'next' is not text; point it at a URL");
+  return link->empty() ? response.next_link : *link;
+}
+
+Result<std::string> Pager::RecordsIn(std::string body) const {
+  if (endpoint_.records.empty() || body.empty()) return body;
+  ARROW_ASSIGN_OR_RAISE(std::optional<std::string> json, JsonAt(body, endpoint_.records));
+  if (json == "null") return "";
+  if (json && (json->starts_with('[') || json->starts_with('{'))) return *std::move(json);
+  return Status::Invalid("it has no array at ", Quote(endpoint_.records),
+                         "; check 'records' against the body, which starts ",
+                         Quote(Access::Redact(std::move(body))));
+}
+
+}  // namespace tenon

@@ -1,0 +1,215 @@
+#include "runtime/connectors/kafka/write_kafka.h"
+
+#include <arrow/array/array_binary.h>
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "runtime/base/names.h"
+#include "runtime/connectors/files/write/cells.h"
+#include "runtime/connectors/kafka/client.h"
+#include "runtime/transform/changes.h"
+#include "tenon/v1/changes.pb.h"
+#include "tenon/v1/discovery.pb.h"
+
+namespace tenon {
+namespace {
+
+using kafka::Api;
+using kafka::Client;
+
+constexpr int kWaitMs = 50;
+constexpr Spelling kJson{.syntax = Spelling::Syntax::kJson};
+
+/// Where rows go, and how they become messages.
+struct MessageForm {
+  v1::WriteKafka options;
+
+  /// For each column but __op: its name in JSON, and a colon.
+  std::vector<std::string> labels;
+  std::vector<int> key;
+  bool changes = false;
+};
+
+/// Sends rows in order. Its form must outlive it.
+class Producer {
+ public:
+  explicit Producer(const MessageForm& form)
+      : form_(form), all_(form.labels.size()), spellers_(all_.size()), cells_(all_.size()) {
+    std::iota(all_.begin(), all_.end(), 0);
+  }
+
+  Status Send(const Batch& batch, Context& context) {
+    if (!client_) ARROW_RETURN_NOT_OK(Connect(context.job));
+    for (const int column : all_) {
+      ARROW_ASSIGN_OR_RAISE(cells_[column], spellers_[column].Spell(batch.columns[column], kJson));
+    }
+    const auto* ops =
+        form_.changes ? static_cast<const arrow::StringArray*>(batch.columns.back().get()) : nullptr;
+    for (int64_t row = 0; row < batch.rows; ++row) {
+      const bool tombstone = ops != nullptr && ops->GetView(row) == "delete";
+      if (!form_.key.empty()) Spell(form_.key, row, key_);
+      if (!tombstone) Spell(all_, row, value_);
+      ARROW_RETURN_NOT_OK(Enqueue(tombstone, context));
+    }
+    return client_->Poll(0, context);
+  }
+
+  /// Waits until the brokers have all that was sent.
+  Status Flush(Context& context) {
+    for (bool done = !client_; !done;) {
+      done = Api().flush(client_->handle(), kWaitMs) == RD_KAFKA_RESP_ERR_NO_ERROR;
+      ARROW_RETURN_NOT_OK(client_->Poll(0, context));
+    }
+    return Status::OK();
+  }
+
+ private:
+  Status Connect(const JobContext& job) {
+    const int64_t queue_kib = std::clamp<int64_t>(job.resources.memory.limit() >> 15, 2048, 32768);
+    kafka::Settings defaults = {{"enable.idempotence", "true"},
+                                // Puts a key where Java's clients would.
+                                {"partitioner", "murmur2_random"},
+                                {"queue.buffering.max.messages", std::to_string(2 * queue_kib)},
+                                {"queue.buffering.max.kbytes", std::to_string(queue_kib)}};
+    if (form_.changes) defaults.emplace_back("message.timeout.ms", "0");
+    return Client::Open(job, form_.options.connection(), form_.options.topic(), RD_KAFKA_PRODUCER,
+                        std::move(defaults))
+        .Value(&client_);
+  }
+
+  void Spell(const std::vector<int>& columns, int64_t row, std::string& object) const {
+    object = "{";
+    for (const int column : columns) {
+      const Cells::View& cells = cells_[column];
+      if (object.size() > 1) object += ',';
+      object.append(form_.labels[column])
+          .append(cells.text + cells.offsets[row], cells.text + cells.offsets[row + 1]);
+    }
+    object += '}';
+  }
+
+  Status Enqueue(bool tombstone, Context& context) {
+    bool drained = false;
+    while (Api().produce(client_->topic(), RD_KAFKA_PARTITION_UA, RD_KAFKA_MSG_F_COPY,
+                         tombstone ? nullptr : value_.data(), tombstone ? 0 : value_.size(),
+                         key_.empty() ? nullptr : key_.data(), key_.size(), nullptr) != 0) {
+      const rd_kafka_resp_err_t code = Api().last_error();
+      const bool full = code == RD_KAFKA_RESP_ERR__QUEUE_FULL;
+      if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || (full && drained)) {
+        return client_->Error("a message of " + FormatBytes(std::ssize(value_)) +
+                              (key_.empty() ? "" : " with the key " + Quote(key_)) +
+                              " is too large; in the URL, raise " +
+                              (full ? "queue.buffering.max.kbytes" : "message.max.bytes"));
+      }
+      ARROW_RETURN_NOT_OK(client_->Poll(full ? kWaitMs : 0, context));
+      if (!full) {
+        return client_->Error(std::string("a message was not written: ") + Api().err2str(code) +
+                              "; check that the topic is there, and may be written");
+      }
+      drained = Api().outq_len(client_->handle()) == 0;
+    }
+    return Status::OK();
+  }
+
+  const MessageForm& form_;
+  std::vector<int> all_;
+  std::vector<Cells> spellers_;
+  std::vector<Cells::View> cells_;
+  std::string key_;
+  std::string value_;
+  std::unique_ptr<Client> client_;
+};
+
+class RowSender final : public Transform {
+ public:
+  RowSender(const MessageForm& form, Context& context) : producer_(form), context_(context) {}
+
+  Status Push(Batch batch, Output& /*out*/) override { return producer_.Send(batch, context_); }
+  Status Finish(Output& /*out*/) override { return producer_.Flush(context_); }
+
+ private:
+  Producer producer_;
+  Context& context_;
+};
+
+/// One task sends all rows, so that those of a key arrive in order.
+class TopicOfRows final : public Operator {
+ public:
+  explicit TopicOfRows(MessageForm form)
+      : Operator({.shape = Shape::kOneTask, .uses_order = true, .waits = true, .writes = true}),
+        form_(std::move(form)) {}
+
+  std::vector<ColumnSet> Prune(const Demand& /*demand*/) override {
+    return {ColumnSet(form_.labels.size(), true)};
+  }
+
+  Result<std::unique_ptr<Transform>> Start(const Step& /*step*/, Context& context) const override {
+    return std::make_unique<RowSender>(form_, context);
+  }
+
+ private:
+  const MessageForm form_;
+};
+
+class TopicOfChanges final : public ChangeSink {
+ public:
+  explicit TopicOfChanges(MessageForm form) : form_(std::move(form)) {}
+
+  Status Commit(const Delivery& delivery, Context& context) const override {
+    const auto producer = context.job.Shared<Producer>(
+        "kafka producer " + delivery.sink, [&] { return std::make_shared<Producer>(form_); });
+    ARROW_RETURN_NOT_OK(
+        delivery.read([&](const Batch& changes) { return producer->Send(changes, context); }));
+    return producer->Flush(context);
+  }
+
+ private:
+  const MessageForm form_;
+};
+
+}  // namespace
+
+Result<v1::Discovery> DiscoverWriteKafka(const v1::WriteKafka& options, bool /*survey*/,
+                                         Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const auto client, Client::Open(context.job, options.connection(),
+                                                        options.topic(), RD_KAFKA_CONSUMER, {}));
+  ARROW_ASSIGN_OR_RAISE(const int partitions, client->AwaitPartitions(context));
+  v1::Discovery discovery;
+  if (partitions == 0) {
+    discovery.add_warnings("there is no topic " + Quote(options.topic()) +
+                           " yet; create it, unless the brokers do so on first use");
+  }
+  return discovery;
+}
+
+Result<OperatorPtr> BindWriteKafka(const v1::WriteKafka& options, Binding& binding) {
+  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
+  MessageForm form{.options = options, .changes = input.changes};
+  arrow::FieldVector fields = input.schema->fields();
+  if (input.changes) fields.pop_back();
+  for (const auto& field : fields) {
+    kJson.AppendText(field->name(), form.labels.emplace_back());
+    form.labels.back() += ':';
+  }
+  ARROW_RETURN_NOT_OK(
+      Prefix("'keys'", FindColumns(arrow::Schema(fields), options.keys()).Value(&form.key)));
+  for (const int column : form.key) {
+    if (std::ranges::count(form.key, column) == 1) continue;
+    return Status::Invalid("'keys' has ", Quote(fields[column]->name()), " twice; remove one");
+  }
+  if (!input.changes) return std::make_unique<TopicOfRows>(std::move(form));
+  if (form.key.empty()) form.key = input.primary_key;
+  if (!form.key.empty()) return std::make_unique<TopicOfChanges>(std::move(form));
+  return Status::Invalid("a delete is written as its key, and these changes have lost their ",
+                         "primary key; name columns that tell rows apart in 'keys'");
+}
+
+Status SettleWriteKafka(const v1::WriteKafka& /*options*/, bool /*publish*/,
+                        std::span<const std::string> /*staged*/, Context& /*context*/) {
+  return Status::OK();
+}
+
+}  // namespace tenon

@@ -1,0 +1,287 @@
+"""read_changes from Kafka and write_kafka, against librdkafka's mock cluster."""
+
+import json
+import signal
+import subprocess
+from contextlib import closing
+
+import pytest
+from change_logs import Join, random_events, written
+from cluster import PATIENCE, eventually
+from kafka_mock import Kafka
+from pipelines import rows, step
+from streams import Streams
+
+TOPIC = {"connection": "db", "topic": "t"}
+UNKNOWN_TOPIC, TOPIC_FORBIDDEN = 3, 29
+
+
+@pytest.fixture
+def kafka():
+    with closing(Kafka()) as made:
+        yield made
+
+
+@pytest.fixture
+def job(tenon, tmp_path, kafka):
+    return Streams(tenon, tmp_path, kafka.url)
+
+
+def event(op, after=None, before=None, table="t"):
+    return {"op": op, "source": {"table": table}, "before": before, "after": after}
+
+
+def to_topic(source, topic="out", **options):
+    return step("sink", "write_kafka", input=source, connection="db", topic=topic, **options)
+
+
+def test_debezium_events_are_read_once_across_runs(job, kafka):
+    kafka.send("t", event("r", {"id": 1, "v": "a"}), event("c", {"id": 2, "v": "b"}))
+    assert job.catch_up(**TOPIC) == ["1,a,insert", "2,b,insert"]
+    assert job.catch_up(**TOPIC) == []
+    kafka.send("t", event("u", {"id": 1, "v": "c"}), event("d", before={"id": 2}))
+    assert job.catch_up(**TOPIC) == ["1,c,update", "2,b,delete"]
+    # The tombstone after a delete says nothing more, even if its key is of other columns.
+    kafka.send("t", ({"other": 2}, None), event("t"))
+    assert job.catch_up(**TOPIC) == ["1,c,delete"]
+
+
+def test_an_envelope_gives_the_types_of_values_and_keys(job, kafka):
+    day = {"field": "id", "type": "int32", "name": "io.debezium.time.Date"}
+    price = {"field": "price", "type": "bytes", "name": "org.apache.kafka.connect.data.Decimal"}
+    fields = [day, price | {"parameters": {"scale": "2"}}]
+    value = {
+        "schema": {"fields": [{"field": "after", "fields": fields}]},
+        "payload": event("c", {"id": 1, "price": "BNI="}),
+    }
+    key = {"schema": {"fields": [day]}, "payload": {"id": 1}}
+    kafka.send("t", (key, value), (key, {"schema": None, "payload": None}))
+    assert job.catch_up(**TOPIC) == ["1970-01-02,12.34,insert", "1970-01-02,12.34,delete"]
+
+
+@pytest.mark.parametrize(
+    ("value", "key"), [(7, {"id": 7}), (7, b"7"), (7, b'"7"'), ("a b", b"a b"), ("07", b"07")]
+)
+def test_plain_rows_are_upserts_and_tombstones_delete(value, key, job, kafka):
+    first, second = ({"id": value, "v": v} for v in "ab")
+    kafka.send("t", (key, None), (key, first), (key, second), (key, None), (key, None))
+    want = [f"{value},a,insert", f"{value},b,update", f"{value},b,delete"]
+    assert job.catch_up(**TOPIC) == want
+
+
+def test_later_runs_keep_the_first_runs_columns(job, kafka):
+    kafka.send("t", {"id": 1, "v": None})
+    assert job.catch_up(**TOPIC) == ["1,,insert"]
+    kafka.send("t", {"id": 2, "v": 5, "w": 6})
+    assert "'w' is left out" in job.run(*job.steps(**TOPIC), flags="--until-caught-up").errors
+    assert job.news() == ["2,5,insert"]
+    assert "does not fit" in job.error(2, **TOPIC, columns=[{"name": "w", "type": "int64"}])
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        (b"{broken", "not a valid JSON object"),
+        (b"", "the value is empty"),
+        (b"\0\0\0\0\1avro", "schema registry"),
+        (event("x", {"id": 2}), "its op is"),
+        ({"v": 1}, "no value for 'id'"),
+        ({"id": "two"}, "'two'"),
+        ((None, None), "does not tell which row"),
+        (({"other": 1}, None), "no value for 'id'"),
+    ],
+)
+def test_a_malformed_message_stops_every_run(message, words, job, kafka):
+    kafka.send("t", {"id": 1, "v": 1})
+    job.catch_up(**TOPIC)
+    kafka.send("t", message, {"id": 3, "v": 3})
+    for _ in range(2):
+        error = job.error(**TOPIC)
+        assert "topic 't', partition 0, offset 1" in error and words in error
+    assert job.news() == []
+
+
+def test_offsets_lost_to_retention_are_an_error_until_reset(job, kafka):
+    kafka.send("t", {"id": 0, "v": "x"})
+    job.catch_up(**TOPIC)
+    # The mock keeps about 5 MiB.
+    kafka.send("t", *({"id": 1, "v": "x" * 100_000} for _ in range(80)), {"id": 2, "v": "y"})
+    assert "partition 0 no longer has offset 1" in job.error(**TOPIC)
+    subprocess.run([job.tenon, "reset", job.folder / "pipeline.json"], check=True)
+    assert job.catch_up(**TOPIC)[-1] == "2,y,insert"
+
+
+def test_a_missing_forbidden_or_empty_topic_is_explained(job, kafka):
+    kafka.create("t")
+    assert "declare them in 'columns'" in job.error(2, **TOPIC)
+    kafka.fail_topic("t", UNKNOWN_TOPIC)
+    assert "no such topic" in job.error(2, **TOPIC)
+    kafka.fail_topic("t", TOPIC_FORBIDDEN)
+    assert "grant" in job.error(**TOPIC)
+    kafka.fail_topic("t", 0)
+    assert job.catch_up(**TOPIC, columns=[{"name": "id", "type": "int64"}]) == []
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("?plugin.library.paths=none.so", "loads code"),
+        ("?ssl.engine.location=none.so", "loads code"),
+        ("?ssl%2Eproviders=none", "loads code"),
+        ("?sasl.kerberos.kinit.cmd=true", "runs a command"),
+        ("?topic.auto.offset.reset=latest", "checkpoint"),
+        ("?acks=0", "could lose messages"),
+        ("?no.such=1", "no.such"),
+        ("?client.id", "SETTING=VALUE"),
+        ("?linger.ms=${secret:pw}", "linger.ms"),
+        ("/t", "kafka://HOST:PORT"),
+    ],
+)
+def test_bad_settings_are_refused(query, words, job, kafka):
+    steps = [rows("r", "id int64", "1"), to_topic("r")]
+    error = job.run(*steps, db=kafka.url + query, secret="hunter2", status=2).errors
+    assert words in error and "hunter2" not in error
+
+
+def test_only_allowed_hosts_and_paths_are_reached(cluster, tmp_path):
+    with closing(Kafka(brokers=2)) as kafka:
+        first, second = kafka.addresses.split(",")
+        for topic, leader in [("near", 1), ("far", 2)]:
+            kafka.create(topic)
+            kafka.mock("partition_set_leader", topic.encode(), 0, leader)
+        cluster.start()
+        (tmp_path / "allowed").mkdir()
+        cluster.spawn_worker("--allow-host", first, "--allow-path", tmp_path / "allowed").joined()
+        job = Streams(cluster.tenon, tmp_path, "")
+
+        def refusal(topic, url):
+            pipeline = job.save(rows("r", "id int64", "1"), to_topic("r", topic), db=url)
+            done = cluster.client("submit", pipeline)
+            assert done.returncode != 0
+            return done.stderr
+
+        assert "--allow-host" in refusal("near", f"kafka://{second}")
+        assert second in refusal("far", f"kafka://{first}")
+        assert "--allow-path" in refusal("near", f"kafka://{first}?ssl.ca.location=ca.pem")
+        token = f"sasl.oauthbearer.token.endpoint.url=http://{second}/"
+        assert "--allow-host" in refusal("near", f"kafka://{first}?{token}")
+        assert kafka.messages("near") == kafka.messages("far") == []
+
+
+@pytest.mark.parametrize("flags", ["", "--workers 2 --split-bytes 3000"])
+def test_tables_of_one_partition_join_in_its_order(flags, job, kafka):
+    events = list(random_events(3, 600))
+    kafka.send("t", *(event(op, after, before, table) for op, table, before, after in events))
+    join = Join(trigger="left")
+    steps = json.loads(join.write(job.folder, "out/").read_text())["transforms"]
+    for source in steps[:3]:
+        del source["read_changes"]["path"]
+        source["read_changes"] |= TOPIC
+    job.run(*steps, flags=f"--until-caught-up {flags}")
+    assert written(job.folder / "out") == join.changes(events)
+
+
+@pytest.mark.parametrize("right_topic", ["t", "right"])
+def test_right_snapshots_load_before_any_left_row(right_topic, job, kafka):
+    for topic in {"t", right_topic}:
+        kafka.create(topic, 3)
+    for part in range(2):
+        kafka.send("t", event("r", {"id": part, "to": 1 - part}, table="left"), partition=part)
+        right = event("r", {"id": part, "v": f"r{part}"}, table="right")
+        kafka.send(right_topic, right, partition=part)
+    kafka.send("t", event("c", {"id": 2, "to": 1}, table="left"))
+    source = TOPIC | {"primary_key": "id"}
+    job.run(
+        step("left", "read_changes", **source, table="left"),
+        step("right", "read_changes", **(source | {"topic": right_topic}), table="right"),
+        step("joined", "change_join", left="left", right={"input": "right", "keys": "to"}),
+        step("out", "write_file", input="joined", path="out/", format="csv"),
+        flags="--until-caught-up",
+    )
+    assert sorted(job.news()) == ["0,1,1,r1,insert", "1,0,0,r0,insert", "2,1,1,r1,insert"]
+
+
+def test_a_running_job_waits_for_a_broker_that_restarts(job, kafka, cluster):
+    kafka.create("out")
+    kafka.send("t", {"id": 1})
+    run = cluster.spawn("run", job.save(*job.steps(**TOPIC), to_topic("source")))
+    assert job.news(1) == ["1,insert"]
+    kafka.mock("broker_set_down", 1)
+    run.expect("waiting for the brokers")
+    kafka.mock("broker_set_up", 1)
+    kafka.send("t", {"id": 2})
+    assert job.news(1) == ["2,insert"]
+    eventually(lambda: len(kafka.messages("out")) == 2, "both changes are in the topic")
+    kafka.mock("broker_set_down", 1)
+    run.signal(signal.SIGINT)
+    assert run.wait() == 130
+
+
+def test_the_report_shows_a_backlog(job, kafka, cluster):
+    kafka.send("t", *({"id": i} for i in range(500)))
+    cluster.start(1, pause_at="checkpoint:4")
+    name = cluster.submit(job.save(*job.steps(**TOPIC)), "--split-bytes", "100")
+    cluster.paused()
+    stream = cluster.ask("status", name)["stream"]
+    assert int(stream["lag_bytes"]) > 3000 and int(stream["lag_ms"]) > 0
+    assert not stream["caught_up"]
+
+
+def test_rows_are_written_as_json_in_order(job, kafka):
+    kafka.create("out")
+    source = rows("r", "id int64; v string; d date", '1,"a ""b""",2026-01-31', "2,,")
+    job.run(source, to_topic("r"))
+    job.run(source, to_topic("r", keys=["id", "v"]), flags="--workers 2 --batch-rows 1")
+    values = [r'{"id":1,"v":"a \"b\"","d":"2026-01-31"}', '{"id":2,"v":null,"d":null}']
+    keys = [None, None, r'{"id":1,"v":"a \"b\""}', '{"id":2,"v":null}']
+    assert kafka.messages("out") == list(zip(keys, values * 2, strict=True))
+
+
+def test_a_key_keeps_its_partition_and_its_order(job, kafka):
+    kafka.create("out", 4)
+    source = rows("r", "id int64; n int64", *(f"{n % 50},{n}" for n in range(3000)))
+    job.run(source, to_topic("r", keys="id"), db=kafka.url + "?queue.buffering.max.messages=500")
+    parts = [[json.loads(value) for _, value in part] for part in kafka.partitions("out")]
+    assert sorted(row["n"] for part in parts for row in part) == list(range(3000))
+    assert sum(len({row["id"] for row in part}) for part in parts) == 50
+    assert all(part and part == sorted(part, key=lambda row: row["n"]) for part in parts)
+
+
+def test_a_message_that_is_not_written_fails_the_job(job, kafka):
+    kafka.create("out")
+    steps = [rows("r", "id int64; v string", "1," + "x" * 5000), to_topic("r", keys="id")]
+    for setting in ["message.max.bytes=1000", "queue.buffering.max.kbytes=1"]:
+        error = job.run(*steps, db=f"{kafka.url}?{setting}", status=1).errors
+        assert "too large" in error and setting.split("=")[0] in error
+    kafka.refuse_next_write(TOPIC_FORBIDDEN)
+    assert "was not written" in job.run(*steps, status=1).errors
+    assert kafka.messages("out") == []
+
+
+def test_changes_are_written_with_tombstones_and_read_back(job, kafka):
+    kafka.create("out")
+    first, second = ({"id": 1, "v": v} for v in "ab")
+    kafka.send("t", event("c", first), event("u", second), event("d", before={"id": 1}))
+    job.run(job.steps(**TOPIC)[0], to_topic("source"), flags="--until-caught-up")
+    values = ['{"id":1,"v":"a"}', '{"id":1,"v":"b"}', None]
+    assert kafka.messages("out") == [('{"id":1}', value) for value in values]
+    subprocess.run([job.tenon, "reset", job.folder / "pipeline.json"], check=True, timeout=PATIENCE)
+    assert job.catch_up(connection="db", topic="out") == ["1,a,insert", "1,b,update", "1,b,delete"]
+    keyless = step("v", "select", input="source", columns="v")
+    assert "'keys'" in job.run(job.steps(**TOPIC)[0], keyless, to_topic("v"), status=2).errors
+
+
+@pytest.mark.parametrize("point", ["checkpoint:4", "checkpointed:4"])
+def test_after_a_crash_files_have_each_change_once_and_a_topic_at_least(point, job, kafka, cluster):
+    kafka.create("t", 2)
+    kafka.create("out")
+    for part in range(2):
+        kafka.send("t", *({"id": i} for i in range(part, 200, 2)), partition=part)
+    steps = [*job.steps(**TOPIC), to_topic("source")]
+    cluster.start(1, pause_at=point)
+    cluster.submit(job.save(*steps), "--split-bytes", "100")
+    cluster.paused()
+    cluster.close()
+    job.run(*steps, flags="--until-caught-up")
+    assert sorted(job.news()) == sorted(f"{i},insert" for i in range(200))
+    assert {json.loads(value)["id"] for _, value in kafka.messages("out")} == set(range(200))

@@ -1,0 +1,97 @@
+"""read_changes from a REST endpoint on loopback."""
+
+import pytest
+from pipelines import step
+from streams import Streams
+from test_http import Answer, running_site
+
+
+@pytest.fixture
+def site():
+    with running_site() as server:
+        yield server
+
+
+@pytest.fixture
+def job(tenon, tmp_path):
+    return Streams(tenon, tmp_path, "sqlite:unused.db")
+
+
+def items(**values):
+    return [{"id": key, "v": value} for key, value in values.items()]
+
+
+def page(records, following=None):
+    return Answer({"items": records, "next": following})
+
+
+PAGED = {"records": "/items", "next": "/next"}
+
+
+def test_each_run_gives_what_differs_from_the_last(job, site):
+    url = site.serve("/1", page(items(a=1, b=2), "/2"))
+    site.serve("/2", page(items(c=3)))
+    assert job.catch_up(url=url, **PAGED) == ["a,1,insert", "b,2,insert", "c,3,insert"]
+    assert job.catch_up(url=url, **PAGED) == []
+    site.serve("/1", page(items(c=3, b=5), "/2"))
+    site.serve("/2", page(items(d=4)))
+    assert job.catch_up(url=url, **PAGED) == ["b,5,update", "d,4,insert", "a,1,delete"]
+    site.serve("/1", page([]))
+    assert sorted(job.catch_up(url=url, **PAGED)) == ["b,5,delete", "c,3,delete", "d,4,delete"]
+
+
+def test_a_running_job_polls_and_waits_out_a_server_that_is_down(job, site, cluster):
+    url = site.serve("/1", page(items(a=1), "/2"))
+    site.serve("/2", page(items(b=2)))
+    run = cluster.spawn("run", job.save(*job.steps(url=url, poll_ms=20, **PAGED)))
+    assert job.news(2) == ["a,1,insert", "b,2,insert"]
+    # More failures than one request bears; half a listing must not delete the other half.
+    site.serve("/2", *[Answer(status=503)] * 5, page(items(b=3)))
+    assert job.news(1) == ["b,3,update"]
+    run.expect("waiting for the server")
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (Answer(b'{"items": [{"id": "b"}, '), "not valid JSON"),
+        (Answer({"error": "busy"}), "no array at '/items'"),
+        (Answer(status=404), "HTTP 404"),
+        (page([{"id": "b"}, {"v": 1}]), "record 2: the change has no value for 'id'"),
+        (page([3]), "not a JSON object"),
+        (page(items(b="many")), "'many'"),
+    ],
+)
+def test_a_bad_page_fails_the_run_and_deletes_nothing(answer, words, job, site):
+    url = site.serve("/1", page(items(a=1), "/2"))
+    site.serve("/2", page(items(b=2)))
+    job.catch_up(url=url, **PAGED)
+    site.serve("/2", answer)
+    error = job.error(url=url, **PAGED)
+    assert "page 2" in error and words in error
+    site.serve("/2", page(items(b=2)))
+    assert job.catch_up(url=url, **PAGED) == []
+
+
+def test_an_endpoint_joins_itself_with_its_headers(job, site):
+    url = site.serve("/", Answer(items(a="b", b="a")))
+    headers = {"Authorization": "Bearer ${secret:pw}"}
+    job.run(
+        step("source", "read_changes", url=url, primary_key="id", headers=headers),
+        step("joined", "change_join", left="source", right={"input": "source", "keys": "v"}),
+        step("out", "write_file", input="joined", path="out/", format="csv"),
+        flags="--until-caught-up",
+        secret="hunter2",
+    )
+    assert job.news() == ["a,b,b,a,insert", "b,a,a,b,insert"]
+    assert {token for _, token in site.requests} == {"Bearer hunter2"}
+    kept = [path for path in (job.folder / ".tenon-checkpoints").rglob("*") if path.is_file()]
+    assert kept and not any(b"hunter2" in path.read_bytes() for path in kept)
+
+
+def test_bad_options_are_refused(job, site):
+    url = site.serve("/", Answer([]))
+    assert "declare them in 'columns'" in job.error(2, url=url)
+    assert "'poll_ms' is 0" in job.error(2, url=url, poll_ms=0)
+    assert "JSON pointer" in job.error(2, url=url, records="items")
+    assert job.catch_up(url=url, columns=[{"name": "id", "type": "int64"}]) == []
