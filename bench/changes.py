@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from workloads import duckdb
 
 WIDE_ROW_BYTES = 512
+DIGEST = "SELECT count(*), sum(hash(s.id, cents, name, city)::HUGEINT) FROM"
 
 
 class Cost(NamedTuple):
@@ -31,24 +32,51 @@ def sql(statements: str, folder: Path) -> str:
     ).stdout
 
 
-def make_data(folder: Path, left: int, right: int, padding: int = 0) -> None:
-    """Writes a log of a snapshot of customers and then new sales, and both as plain rows."""
-    notes = "".join(f" || md5((i * 99 + {part})::TEXT)" for part in range(padding // 32))
-    tables = {
-        "customers": f"SELECT i AS id, 'customer ' || i{notes} AS name, 'city ' || i % 1000 AS city"
-        f" FROM range({right}) t(i)",
-        "sales": f"SELECT i AS id, (hash(i) % {right})::BIGINT AS customer_id,"
-        f" (hash(i + 1) % 100000)::BIGINT AS cents FROM range({left}) t(i)",
-    }
-    with (folder / "log.jsonl").open("wb") as log:
-        for (table, rows), op in zip(tables.items(), "rc", strict=True):
-            sql(f"COPY ({rows}) TO '{table}.jsonl'", folder)
-            start = f'{{"op":"{op}","source":{{"table":"{table}"}},"before":null,"after":'.encode()
-            with (folder / f"{table}.jsonl").open("rb") as lines:
-                log.writelines(start + line[:-1] + b"}\n" for line in lines)
+class Tables(NamedTuple):
+    """The rows, as DuckDB's queries."""
+
+    left: int
+    right: int
+    padding: int = 0
+
+    def customers(self, ids: str = "") -> str:
+        notes = "".join(f" || md5((i * 99 + {part})::TEXT)" for part in range(self.padding // 32))
+        return (
+            f"SELECT i AS id, 'customer ' || i{notes} AS name, 'city ' || i % 1000 AS city"
+            f" FROM ({ids or f'FROM range({self.right})'}) t(i)"
+        )
+
+    def sales(self) -> str:
+        return (
+            f"SELECT i AS id, (hash(i) % {self.right})::BIGINT AS customer_id,"
+            f" (hash(i + 1) % 100000)::BIGINT AS cents FROM range({self.left}) t(i)"
+        )
+
+    def write_log(self, folder: Path) -> None:
+        """A snapshot of customers, and then new sales."""
+        events = " UNION ALL ".join(
+            f"SELECT '{op}' AS op, {{'table': '{table}'}} AS source, NULL AS before,"
+            f" to_json(t) AS after FROM ({rows}) t"
+            for op, table, rows in [
+                ("r", "customers", self.customers()),
+                ("c", "sales", self.sales()),
+            ]
+        )
+        write(events, folder / "log.jsonl")
+
+    def digest(self, folder: Path) -> str:
+        wanted = self.customers(f"SELECT DISTINCT customer_id FROM ({self.sales()})")
+        return sql(f"{DIGEST} ({self.sales()}) s JOIN ({wanted}) c ON customer_id = c.id", folder)
 
 
-def run(tenon: Path, folder: Path, streaming: bool, flags: list[str]) -> Cost:
+def write(rows: str, path: Path) -> None:
+    """The file goes to disk now, or the timed run would wait for it."""
+    sql(f"COPY ({rows}) TO '{path.name}'", path.parent)
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def run(tenon: Path, folder: Path, want: str, streaming: bool, flags: list[str]) -> Cost:
     """Joins on one core, checkpoint and all, and checks the rows against DuckDB's."""
     steps: list[dict[str, Any]] = [
         {"name": table, "read_changes": {"path": "log.jsonl", "table": table, "primary_key": "id"}}
@@ -77,16 +105,18 @@ def run(tenon: Path, folder: Path, streaming: bool, flags: list[str]) -> Cost:
         time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
     )
 
-    digest = "SELECT count(*), sum(hash(s.id, cents, name, city)::HUGEINT) FROM"
-    want = f"{digest} 'sales.jsonl' s JOIN 'customers.jsonl' c ON customer_id = c.id"
-    if status or sql(f"{digest} 'out/*.csv' s", folder) != sql(want, folder):
+    if status or sql(f"{DIGEST} 'out/*.csv' s", folder) != want:
         sys.exit("tenon failed, or its result differs from DuckDB's")
     return cost
 
 
 def speed(args: argparse.Namespace, folder: Path) -> bool:
-    make_data(folder, args.left, args.right)
-    stream, batch = (run(args.tenon, folder, streaming, []) for streaming in (True, False))
+    tables = Tables(args.left, args.right)
+    tables.write_log(folder)
+    write(tables.customers(), folder / "customers.jsonl")
+    write(tables.sales(), folder / "sales.jsonl")
+    want = tables.digest(folder)
+    stream, batch = (run(args.tenon, folder, want, streaming, []) for streaming in (True, False))
     print(f"{args.left:,} left changes after {args.right:,} right rows:")
     for clock, ours, theirs in [("wall", stream.wall, batch.wall), ("CPU", stream.cpu, batch.cpu)]:
         print(
@@ -98,11 +128,13 @@ def speed(args: argparse.Namespace, folder: Path) -> bool:
 
 def memory(args: argparse.Namespace, folder: Path) -> bool:
     rows = args.times * args.memory_mib * 2**20 // WIDE_ROW_BYTES
-    make_data(folder, rows // 10, rows, WIDE_ROW_BYTES)
-    cost = run(args.tenon, folder, True, [f"--memory={args.memory_mib}MiB"])
+    tables = Tables(rows // 10, rows, WIDE_ROW_BYTES)
+    tables.write_log(folder)
+    cost = run(args.tenon, folder, tables.digest(folder), True, [f"--memory={args.memory_mib}MiB"])
     print(
         f"{rows // 10:,} left changes after {rows:,} right rows, {args.times} times"
-        f" --memory {args.memory_mib}MiB: {cost.wall:.1f} s, peak {cost.peak_mib:.0f} MiB"
+        f" --memory {args.memory_mib}MiB: {cost.wall:.1f} s ({cost.cpu:.1f} s of CPU),"
+        f" peak {cost.peak_mib:.0f} MiB"
     )
     return bool(cost.peak_mib <= args.memory_mib)
 

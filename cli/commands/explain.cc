@@ -36,7 +36,8 @@ Status DiscoverAll(Resources& resources, Explanation& explanation) {
   ARROW_RETURN_NOT_OK(ParallelFor(pipeline.transforms_size(), kDiscoveryThreads, [&](int i) {
     const v1::Transform& transform = pipeline.transforms(i);
     Context context{.job = job, .cancelled = cancelled, .attempt = std::to_string(i)};
-    if (NeedsDiscovery(transform)) found[i] = Discover(pipeline, transform, /*survey=*/false, context);
+    if (NeedsDiscovery(transform))
+      found[i] = Discover(pipeline, transform, /*survey=*/false, context);
     return Status::OK();
   }));
   for (int i = 0; i < pipeline.transforms_size(); ++i) {

@@ -24,7 +24,8 @@ std::string Label(const v1::Pipeline& pipeline, const v1::Transform& transform);
 
 /// These call the functions that binding.h describes. They require CheckPipeline to have passed.
 bool NeedsDiscovery(const v1::Transform& transform);
-Result<v1::Discovery> Discover(const v1::Pipeline& pipeline, const v1::Transform& transform, bool survey, Context& context);
+Result<v1::Discovery> Discover(const v1::Pipeline& pipeline, const v1::Transform& transform,
+                               bool survey, Context& context);
 Result<OperatorPtr> Bind(const v1::Transform& transform, Binding& binding);
 
 /// Settles every transform that writes: databases first, then files. A discard goes on past an

@@ -33,10 +33,10 @@ class ChangeWriter {
   explicit ChangeWriter(BlockSink sink) : blocks_(std::move(sink)) {}
 
   Status Add(const Change& change) {
-    std::string& out = blocks_.bytes();
-    AppendVarint(change.place << 2 | static_cast<uint64_t>(change.op), out);
-    AppendCell(change.key, out);
-    AppendCell(change.row, out);
+    ByteString& block = blocks_.bytes();
+    char* out = block.Room(3 * kMostVarintBytes + change.key.size() + change.row.size());
+    out = PutVarint(change.place << 2 | static_cast<uint64_t>(change.op), out);
+    block.EndAt(PutCell(change.row, PutCell(change.key, out)));
     ++count_;
     return blocks_.Check();
   }

@@ -44,7 +44,7 @@ void Checkpoint::SetPosition(const std::string& log, const std::string& position
   saved = position;
 }
 
-Status Checkpoint::AddEpoch(const v1::EpochTask& commit, const v1::Segment& tables,
+Status Checkpoint::AddEpoch(const v1::EpochTask& commit, const v1::Segment& tables, bool only_added,
                             const std::function<bool(const std::string&)>& is_kept) {
   changed_ = true;
   manifest_.set_epoch(commit.read().epoch());
@@ -52,6 +52,7 @@ Status Checkpoint::AddEpoch(const v1::EpochTask& commit, const v1::Segment& tabl
     Retire(*manifest_.mutable_tables());
     Retire(*manifest_.mutable_lanes());
   }
+  const uint64_t bytes_before = StateBytes();
   Append(tables, *manifest_.mutable_tables());
   for (const v1::LaneResult& lane : commit.applied()) {
     Append(lane.state(), *manifest_.mutable_lanes());
@@ -60,7 +61,11 @@ Status Checkpoint::AddEpoch(const v1::EpochTask& commit, const v1::Segment& tabl
              (is_kept(sink) ? *manifest_.mutable_kept() : *manifest_.mutable_pending())[sink]);
     }
   }
-  if (commit.read().whole()) manifest_.set_whole_bytes(StateBytes());
+  if (commit.read().whole()) {
+    manifest_.set_whole_bytes(StateBytes());
+  } else if (only_added) {
+    manifest_.set_whole_bytes(manifest_.whole_bytes() + StateBytes() - bytes_before);
+  }
   ARROW_RETURN_NOT_OK(MergeSmall(*manifest_.mutable_tables(), Content::kWrites));
   ARROW_RETURN_NOT_OK(MergeSmall(*manifest_.mutable_lanes(), Content::kWrites));
   for (auto& [sink, list] : *manifest_.mutable_kept()) {
@@ -99,7 +104,7 @@ Status Checkpoint::MergeSmall(v1::Segments& list, Content content) {
       BlockWriter writes(to_file);
       for (const v1::Segment& segment : small.segments()) {
         ARROW_RETURN_NOT_OK(ForEachBlock(folder_.Read(segment), [&](const Block& block) {
-          writes.bytes().append(View(block));
+          writes.bytes().Append(View(block));
           return writes.Check();
         }));
       }

@@ -29,7 +29,8 @@ class Checkpoint {
   void SetPosition(const std::string& log, const std::string& position);
 
   /// Adds what an epoch wrote. `is_kept` says which sinks are written at the job's end.
-  Status AddEpoch(const v1::EpochTask& commit, const v1::Segment& tables,
+  /// An epoch that `only_added` rows, as in a snapshot, outdates little, so it counts as whole.
+  Status AddEpoch(const v1::EpochTask& commit, const v1::Segment& tables, bool only_added,
                   const std::function<bool(const std::string& sink)>& is_kept);
 
   /// Forgets the changes that are pending, once the sinks have them.

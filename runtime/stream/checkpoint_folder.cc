@@ -24,6 +24,9 @@ constexpr const char* kManifest = "manifest";
 constexpr const char* kDraft = "draft";
 constexpr const char* kSegment = "segment";
 
+/// The disk gets a segment in pieces of this size, while the epoch goes on.
+constexpr uint64_t kWriteAheadBytes = 1 << 20;
+
 /// Comes before each block of a segment. A manifest is a segment of one block.
 struct BlockHeader {
   uint64_t size = 0;
@@ -250,7 +253,12 @@ Status SegmentWriter::Add(std::string_view block) {
     ARROW_ASSIGN_OR_RAISE(file_, folder_.files_.Create(folder_.PathOf(segment_.name())));
   }
   segment_.set_bytes(segment_.bytes() + sizeof(BlockHeader) + block.size());
-  return AppendBlock(block, *file_);
+  ARROW_RETURN_NOT_OK(AppendBlock(block, *file_));
+  if (segment_.bytes() >= started_bytes_ + kWriteAheadBytes && !folder_.temporary_) {
+    started_bytes_ = segment_.bytes();
+    StartDurable(folder_.access_, folder_.PathOf(segment_.name()));
+  }
+  return Status::OK();
 }
 
 Result<v1::Segment> SegmentWriter::Finish() {

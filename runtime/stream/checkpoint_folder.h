@@ -98,6 +98,7 @@ class SegmentWriter {
   const CheckpointFolder& folder_;
   v1::Segment segment_;
   std::unique_ptr<FileSink> file_;
+  uint64_t started_bytes_ = 0;
 };
 
 }  // namespace tenon

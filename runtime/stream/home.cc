@@ -71,6 +71,7 @@ class Home {
     SegmentWriter journal(checkpoint_->folder(), read.generation(), read.epoch(), "tables");
     read.set_whole(checkpoint_->WantsWhole() && !checkpoint_->folder().temporary());
     if (!read.whole()) ARROW_RETURN_NOT_OK(tables_.SetJournal(journal.Journal()));
+    only_added_ = true;
     const Status outcome = ReadLogs(host, read);
     ARROW_RETURN_NOT_OK(outcome & tables_.SetJournal(nullptr));
     if (read.whole()) ARROW_RETURN_NOT_OK(tables_.SaveWhole(journal.Journal()));
@@ -94,7 +95,7 @@ class Home {
     const v1::EpochTask& task = host.task();
     if (!task.applied().empty()) {
       ARROW_RETURN_NOT_OK(
-          checkpoint_->AddEpoch(task, tables_written_, [&](const std::string& name) {
+          checkpoint_->AddEpoch(task, tables_written_, only_added_, [&](const std::string& name) {
             return AsSink(*std::ranges::find(plan_->nodes, name, &Node::name))->at_end();
           }));
       unsaved_epochs_ = true;
@@ -160,6 +161,10 @@ class Home {
   }
 
   Status Open(EpochHost& host) {
+    auto too_wide = [](const Node& node) { return 2 * node.inputs.size() >= Space::kMost; };
+    if (topology_.stations.size() >= Space::kMost || std::ranges::any_of(plan_->nodes, too_wide)) {
+      return Status::Invalid("too many transforms work on changes; split the pipeline");
+    }
     CheckpointFolder folder(host.job().pipeline(), job_);
     // A pipeline that does not fit must not stop a job that does.
     ARROW_RETURN_NOT_OK(FindManifest(host, folder));
@@ -252,6 +257,7 @@ class Home {
     ARROW_ASSIGN_OR_RAISE(log.progress, log.open->Read(limits, take, context));
     for (size_t table = 0; table < keepers.size(); ++table) {
       ARROW_ASSIGN_OR_RAISE(const int64_t changes, keepers[table].Finish());
+      only_added_ = only_added_ && keepers[table].only_added();
       read.set_changes(read.changes() + changes);
       const Topology::Station& station = StationOf(place, table);
       if (station.counted) host.Count(station.node, kMainPort, changes);
@@ -322,6 +328,7 @@ class Home {
   std::unique_ptr<Checkpoint> checkpoint_;
   StateStore tables_;
   v1::Segment tables_written_;
+  bool only_added_ = false;
   std::vector<Log> logs_;
   bool unsaved_epochs_ = false;
   Clock::time_point read_at_ = Clock::now();

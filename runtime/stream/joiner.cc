@@ -3,6 +3,7 @@
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 
+#include <string>
 #include <utility>
 
 #include "runtime/keys/normal_form.h"
@@ -64,9 +65,10 @@ class Referrers {
   }
 
   std::string_view Name(std::string_view key, std::string_view left) {
-    name_.clear();
+    name_.Clear();
     AppendCell(key, name_);
-    return name_.append(left);
+    name_.Append(left);
+    return name_;
   }
 
   Link Read(std::string_view key, std::string_view left) {
@@ -77,16 +79,16 @@ class Referrers {
   }
 
   void Write(std::string_view key, std::string_view left, const Link& link, bool erase = false) {
-    value_.clear();
+    value_.Clear();
     AppendCell(link.previous, value_);
-    value_.append(link.next);
+    value_.Append(link.next);
     state_.Put(space_, Name(key, left), erase ? Cell() : Cell(value_));
   }
 
   StateStore& state_;
   Space space_;
-  std::string name_;
-  std::string value_;
+  ByteString name_;
+  ByteString value_;
 };
 
 /// What is kept of a left row: how it was last joined, and whether that row is in the output.
@@ -96,10 +98,10 @@ struct Kept {
     return {.joined = value, .left_size = mark >> 1, .sent = (mark & 1) != 0};
   }
 
-  void Encode(std::string& value) const {
-    value.clear();
+  void Encode(ByteString& value) const {
+    value.Clear();
     AppendVarint(left_size << 1 | (sent ? 1 : 0), value);
-    value.append(joined);
+    value.Append(joined);
   }
 
   std::string_view joined;
@@ -148,42 +150,46 @@ class Joiner {
 
   /// `sides` has the side of each stream but the last, which is the left.
   Status ApplyRun(const ChangeReader::Run& run, const std::vector<uint32_t>& sides) {
-    keys_.resize(run.changes.size());
+    auto is_left = [&](size_t i) { return run.streams[i] == std::ssize(sides); };
+    auto side_of = [&](size_t i) { return is_left(i) ? 0 : sides[run.streams[i]]; };
     for (size_t i = 0; i < run.changes.size(); ++i) {
-      const bool is_left = run.streams[i] == std::ssize(sides);
-      const uint32_t side = is_left ? 0 : sides[run.streams[i]];
-      const RowKey& key = is_left ? rule_.sides[side].foreign_key : rule_.sides[side].key;
-      ARROW_RETURN_NOT_OK(key.Draw(run.changes[i].row, keys_[i]));
-      state_.Prefetch(Rights(side), keys_[i]);
-      if (is_left) state_.Prefetch(lefts_, run.changes[i].key);
+      const JoinRule::Side& side = rule_.sides[side_of(i)];
+      const RowKey& key = is_left(i) ? side.foreign_key : side.key;
+      ARROW_RETURN_NOT_OK(key.Draw(run.changes[i].row, drawn_[i]));
     }
-    state_.FinishPrefetch();
+    keys_.clear();
     for (size_t i = 0; i < run.changes.size(); ++i) {
+      keys_.emplace_back(Rights(side_of(i)), drawn_[i]);
+      if (is_left(i)) keys_.emplace_back(lefts_, run.changes[i].key);
+    }
+    state_.Prefetch(keys_);
+    const StateKey* keys = keys_.data();
+    for (size_t i = 0; i < run.changes.size(); keys += is_left(i++) ? 2 : 1) {
       const Change& change = run.changes[i];
       if (change.op == Op::kDelete && rule_.ignores_deletes) continue;
       const Cell row = change.op == Op::kDelete ? Cell() : change.row;
       place_ = change.place;
-      ARROW_RETURN_NOT_OK(run.streams[i] == std::ssize(sides)
-                              ? SetLeft(change.key, row, keys_[i])
-                              : SetRight(sides[run.streams[i]], keys_[i], row));
+      ARROW_RETURN_NOT_OK(is_left(i) ? SetLeft(keys[1], row, keys[0])
+                                     : SetRight(side_of(i), drawn_[i], row));
     }
     return turn_.context.CheckCancelled();
   }
 
   /// Puts the row's join in joined_, and says whether it has every inner match.
-  Result<bool> Join(std::string_view left, std::string_view first_key) {
-    joined_ = left;
+  Result<bool> Join(std::string_view left, const StateKey& first_key) {
+    joined_.Clear();
+    joined_.Append(left);
     bool complete = true;
     bool missed = false;
     for (uint32_t i = 0; i < rule_.sides.size(); ++i) {
       const JoinRule::Side& side = rule_.sides[i];
       if (i > 0) ARROW_RETURN_NOT_OK(side.foreign_key.Draw(joined_, key_));
-      const std::string_view key = i == 0 ? first_key : key_;
-      if (const Cell right = key.empty() ? Cell() : state_.Get(Rights(i), key)) {
-        joined_.append(*right);
+      const StateKey key = i == 0 ? first_key : StateKey(Rights(i), key_);
+      if (const Cell right = key.bytes.empty() ? Cell() : state_.Get(key)) {
+        joined_.Append(*right);
         continue;
       }
-      joined_.append(side.width, '\0');
+      joined_.Append(side.width, '\0');
       missed = true;
       complete = complete && !side.inner;
     }
@@ -193,8 +199,9 @@ class Joiner {
   }
 
   /// Joins a left row anew, or with no `row` deletes it, and emits what that changes.
-  Status SetLeft(std::string_view key, const Cell& row, std::string_view first_key) {
-    const Cell value = state_.Get(lefts_, key);
+  Status SetLeft(const StateKey& left, const Cell& row, const StateKey& first_key) {
+    const std::string_view key = left.bytes;
+    const Cell value = state_.Get(left);
     const Kept old = value ? Kept::Decode(*value) : Kept();
     Kept now;
     if (row) {
@@ -216,9 +223,9 @@ class Joiner {
     }
     if (row && (now.sent || rule_.corrects)) {
       now.Encode(value_);
-      state_.Put(lefts_, key, value_);
+      state_.Put(left, value_);
     } else if (value) {
-      state_.Put(lefts_, key, std::nullopt);
+      state_.Put(left, std::nullopt);
     }
     return state_.Tidy();
   }
@@ -227,11 +234,11 @@ class Joiner {
   Status Relink(std::string_view left, const Cell& before, const Cell& after) {
     for (size_t side = 0; side < rule_.sides.size(); ++side) {
       const RowKey& foreign_key = rule_.sides[side].foreign_key;
-      std::string from;
-      std::string to;
+      ByteString from;
+      ByteString to;
       if (before) ARROW_RETURN_NOT_OK(foreign_key.Draw(*before, from));
       if (after) ARROW_RETURN_NOT_OK(foreign_key.Draw(*after, to));
-      if (from == to) continue;
+      if (std::string_view(from) == std::string_view(to)) continue;
       if (!from.empty()) referrers_[side].Remove(from, left);
       if (!to.empty()) referrers_[side].Add(to, left);
     }
@@ -244,7 +251,7 @@ class Joiner {
     if (!rule_.corrects) return state_.Tidy();
     // Joining a row again can only move it in the lists of later sides.
     Referrers& referrers = referrers_[side];
-    std::string first_key;
+    ByteString first_key;
     for (std::string left = referrers.Next(key, ""); !left.empty();
          left = referrers.Next(key, left)) {
       const Cell value = state_.Get(lefts_, left);
@@ -253,7 +260,7 @@ class Joiner {
       const Kept kept = Kept::Decode(*value);
       const std::string_view own = kept.joined.substr(0, kept.left_size);
       ARROW_RETURN_NOT_OK(rule_.sides.front().foreign_key.Draw(own, first_key));
-      ARROW_RETURN_NOT_OK(SetLeft(left, own, first_key));
+      ARROW_RETURN_NOT_OK(SetLeft({lefts_, left}, own, {Rights(0), first_key}));
       ARROW_RETURN_NOT_OK(turn_.context.CheckCancelled());
     }
     return state_.Tidy();
@@ -280,10 +287,10 @@ class Joiner {
   Status LoadRows(uint32_t side, const Batch& batch, Space listed) {
     const JoinRule::Side& table = rule_.sides[side];
     ARROW_ASSIGN_OR_RAISE(const RowEncoder encoder, RowEncoder::Of(batch.columns));
-    std::string row;
-    std::string key;
+    ByteString row;
+    ByteString key;
     for (int64_t i = 0; i < batch.rows; ++i) {
-      row.clear();
+      row.Clear();
       encoder.AppendRow(i, row);
       ARROW_RETURN_NOT_OK(table.key.Draw(row, key));
       if (key.empty()) continue;
@@ -293,7 +300,7 @@ class Joiner {
                                "; deduplicate it, or give 'right_keys' that tell its rows apart");
       }
       state_.Put(listed, key, "");
-      const bool known = state_.Get(Rights(side), key) == row;
+      const bool known = state_.Get(Rights(side), key) == std::string_view(row);
       ARROW_RETURN_NOT_OK(known ? state_.Tidy() : SetRight(side, key, row));
     }
     return Status::OK();
@@ -308,10 +315,13 @@ class Joiner {
   int64_t joins_ = 0;
   int64_t unmatched_ = 0;
 
-  std::vector<std::string> keys_;
-  std::string key_;
-  std::string joined_;
-  std::string value_;
+  /// For each change of a run: its key in a right side, then its own if it is a left change.
+  std::vector<ByteString> drawn_ = std::vector<ByteString>(kChangesAtOnce);
+  std::vector<StateKey> keys_;
+
+  ByteString key_;
+  ByteString joined_;
+  ByteString value_;
 };
 
 }  // namespace
@@ -326,19 +336,19 @@ RowKey::RowKey(KeySpec own, const arrow::Schema& own_schema, const KeySpec& othe
   }
 }
 
-Status RowKey::Draw(std::string_view row, std::string& key) const {
-  key.clear();
+Status RowKey::Draw(std::string_view row, ByteString& key) const {
+  key.Clear();
   for (size_t i = 0; i < spec_.size(); ++i) {
     const Cell cell = CellAt(row, spec_[i].column);
     if (!cell) {
-      key.clear();
+      key.Clear();
       break;
     }
     if (!converted_[i]) {
       AppendCell(cell, key);
       continue;
     }
-    std::string alone;
+    ByteString alone;
     AppendCell(cell, alone);
     std::vector<std::string_view> rows = {alone};
     ARROW_ASSIGN_OR_RAISE(const Batch value, DecodeRows({&converted_[i], 1}, rows));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,7 +18,7 @@ class RowKey {
   const KeySpec& spec() const { return spec_; }
 
   /// Leaves `key` empty if the row matches nothing.
-  Status Draw(std::string_view row, std::string& key) const;
+  Status Draw(std::string_view row, ByteString& key) const;
 
  private:
   KeySpec spec_;

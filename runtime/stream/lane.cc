@@ -143,14 +143,15 @@ class Lane {
     if (members.size() == 1) return members.front();
     HeldBlocks& all = Hold();
     ChangeWriter out(all.Sink());
-    std::string key;
-    std::string row;
+    ByteString key;
+    ByteString row;
     auto add = [&](Change change, int member) {
-      key = change.key;
+      key.Clear();
+      key.Append(change.key);
       AppendVarint(member, key);
       change.key = key;
       const std::vector<int>& layout = input.layouts[member];
-      row.clear();
+      row.Clear();
       for (size_t i = 0; i + 1 < layout.size(); ++i) AppendCell(CellAt(change.row, layout[i]), row);
       if (!layout.empty()) change.row = row;
       return out.Add(change);

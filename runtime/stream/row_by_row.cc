@@ -58,7 +58,7 @@ class Results final : public Output {
   const std::array<int, 2> widths_;
   const std::array<int, 2> ops_;
   std::array<Spans, 2> spans_;
-  std::string bytes_;
+  ByteString bytes_;
   size_t next_ = 0;
 };
 

@@ -6,7 +6,6 @@
 #include <arrow/type_traits.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -126,22 +125,22 @@ Result<RowEncoder> RowEncoder::Of(std::span<const Column> columns) {
   return encoder;
 }
 
-void RowEncoder::AppendCell(int column, int64_t row, std::string& out) const {
+void RowEncoder::AppendCell(int column, int64_t row, ByteString& out) const {
   using arrow::bit_util::GetBit;
   const Source& source = columns_[column];
   row += source.offset;
   if (source.form == Form::kNull || (source.validity != nullptr && !GetBit(source.validity, row))) {
-    return out.push_back(0);
+    return tenon::AppendCell(std::nullopt, out);
   }
   std::string_view bytes;
   if (source.form == Form::kSigned) {
     const int64_t value = SignedAt(source.values + row * source.width, source.width);
     const uint64_t zigzag = static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
     const int size = (static_cast<int>(std::bit_width(zigzag)) + 7) / 8;
-    std::array<char, 1 + sizeof zigzag> cell{static_cast<char>(size + 1)};
-    std::memcpy(&cell[1], &zigzag, sizeof zigzag);
-    out.append(cell.data(), 1 + size);
-    return;
+    char* cell = out.Room(1 + sizeof zigzag);
+    *cell++ = static_cast<char>(size + 1);
+    std::memcpy(cell, &zigzag, sizeof zigzag);
+    return out.EndAt(cell + size);
   }
   if (source.form == Form::kBytes) {
     bytes = {source.values + source.offsets[row], source.values + source.offsets[row + 1]};

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -16,8 +15,8 @@ class RowEncoder {
  public:
   static Result<RowEncoder> Of(std::span<const Column> columns);
 
-  void AppendCell(int column, int64_t row, std::string& out) const;
-  void AppendRow(int64_t row, std::string& out) const {
+  void AppendCell(int column, int64_t row, ByteString& out) const;
+  void AppendRow(int64_t row, ByteString& out) const {
     for (int column = 0; column < std::ssize(columns_); ++column) AppendCell(column, row, out);
   }
 

@@ -31,7 +31,7 @@ TableKeeper::TableKeeper(const ChangeSource::Table& table, StateStore& state, ui
       rows_{Space::Scope::kShared, owner},
       listed_{Space::Scope::kPassing, owner},
       first_place_(first_place),
-      keys_(kEventsAtOnce) {
+      key_bytes_(kEventsAtOnce) {
   for (BlockSink& sink : lanes) lanes_.emplace_back(std::move(sink));
 }
 
@@ -43,23 +43,23 @@ Status TableKeeper::Add(const Events& events, bool& listing) {
       ARROW_RETURN_NOT_OK(
           DrawKeys(events, encoder, row, std::min(row + kEventsAtOnce, events.rows.rows)));
     }
-    const std::string& key = keys_[row % kEventsAtOnce];
+    const StateKey& key = keys_[row % kEventsAtOnce];
     size_t unchanged = 0;
     while (unchanged < rest.size() && rest[unchanged].row == row) ++unchanged;
     // An event has two places, for the delete and the insert that a new key makes of it.
     place_ = first_place_ + 2 * events.places[row];
     const Event kind = events.kinds[row];
-    row_.clear();
+    row_.Clear();
     if (HasKey(kind)) encoder.AppendRow(row, row_);
     switch (kind) {
       case Event::kOldKey:
-        old_key_ = key;
+        old_key_ = key.bytes;
         break;
       case Event::kDelete:
-        ARROW_RETURN_NOT_OK(Delete(key, state_.Get(rows_, key).value_or(row_)));
+        ARROW_RETURN_NOT_OK(Delete(key, state_.Get(key).value_or(row_)));
         break;
       case Event::kTombstone:
-        if (const Cell old = state_.Get(rows_, key)) ARROW_RETURN_NOT_OK(Delete(key, *old));
+        if (const Cell old = state_.Get(key)) ARROW_RETURN_NOT_OK(Delete(key, *old));
         break;
       case Event::kBeginListing:
         listing = true;
@@ -84,8 +84,9 @@ Status TableKeeper::DrawKeys(const Events& events, const RowEncoder& encoder, in
                              int64_t end) {
   for (int64_t row = first; row < end; ++row) {
     if (!HasKey(events.kinds[row])) continue;
-    std::string& key = keys_[row - first];
-    key.assign(1, 0);
+    ByteString& key = key_bytes_[row - first];
+    key.Clear();
+    key.Append(1, 0);
     for (const int column : table_.primary_key) {
       const size_t start = key.size();
       encoder.AppendCell(column, row, key);
@@ -94,7 +95,7 @@ Status TableKeeper::DrawKeys(const Events& events, const RowEncoder& encoder, in
           std::ranges::any_of(events.unchanged, [&](const Events::Cell& cell) {
             return cell.row == row && cell.column == column;
           })) {
-        key.resize(start);
+        key.EndAt(&key[start]);
         encoder.AppendCell(column, row - 1, key);
         continue;
       }
@@ -103,19 +104,20 @@ Status TableKeeper::DrawKeys(const Events& events, const RowEncoder& encoder, in
                              "; as 'primary_key', name columns that every change carries");
     }
     key[0] = KeyGroup(std::string_view(key).substr(1));
-    state_.Prefetch(rows_, key);
   }
-  state_.FinishPrefetch();
+  keys_.clear();
+  for (int64_t row = first; row < end; ++row) keys_.emplace_back(rows_, key_bytes_[row - first]);
+  state_.Prefetch(keys_);
   return Status::OK();
 }
 
-Status TableKeeper::Write(Event kind, std::string_view key, Unchanged unchanged, bool listing) {
-  const bool moved = !old_key_.empty() && old_key_ != key;
-  Cell old = state_.Get(rows_, moved ? old_key_ : key);
+Status TableKeeper::Write(Event kind, const StateKey& key, Unchanged unchanged, bool listing) {
+  const bool moved = !old_key_.empty() && old_key_ != key.bytes;
+  Cell old = moved ? state_.Get(rows_, old_key_) : state_.Get(key);
   if (!unchanged.empty()) ARROW_RETURN_NOT_OK(FillIn(old, unchanged));
   if (moved) {
     // Of a row that was never seen, the new values are the best guess at the old.
-    std::string guess;
+    ByteString guess;
     for (int column = 0; !old && column < table_.columns->num_fields(); ++column) {
       const auto part = std::ranges::find(table_.primary_key, column);
       AppendCell(part == table_.primary_key.end()
@@ -124,18 +126,19 @@ Status TableKeeper::Write(Event kind, std::string_view key, Unchanged unchanged,
                               static_cast<int>(part - table_.primary_key.begin())),
                  guess);
     }
-    ARROW_RETURN_NOT_OK(Delete(old_key_, old.value_or(guess)));
-    old = state_.Get(rows_, key);
+    ARROW_RETURN_NOT_OK(Delete({rows_, old_key_}, old.value_or(guess)));
+    old = state_.Get(key);
     kind = Event::kInsert;
     ++place_;
   }
   old_key_.clear();
   if (listing) {
-    state_.Put(listed_, key, "");
-    if (old == row_) return Status::OK();
+    state_.Put(listed_, key.bytes, "");
+    if (old == std::string_view(row_)) return Status::OK();
   }
-  state_.Put(rows_, key, row_);
-  return Emit(old || kind == Event::kUpdate ? Op::kUpdate : Op::kInsert, key, row_);
+  only_added_ = only_added_ && !old;
+  state_.Put(key, row_);
+  return Emit(old || kind == Event::kUpdate ? Op::kUpdate : Op::kInsert, key.bytes, row_);
 }
 
 Status TableKeeper::FillIn(const Cell& old, Unchanged unchanged) {
@@ -145,7 +148,7 @@ Status TableKeeper::FillIn(const Cell& old, Unchanged unchanged) {
         " out as unchanged, but its row has not been seen; start the log with a ",
         "snapshot, or have it carry whole rows");
   }
-  std::string whole;
+  ByteString whole;
   std::string_view before = *old;
   std::string_view after = row_;
   for (int column = 0; !after.empty(); ++column) {
@@ -158,15 +161,16 @@ Status TableKeeper::FillIn(const Cell& old, Unchanged unchanged) {
   return Status::OK();
 }
 
-Status TableKeeper::Delete(std::string_view key, std::string_view row) {
-  ARROW_RETURN_NOT_OK(Emit(Op::kDelete, key, row));
-  state_.Put(rows_, key, std::nullopt);
+Status TableKeeper::Delete(const StateKey& key, std::string_view row) {
+  ARROW_RETURN_NOT_OK(Emit(Op::kDelete, key.bytes, row));
+  only_added_ = false;
+  state_.Put(key, std::nullopt);
   return Status::OK();
 }
 
 Status TableKeeper::DeleteUnlisted() {
   return state_.ForEach(rows_, [&](std::string_view key, std::string_view row) {
-    if (!state_.Get(listed_, key)) return Delete(key, row);
+    if (!state_.Get(listed_, key)) return Delete({rows_, key}, row);
     state_.Put(listed_, key, std::nullopt);
     return Status::OK();
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,13 +25,16 @@ class TableKeeper {
   /// Gives how many changes there were.
   Result<int64_t> Finish();
 
+  /// Whether all of them were of new rows.
+  bool only_added() const { return only_added_; }
+
  private:
   using Unchanged = std::span<const Events::Cell>;
 
   Status DrawKeys(const Events& events, const RowEncoder& encoder, int64_t first, int64_t end);
-  Status Write(Event kind, std::string_view key, Unchanged unchanged, bool listing);
+  Status Write(Event kind, const StateKey& key, Unchanged unchanged, bool listing);
   Status FillIn(const Cell& old, Unchanged unchanged);
-  Status Delete(std::string_view key, std::string_view row);
+  Status Delete(const StateKey& key, std::string_view row);
   Status DeleteUnlisted();
   Status Emit(Op op, std::string_view key, std::string_view row);
 
@@ -40,13 +44,16 @@ class TableKeeper {
   const Space listed_;
   const uint64_t first_place_;
   std::vector<ChangeWriter> lanes_;
+  bool only_added_ = true;
 
   /// Of the event in hand.
   uint64_t place_ = 0;
-  std::string row_;
+  ByteString row_;
   std::string old_key_;
 
-  std::vector<std::string> keys_;
+  /// Of the next few events.
+  std::vector<ByteString> key_bytes_;
+  std::vector<StateKey> keys_;
 };
 
 }  // namespace tenon

@@ -94,3 +94,26 @@ def test_state_that_outgrows_memory_goes_to_disk_and_comes_back(tenon, tmp_path)
         assert spilled["joined"] > 10_000_000
         assert list(spill.iterdir()) == []
     assert written(tmp_path / "out.csv") == Join().changes(first + second)
+
+
+def test_state_on_disk_survives_being_rewritten_and_saved_whole(tenon, tmp_path):
+    """Long rows are replaced until the disk drops the old ones and the checkpoint is compacted."""
+    keys = range(2000)
+    events = []
+    for turn in range(9):
+        for key in keys[:: 1 if turn < 8 else 2]:
+            name = f"{turn}.{key} " * (1 if key % 10 == turn else 1500)
+            events.append(("u", "customers", None, {"id": key, "rid": None, "name": name}))
+    events += [("d", "customers", {"id": key}, None) for key in keys[::7]]
+    sales = [
+        ("c", "sales", None, {"id": key, "cid": key, "amount": 1, "note": None})
+        for key in keys[::9]
+    ]
+    join = Join(trigger="left")
+    pipeline = join.write(tmp_path, "out.csv", checkpoint={"path": "checkpoint"})
+    for more in [events + sales[:100], sales[100:]]:
+        append(tmp_path / "log.jsonl", more)
+        run(tenon, pipeline, "--memory", "96MiB", "--threads", 1, "--spill-dir", tmp_path)
+    assert written(tmp_path / "out.csv") == join.changes(events + sales)
+    kept = sum(path.stat().st_size for path in (tmp_path / "checkpoint").iterdir())
+    assert kept < (tmp_path / "log.jsonl").stat().st_size

@@ -24,11 +24,13 @@ using Op = JsonChange::Op;
 constexpr size_t kMostSchemas = 1000;
 constexpr int kMostDigits = 38;
 
-Status Check(simdjson::error_code code) {
-  if (code == simdjson::SUCCESS) [[likely]]
-    return Status::OK();
+[[gnu::cold]] Status NotJson(simdjson::error_code code) {
   return Status::Invalid(code == simdjson::UTF8_ERROR ? "not UTF-8 text"
                                                       : "not a valid JSON object");
+}
+
+Status Check(simdjson::error_code code) {
+  return code == simdjson::SUCCESS ? Status::OK() : NotJson(code);
 }
 
 /// How the values of a logical type are written.
@@ -238,7 +240,7 @@ class Decoder final : public DebeziumDecoder {
     return document.at_end() ? Status::OK() : Check(simdjson::TRAILING_CONTENT);
   }
 
-  Status Split(std::string_view text, Parts& parts) {
+  [[gnu::flatten]] Status Split(std::string_view text, Parts& parts) {
     return ForEachField(text, [&](json::field& field) {
       const std::string_view key = field.escaped_key();
       ++parts.count;
@@ -284,8 +286,8 @@ class Decoder final : public DebeziumDecoder {
     if (letter >= kLetters.size()) {
       return Status::Invalid("its op is ", Quote(parts.op), ", not one of r, c, u, d and t");
     }
-    table_ = parts.source_table;
-    schema_ = parts.source_schema;
+    if (table_ != parts.source_table) table_ = parts.source_table;
+    if (schema_ != parts.source_schema) schema_ = parts.source_schema;
     JsonChange change{kOps[letter], table_, schema_};
     if (parts.before.starts_with('{')) change.before = parts.before;
     if (parts.after.starts_with('{')) change.after = parts.after;

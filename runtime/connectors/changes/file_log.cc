@@ -122,7 +122,8 @@ class FileLog final : public ChangeLog {
  public:
   FileLog(const LogRequest& request, std::vector<JsonEvents> events, const Access& access)
       : lines_(LogSource::Of(request.tables[0]).options().path(), access),
-        events_(std::move(events)) {
+        events_(std::move(events)),
+        has_snapshot_(events_.size()) {
     for (const ChangeSource* source : request.tables) {
       tables_.push_back(LogSource::Of(source).options().table());
     }
@@ -178,7 +179,7 @@ class FileLog final : public ChangeLog {
   }
 
  private:
-  /// Reads one line. The snapshot is gone through once for each table.
+  /// Reads one line. The snapshot is gone through once for each table that it has rows of.
   Status Step() {
     ARROW_ASSIGN_OR_RAISE(const bool more, lines_.Next());
     const bool in_snapshot = snapshot_of_ < tables_.size();
@@ -189,10 +190,15 @@ class FileLog final : public ChangeLog {
     ARROW_ASSIGN_OR_RAISE(const JsonChange change, more ? lines_.Decode() : JsonChange());
     if (in_snapshot && more && (change.op == Op::kSnapshot || change.op == Op::kNothing)) {
       snapshot_lines_ = std::max(snapshot_lines_, lines_.number());
+      for (size_t later = snapshot_of_ + 1; later < tables_.size(); ++later) {
+        if (change.IsOf(tables_[later])) has_snapshot_[later] = true;
+      }
       Offer(change, snapshot_of_);
       return Status::OK();
     }
-    if (in_snapshot && ++snapshot_of_ < tables_.size()) return lines_.Rewind();
+    while (in_snapshot && ++snapshot_of_ < tables_.size()) {
+      if (has_snapshot_[snapshot_of_]) return lines_.Rewind();
+    }
     ended_ = !more;
     for (size_t table = 0; table < tables_.size(); ++table) Offer(change, table);
     return Status::OK();
@@ -205,6 +211,7 @@ class FileLog final : public ChangeLog {
   Lines lines_;
   std::vector<std::string> tables_;
   std::vector<JsonEvents> events_;
+  std::vector<bool> has_snapshot_;
 
   /// The table whose snapshot is being read, and how many lines are known to be of the snapshot.
   size_t snapshot_of_ = 0;

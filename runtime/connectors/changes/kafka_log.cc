@@ -140,7 +140,8 @@ class KafkaLog final : public ChangeLog {
     int64_t bytes = 0;
     while (bytes < limits.bytes && caught_up_ == was_caught_up) {
       ARROW_RETURN_NOT_OK(context.CheckCancelled());
-      const auto left = std::chrono::ceil<std::chrono::milliseconds>(limits.deadline - Clock::now());
+      const auto left =
+          std::chrono::ceil<std::chrono::milliseconds>(limits.deadline - Clock::now());
       const auto wait = static_cast<int>(std::clamp(left, 0ms, kLongestWait).count());
       ARROW_ASSIGN_OR_RAISE(const std::optional<Message> message, reader_->Next(wait, context));
       if (!message && wait == 0) break;

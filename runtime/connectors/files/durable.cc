@@ -22,4 +22,12 @@ Status MakeDurable(const Access& access, std::string_view path) {
                          std::generic_category().message(error), "; check its disk");
 }
 
+void StartDurable(const Access& access, std::string_view path) {
+  if (IsRemote(path)) return;
+  const int descriptor = open(access.Path(path).ValueOr("").c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+  close(descriptor);
+}
+
 }  // namespace tenon

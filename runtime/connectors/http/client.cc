@@ -185,7 +185,7 @@ class CurlClient final : public HttpClient {
       if (!IsPassing(code, status)) return Status::IOError(Describe(code, status, own));
       if (attempt == kAttempts) {
         return Unreachable("after " + std::to_string(kAttempts) + " attempts, " +
- Describe(code, status, own));
+                           Describe(code, status, own));
       }
       curl_off_t asked = 0;
       curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &asked);

@@ -102,7 +102,8 @@ Status Client::Connect(rd_kafka_type_t role, const Settings& settings) {
 Status Client::Poll(int wait_ms, Context& context) {
   Api().poll(handle(), wait_ms);
   if (std::exchange(troubled_, false)) {
-    context.warnings.try_emplace("brokers", Error(trouble_ + "; waiting for the brokers").message());
+    context.warnings.try_emplace("brokers",
+                                 Error(trouble_ + "; waiting for the brokers").message());
   }
   const std::scoped_lock lock(mutex_);
   return context.CheckCancelled() & failure_;
@@ -144,9 +145,10 @@ Status Client::Error(const std::string& what) const {
 }
 
 Status Client::NoAnswer() const {
-  const Status error = Error("no answer in " + std::to_string(kPatience.count()) + " s" +
-               (trouble_.empty() ? "" : " (" + trouble_ + ")") +
-               "; check the URL, and that the workers reach the addresses that brokers advertise");
+  const Status error =
+      Error("no answer in " + std::to_string(kPatience.count()) + " s" +
+            (trouble_.empty() ? "" : " (" + trouble_ + ")") +
+            "; check the URL, and that the workers reach the addresses that brokers advertise");
   return Unreachable(error.message());
 }
 
@@ -182,8 +184,9 @@ int Client::Resolve(const char* host, const char* port, const addrinfo* hints, a
     return 0;
   }
   Client& self = *static_cast<Client*>(client);
-  const Status allowed = self.access_.Host(
-      host != nullptr ? host : "", port != nullptr ? static_cast<int>(std::strtol(port, nullptr, 10)) : 0);
+  const Status allowed =
+      self.access_.Host(host != nullptr ? host : "",
+                        port != nullptr ? static_cast<int>(std::strtol(port, nullptr, 10)) : 0);
   if (allowed.ok()) return getaddrinfo(host, port, hints, found);
   self.Fail(Prefix("connection " + Quote(self.connection_), allowed));
   return EAI_FAIL;

@@ -46,8 +46,9 @@ class Producer {
     for (const int column : all_) {
       ARROW_ASSIGN_OR_RAISE(cells_[column], spellers_[column].Spell(batch.columns[column], kJson));
     }
-    const auto* ops =
-        form_.changes ? static_cast<const arrow::StringArray*>(batch.columns.back().get()) : nullptr;
+    const auto* ops = form_.changes
+                          ? static_cast<const arrow::StringArray*>(batch.columns.back().get())
+                          : nullptr;
     for (int64_t row = 0; row < batch.rows; ++row) {
       const bool tombstone = ops != nullptr && ops->GetView(row) == "delete";
       if (!form_.key.empty()) Spell(form_.key, row, key_);

@@ -47,8 +47,8 @@ BlockSource BlocksOf(std::function<Result<std::optional<Batch>>()> batches) {
 Status BlockWriter::Flush() {
   if (bytes_.empty()) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(const Block block, arrow::AllocateBuffer(std::ssize(bytes_)));
-  std::memcpy(block->mutable_data(), bytes_.data(), bytes_.size());
-  bytes_.clear();
+  std::memcpy(block->mutable_data(), &bytes_[0], bytes_.size());
+  bytes_.Clear();
   return sink_(block);
 }
 

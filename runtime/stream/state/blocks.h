@@ -5,11 +5,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "runtime/memory/resources.h"
+#include "runtime/stream/state/byte_string.h"
 
 namespace tenon {
 
@@ -33,7 +33,7 @@ class BlockWriter {
   explicit BlockWriter(BlockSink sink) : sink_(std::move(sink)) {}
 
   /// Append a record here, and then call Check.
-  std::string& bytes() { return bytes_; }
+  ByteString& bytes() { return bytes_; }
   Status Check() { return bytes_.size() < kBlockBytes ? Status::OK() : Flush(); }
   Status Flush();
 
@@ -41,7 +41,7 @@ class BlockWriter {
   static constexpr size_t kBlockBytes = 120 << 10;
 
   BlockSink sink_;
-  std::string bytes_;
+  ByteString bytes_;
 };
 
 /// Keeps any number of blocks: in memory while the budget lasts, then on disk.

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
+
+#include "runtime/stream/state/byte_string.h"
 
 namespace tenon {
 
@@ -11,9 +13,26 @@ namespace tenon {
 /// more than its length, and then its bytes. Checkpoints hold this form.
 using Cell = std::optional<std::string_view>;
 
-inline void AppendVarint(uint64_t number, std::string& out) {
-  for (; number >= 0x80; number >>= 7) out.push_back(static_cast<char>(number | 0x80));
-  out.push_back(static_cast<char>(number));
+constexpr size_t kMostVarintBytes = 10;
+
+/// These give the end of what they wrote.
+inline char* PutVarint(uint64_t number, char* out) {
+  for (; number >= 0x80; number >>= 7) *out++ = static_cast<char>(number | 0x80);
+  *out++ = static_cast<char>(number);
+  return out;
+}
+
+inline char* PutCell(std::string_view bytes, char* out) {
+  return std::ranges::copy(bytes, PutVarint(bytes.size() + 1, out)).out;
+}
+
+inline void AppendVarint(uint64_t number, ByteString& out) {
+  out.EndAt(PutVarint(number, out.Room(kMostVarintBytes)));
+}
+
+inline void AppendCell(const Cell& cell, ByteString& out) {
+  if (!cell) return AppendVarint(0, out);
+  out.EndAt(PutCell(*cell, out.Room(kMostVarintBytes + cell->size())));
 }
 
 inline uint64_t TakeVarint(std::string_view& in) {
@@ -24,11 +43,6 @@ inline uint64_t TakeVarint(std::string_view& in) {
     number |= static_cast<uint64_t>(byte & 0x7F) << shift;
     if (byte < 0x80) return number;
   }
-}
-
-inline void AppendCell(const Cell& cell, std::string& out) {
-  AppendVarint(cell ? cell->size() + 1 : 0, out);
-  if (cell) out.append(*cell);
 }
 
 inline Cell TakeCell(std::string_view& in) {

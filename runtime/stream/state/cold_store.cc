@@ -1,6 +1,5 @@
 #include "runtime/stream/state/cold_store.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <rocksdb/c.h>
 #include <sys/file.h>
@@ -13,6 +12,7 @@
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/base/shared_library.h"
 
 namespace tenon {
 namespace {
@@ -21,64 +21,53 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kFolderPrefix = "tenon-state-";
 
-// Writes arrive as sorted files, so there is no memtable and no log. Indexes and filters are cut
-// into blocks that share the one cache, so that memory does not grow with the data.
+// Writes arrive as sorted files, so there is no memtable and no log. Each spans all keys, which
+// universal compaction copies least. Indexes and filters are cut into blocks that share the one
+// cache, so that memory does not grow with the data.
 constexpr const char* kOptions =
-    "create_if_missing=true;compression=kLZ4Compression;info_log_level=ERROR_LEVEL;"
-    "max_background_jobs=2;max_open_files=512;target_file_size_base=32M;write_buffer_size=1M;"
-    "level0_file_num_compaction_trigger=8;compaction_readahead_size=128K;stats_dump_period_sec=0;"
+    "create_if_missing=true;compression=kNoCompression;info_log_level=ERROR_LEVEL;"
+    "max_background_jobs=2;max_open_files=512;target_file_size_base=16M;write_buffer_size=1M;"
+    "compaction_style=kCompactionStyleUniversal;level0_file_num_compaction_trigger=8;"
+    "compaction_readahead_size=64K;stats_dump_period_sec=0;"
     "block_based_table_factory={filter_policy=bloomfilter:10;index_type=kTwoLevelIndexSearch;"
     "partition_filters=true;cache_index_and_filter_blocks=true;block_cache={num_shard_bits=0;"
     "capacity=";
 
 /// The functions of RocksDB's C interface that are used here.
-struct Library {
-  template <class Function>
-  Function Find(const char* name) {
-    void* found = handle != nullptr ? dlsym(handle, name) : nullptr;
-    if (found == nullptr && failure.empty()) failure = dlerror();
-    return reinterpret_cast<Function>(found);
-  }
+struct Library : SharedLibrary {
+  Library() : SharedLibrary(TENON_ROCKSDB_LIBRARY) {}
 
-  void* handle = dlopen(TENON_ROCKSDB_LIBRARY, RTLD_LAZY | RTLD_LOCAL);
-  std::string failure;
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a member.
-#define TENON_ROCKSDB(name) \
-  decltype(&rocksdb_##name) name = Find<decltype(&rocksdb_##name)>("rocksdb_" #name)
-  // NOLINTEND(bugprone-macro-parentheses)
-  TENON_ROCKSDB(close);
-  TENON_ROCKSDB(create_iterator);
-  TENON_ROCKSDB(envoptions_create);
-  TENON_ROCKSDB(envoptions_destroy);
-  TENON_ROCKSDB(free);
-  TENON_ROCKSDB(get_options_from_string);
-  TENON_ROCKSDB(get_pinned);
-  TENON_ROCKSDB(ingest_external_file);
-  TENON_ROCKSDB(ingestexternalfileoptions_create);
-  TENON_ROCKSDB(ingestexternalfileoptions_destroy);
-  TENON_ROCKSDB(ingestexternalfileoptions_set_move_files);
-  TENON_ROCKSDB(iter_destroy);
-  TENON_ROCKSDB(iter_get_error);
-  TENON_ROCKSDB(iter_key);
-  TENON_ROCKSDB(iter_next);
-  TENON_ROCKSDB(iter_seek);
-  TENON_ROCKSDB(iter_valid);
-  TENON_ROCKSDB(iter_value);
-  TENON_ROCKSDB(open);
-  TENON_ROCKSDB(options_create);
-  TENON_ROCKSDB(options_destroy);
-  TENON_ROCKSDB(pinnableslice_destroy);
-  TENON_ROCKSDB(pinnableslice_value);
-  TENON_ROCKSDB(readoptions_create);
-  TENON_ROCKSDB(readoptions_destroy);
-  TENON_ROCKSDB(sstfilewriter_create);
-  TENON_ROCKSDB(sstfilewriter_delete);
-  TENON_ROCKSDB(sstfilewriter_destroy);
-  TENON_ROCKSDB(sstfilewriter_finish);
-  TENON_ROCKSDB(sstfilewriter_open);
-  TENON_ROCKSDB(sstfilewriter_put);
-#undef TENON_ROCKSDB
+  TENON_IMPORT(rocksdb_, close);
+  TENON_IMPORT(rocksdb_, create_iterator);
+  TENON_IMPORT(rocksdb_, envoptions_create);
+  TENON_IMPORT(rocksdb_, envoptions_destroy);
+  TENON_IMPORT(rocksdb_, free);
+  TENON_IMPORT(rocksdb_, get_options_from_string);
+  TENON_IMPORT(rocksdb_, get_pinned);
+  TENON_IMPORT(rocksdb_, ingest_external_file);
+  TENON_IMPORT(rocksdb_, ingestexternalfileoptions_create);
+  TENON_IMPORT(rocksdb_, ingestexternalfileoptions_destroy);
+  TENON_IMPORT(rocksdb_, ingestexternalfileoptions_set_move_files);
+  TENON_IMPORT(rocksdb_, iter_destroy);
+  TENON_IMPORT(rocksdb_, iter_get_error);
+  TENON_IMPORT(rocksdb_, iter_key);
+  TENON_IMPORT(rocksdb_, iter_next);
+  TENON_IMPORT(rocksdb_, iter_seek);
+  TENON_IMPORT(rocksdb_, iter_valid);
+  TENON_IMPORT(rocksdb_, iter_value);
+  TENON_IMPORT(rocksdb_, open);
+  TENON_IMPORT(rocksdb_, options_create);
+  TENON_IMPORT(rocksdb_, options_destroy);
+  TENON_IMPORT(rocksdb_, pinnableslice_destroy);
+  TENON_IMPORT(rocksdb_, pinnableslice_value);
+  TENON_IMPORT(rocksdb_, readoptions_create);
+  TENON_IMPORT(rocksdb_, readoptions_destroy);
+  TENON_IMPORT(rocksdb_, sstfilewriter_create);
+  TENON_IMPORT(rocksdb_, sstfilewriter_delete);
+  TENON_IMPORT(rocksdb_, sstfilewriter_destroy);
+  TENON_IMPORT(rocksdb_, sstfilewriter_finish);
+  TENON_IMPORT(rocksdb_, sstfilewriter_open);
+  TENON_IMPORT(rocksdb_, sstfilewriter_put);
 };
 
 template <class T>
@@ -129,6 +118,8 @@ class Rocks final : public ColdStore {
     if (error_ == nullptr) database_.reset(api_.open(options_.get(), folder_.c_str(), &error_));
     return Outcome();
   }
+
+  const std::string& folder() const override { return folder_; }
 
   Status Add(size_t count, const std::function<Write(size_t)>& write_at) override {
     if (count == 0) return Status::OK();
@@ -192,8 +183,7 @@ class Rocks final : public ColdStore {
     if (error_ == nullptr) return Status::OK();
     const std::string cause = error_;
     api_.free(std::exchange(error_, nullptr));
-    return Status::IOError("cannot keep state in ", Quote(folder_), ": ", cause,
-                           "; free some space there, or choose another --spill-dir");
+    return CannotKeepState(folder_, cause);
   }
 
   const Library& api_;
@@ -208,6 +198,11 @@ class Rocks final : public ColdStore {
 
 }  // namespace
 
+Status CannotKeepState(const std::string& folder, const std::string& cause) {
+  return Status::IOError("cannot keep state in ", Quote(folder), ": ", cause,
+                         "; free some space there, or choose another --spill-dir");
+}
+
 Result<std::unique_ptr<ColdStore>> ColdStore::Open(const std::string& parent, int64_t cache_bytes) {
   static const Library library;
   if (!library.failure.empty()) {
@@ -217,9 +212,7 @@ Result<std::unique_ptr<ColdStore>> ColdStore::Open(const std::string& parent, in
   RemoveAbandoned(parent);
   std::string folder = fs::path(parent) / (std::string(kFolderPrefix) + "XXXXXX");
   if (mkdtemp(folder.data()) == nullptr) {
-    const std::string cause = std::generic_category().message(errno);
-    return Status::IOError("cannot keep state in ", Quote(parent), ": ", cause,
-                           "; choose another --spill-dir");
+    return CannotKeepState(parent, std::generic_category().message(errno));
   }
   auto store = std::make_unique<Rocks>(library, std::move(folder));
   ARROW_RETURN_NOT_OK(store->Start(cache_bytes));

@@ -20,6 +20,8 @@ class ColdStore {
 
   virtual ~ColdStore() = default;
 
+  virtual const std::string& folder() const = 0;
+
   /// A key with no value is erased.
   struct Write {
     std::string_view key;
@@ -34,5 +36,7 @@ class ColdStore {
   using Visitor = std::function<Status(std::string_view key, std::string_view value)>;
   virtual Status Visit(std::string_view prefix, const Visitor& visit) = 0;
 };
+
+Status CannotKeepState(const std::string& folder, const std::string& cause);
 
 }  // namespace tenon

@@ -1,22 +1,25 @@
 #pragma once
 
-#include <arrow/type_fwd.h>
+#include <arrow/stl_allocator.h>
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "runtime/stream/state/cells.h"
+#include "runtime/stream/state/state_key.h"
 
 namespace tenon {
 
-/// A hash table from bytes to bytes, whose entries lie in chunks in the order that they came.
+/// A hash table from keys to bytes, whose entries lie in chunks in the order that they came.
 /// Nothing is ever removed: an entry can only say that its key has no value.
 class HotTable {
  public:
   class Entry {
    public:
+    Space space() const { return space_; }
     std::string_view key() const { return {bytes(), key_size_}; }
     Cell value() const {
       return present_ ? std::string_view(bytes() + key_size_, value_size_) : Cell();
@@ -29,26 +32,28 @@ class HotTable {
     friend class HotTable;
 
     const char* bytes() const { return reinterpret_cast<const char*>(this + 1); }
+    size_t size() const { return size_t{words_} * kAlignment; }
 
+    Space space_;
     uint32_t key_size_ = 0;
     uint32_t value_size_ = 0;
-    uint32_t size_ = 0;
-    bool present_ = false;
-    bool dirty_ = false;
-    bool outgrown_ = false;
+    uint32_t words_ : 29 = 0;
+    bool present_ : 1 = false;
+    bool dirty_ : 1 = false;
+    bool outgrown_ : 1 = false;
   };
 
-  static uint32_t Hash(std::string_view key);
-
   /// Null if the key has no entry.
-  const Entry* Find(std::string_view key, uint32_t hash) const;
+  const Entry* Find(const StateKey& key) const {
+    const uint32_t place = slots_[Probe(key)].place;
+    return place == kEmpty ? nullptr : &At(place);
+  }
 
   /// `value` may not lie in the key's own entry.
-  const Entry& Set(std::string_view key, uint32_t hash, const Cell& value, bool dirty);
+  const Entry& Set(const StateKey& key, const Cell& value, bool dirty);
 
-  /// Starts to fetch the key's slot into the processor's cache, or once that is there, its entry.
-  void PrefetchSlot(uint32_t hash) const { __builtin_prefetch(&slots_[hash & mask()]); }
-  void PrefetchEntry(uint32_t hash) const;
+  /// Starts to fetch the keys' slots and entries into the processor's cache.
+  void Prefetch(std::span<const StateKey> keys) const;
 
   /// Calls `bool visit(const Entry&)` for each key, for as long as it gives true.
   template <class Visit>
@@ -57,7 +62,7 @@ class HotTable {
       for (size_t at = 0; at < chunk.used;) {
         const auto& entry = *reinterpret_cast<const Entry*>(chunk.bytes.get() + at);
         if (!entry.outgrown_ && !visit(entry)) return;
-        at += entry.size_;
+        at += entry.size();
       }
     }
   }
@@ -85,18 +90,41 @@ class HotTable {
     uint32_t place = kEmpty;
   };
 
+  /// Arrow's allocator has huge pages where memory is plentiful, which spares most page walks.
+  template <class T>
+  using Array = std::vector<T, arrow::stl::allocator<T>>;
+
+  struct Free {
+    void operator()(char* bytes) const { arrow::stl::allocator<char>().deallocate(bytes, size); }
+    size_t size;
+  };
+
   struct Chunk {
-    std::unique_ptr<char[]> bytes;
+    std::unique_ptr<char, Free> bytes;
     size_t used = 0;
   };
 
   size_t mask() const { return slots_.size() - 1; }
-  size_t Probe(std::string_view key, uint32_t hash) const;
-  Entry& At(uint32_t place) const;
-  uint32_t Allocate(std::string_view key, size_t value_size);
+
+  size_t Probe(const StateKey& key) const {
+    for (size_t at = key.hash & mask();; at = (at + 1) & mask()) {
+      const Slot& slot = slots_[at];
+      if (slot.place == kEmpty) return at;
+      if (slot.hash != key.hash) continue;
+      const Entry& entry = At(slot.place);
+      if (entry.space_ == key.space && entry.key() == key.bytes) return at;
+    }
+  }
+
+  Entry& At(uint32_t place) const {
+    const size_t offset = (place & ((1U << kOffsetBits) - 1)) * kAlignment;
+    return *reinterpret_cast<Entry*>(chunks_[place >> kOffsetBits].bytes.get() + offset);
+  }
+
+  uint32_t Allocate(const StateKey& key, size_t value_size);
   void Grow();
 
-  std::vector<Slot> slots_ = std::vector<Slot>(256);
+  Array<Slot> slots_ = Array<Slot>(256);
   size_t keys_ = 0;
   std::vector<Chunk> chunks_;
   int64_t chunk_bytes_ = 0;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/stream/state/blocks.h"
+#include "runtime/stream/state/disk_store.h"
 
 namespace tenon {
 namespace {
@@ -14,18 +15,23 @@ using Scope = Space::Scope;
 /// Smaller tables are not worth repacking, nor spilling to make way for others.
 constexpr int64_t kSmallBytes = 2 << 20;
 
-Scope ScopeOf(std::string_view full_key) { return static_cast<Scope>(full_key.front()); }
-
-std::string_view WithoutSpace(std::string_view full_key) {
-  full_key.remove_prefix(1);
-  TakeVarint(full_key);
-  TakeVarint(full_key);
-  return full_key;
+/// A write in a journal is two cells: its space's three varints with its key, and its value.
+void AppendWrite(Space space, std::string_view key, const Cell& value, ByteString& block) {
+  auto size_of = [](uint32_t number) { return 1 + (number >= 1 << 7) + (number >= 1 << 14); };
+  const size_t size = 1 + size_of(space.owner()) + size_of(space.number()) + key.size();
+  char* out = PutVarint(size + 1, block.Room(kMostVarintBytes + size));
+  out = PutVarint(static_cast<uint32_t>(space.scope()), out);
+  out = PutVarint(space.number(), PutVarint(space.owner(), out));
+  block.EndAt(std::ranges::copy(key, out).out);
+  AppendCell(value, block);
 }
 
-void AppendWrite(std::string_view key, const Cell& value, std::string& block) {
-  AppendCell(key, block);
-  AppendCell(value, block);
+std::pair<StateKey, Cell> TakeWrite(std::string_view& block) {
+  std::string_view key = TakeBytes(block);
+  const auto scope = static_cast<Scope>(TakeVarint(key));
+  const auto owner = static_cast<uint32_t>(TakeVarint(key));
+  const Space space(scope, owner, TakeVarint(key));
+  return {StateKey(space, key), TakeCell(block)};
 }
 
 }  // namespace
@@ -37,43 +43,29 @@ StateStore::StateStore(Resources& resources, LaneId lane)
       share_(std::min(resources.memory.limit() / 10 * 3, HotTable::kMostBytes)),
       memory_(resources.memory) {}
 
-std::string_view StateStore::FullKey(Space space, std::string_view key) {
+StateStore::~StateStore() = default;
+
+// The highest byte comes first, so that these sort as spaces do.
+std::string_view StateStore::DiskKey(Space space, std::string_view key) {
   key_.clear();
-  key_.push_back(static_cast<char>(space.scope));
-  AppendVarint(space.owner, key_);
-  AppendVarint(space.number, key_);
+  for (int shift = 24; shift >= 0; shift -= 8) key_ += static_cast<char>(space.code >> shift);
   return key_.append(key);
 }
 
-bool StateStore::Saves(std::string_view full_key) const {
-  const Scope scope = ScopeOf(full_key);
-  return scope == Scope::kGrouped || (scope == Scope::kShared && lane_.lane == 0);
+bool StateStore::Saves(Space space) const {
+  return space.scope() == Scope::kGrouped || (space.scope() == Scope::kShared && lane_.lane == 0);
 }
 
-Cell StateStore::Get(Space space, std::string_view key) {
-  key = FullKey(space, key);
-  const uint32_t hash = HotTable::Hash(key);
-  if (const HotTable::Entry* entry = hot_.Find(key, hash)) return entry->value();
-  if (!cold_) return std::nullopt;
-  const Result<bool> found = cold_->Get(key, value_);
+Cell StateStore::GetFromDisk(const StateKey& key) {
+  const Result<bool> found = disk_->Get(DiskKey(key.space, key.bytes), value_);
   failure_ &= found.status();
   if (!found.ValueOr(false)) return std::nullopt;
-  return hot_.Set(key, hash, value_, /*dirty=*/false).value();
+  return hot_.Set(key, value_, /*dirty=*/false).value();
 }
 
-void StateStore::Put(Space space, std::string_view key, const Cell& value) {
-  key = FullKey(space, key);
-  if (journal_ && Saves(key)) AppendWrite(key, value, unsaved_);
-  hot_.Set(key, HotTable::Hash(key), value, /*dirty=*/true);
-}
-
-void StateStore::Prefetch(Space space, std::string_view key) {
-  hot_.PrefetchSlot(prefetched_.emplace_back(HotTable::Hash(FullKey(space, key))));
-}
-
-void StateStore::FinishPrefetch() {
-  for (const uint32_t hash : prefetched_) hot_.PrefetchEntry(hash);
-  prefetched_.clear();
+void StateStore::Put(const StateKey& key, const Cell& value) {
+  if (journal_ && Saves(key.space)) AppendWrite(key.space, key.bytes, value, unsaved_);
+  hot_.Set(key, value, /*dirty=*/true);
 }
 
 Status StateStore::TidyNow() {
@@ -81,39 +73,40 @@ Status StateStore::TidyNow() {
   if (unsaved_.size() >= kBlockBytes) ARROW_RETURN_NOT_OK(SetJournal(journal_));
   const MemoryBudget& budget = resources_.memory;
   const bool crowded = budget.used() > budget.limit() && hot_.bytes() > share_ / 4 + kSmallBytes;
-  const int64_t cold_share = cold_ ? share_ / 2 : 0;
-  if (!cold_ && hot_.entry_bytes() > 3 * hot_.live_bytes() + kSmallBytes) {
+  const int64_t disk_share = disk_ ? share_ / 2 : 0;
+  if (!disk_ && hot_.entry_bytes() > 3 * hot_.live_bytes() + kSmallBytes) {
     Repack();
-  } else if (crowded || hot_.bytes() > std::max(share_ - cold_share, kSmallBytes)) {
+  } else if (crowded || hot_.bytes() > std::max(share_ - disk_share, kSmallBytes)) {
     ARROW_RETURN_NOT_OK(Spill());
   }
   tidy_bytes_ = hot_.bytes();
-  memory_.Resize(tidy_bytes_ + cold_share);
+  memory_.Resize(tidy_bytes_ + disk_share);
   return Status::OK();
 }
 
 void StateStore::Repack() {
   HotTable packed;
   hot_.ForEach([&](const HotTable::Entry& entry) {
-    if (entry.value()) packed.Set(entry.key(), HotTable::Hash(entry.key()), entry.value(), true);
+    if (entry.value()) packed.Set({entry.space(), entry.key()}, entry.value(), true);
     return true;
   });
   hot_ = std::move(packed);
 }
 
 Status StateStore::Spill() {
-  if (!cold_) {
-    // RocksDB takes about as much again as its cache, for its code and its compactions.
-    ARROW_ASSIGN_OR_RAISE(cold_, ColdStore::Open(resources_.limits.spill_dir, share_ / 4));
+  if (!disk_) {
+    ARROW_ASSIGN_OR_RAISE(disk_, DiskStore::Open(resources_.limits.spill_dir, share_ / 2));
   }
   std::vector<const HotTable::Entry*> dirty;
   hot_.ForEach([&](const HotTable::Entry& entry) {
     if (entry.dirty()) dirty.push_back(&entry);
     return true;
   });
-  std::ranges::sort(dirty, {}, &HotTable::Entry::key);
-  ARROW_RETURN_NOT_OK(cold_->Add(dirty.size(), [&](size_t i) {
-    const ColdStore::Write write{dirty[i]->key(), dirty[i]->value()};
+  std::ranges::sort(dirty, [](const HotTable::Entry* a, const HotTable::Entry* b) {
+    return a->space() != b->space() ? a->space() < b->space() : a->key() < b->key();
+  });
+  ARROW_RETURN_NOT_OK(disk_->Add(dirty.size(), [&](size_t i) {
+    const ColdStore::Write write{DiskKey(dirty[i]->space(), dirty[i]->key()), dirty[i]->value()};
     spilled_bytes_ += write.key.size() + (write.value ? write.value->size() : 0);
     return write;
   }));
@@ -121,33 +114,37 @@ Status StateStore::Spill() {
   return Status::OK();
 }
 
-Status StateStore::Visit(std::string_view prefix, const Visitor& visit) {
-  if (cold_) {
-    ARROW_RETURN_NOT_OK(Spill());
-    return cold_->Visit(prefix, visit);
-  }
+Status StateStore::Write(const std::optional<Space>& only, BlockWriter& out) {
+  auto write = [&](Space space, std::string_view key, std::string_view value) {
+    if (only ? space == *only : Saves(space)) AppendWrite(space, key, value, out.bytes());
+    return out.Check();
+  };
   Status outcome;
-  hot_.ForEach([&](const HotTable::Entry& entry) {
-    const Cell value = entry.value();
-    if (value && entry.key().starts_with(prefix)) outcome = visit(entry.key(), *value);
-    return outcome.ok();
-  });
-  return outcome;
+  if (disk_) {
+    ARROW_RETURN_NOT_OK(Spill());
+    outcome = disk_->Visit(only ? DiskKey(*only, "") : "", [&](std::string_view key, auto value) {
+      Space space;
+      for (const uint8_t byte : key.substr(0, sizeof space.code))
+        space.code = space.code << 8 | byte;
+      return write(space, key.substr(sizeof space.code), value);
+    });
+  } else {
+    hot_.ForEach([&](const HotTable::Entry& entry) {
+      if (const Cell value = entry.value()) outcome = write(entry.space(), entry.key(), *value);
+      return outcome.ok();
+    });
+  }
+  return outcome & out.Flush();
 }
 
 Status StateStore::ForEach(Space space, const Visitor& visit) {
   HeldBlocks held(resources_);
   BlockWriter copy(held.Sink());
-  ARROW_RETURN_NOT_OK(
-      Visit(std::string(FullKey(space, "")), [&](std::string_view key, std::string_view value) {
-        AppendWrite(WithoutSpace(key), value, copy.bytes());
-        return copy.Check();
-      }));
-  ARROW_RETURN_NOT_OK(copy.Flush());
+  ARROW_RETURN_NOT_OK(Write(space, copy));
   return ForEachBlock(held.Source(), [&](const Block& block) {
     for (std::string_view rest = View(block); !rest.empty();) {
-      const std::string_view key = TakeBytes(rest);
-      ARROW_RETURN_NOT_OK(visit(key, TakeBytes(rest)));
+      const auto [key, value] = TakeWrite(rest);
+      ARROW_RETURN_NOT_OK(visit(key.bytes, value.value_or("")));
       ARROW_RETURN_NOT_OK(Tidy());
     }
     return Status::OK();
@@ -156,27 +153,21 @@ Status StateStore::ForEach(Space space, const Visitor& visit) {
 
 Status StateStore::SetJournal(Journal journal) {
   if (!unsaved_.empty()) failure_ &= journal_(unsaved_);
-  unsaved_.clear();
+  unsaved_.Clear();
   journal_ = std::move(journal);
   return failure_;
 }
 
 Status StateStore::SaveWhole(const Journal& journal) {
   BlockWriter whole([&](const Block& block) { return journal(View(block)); });
-  ARROW_RETURN_NOT_OK(Visit("", [&](std::string_view key, std::string_view value) {
-    if (Saves(key)) AppendWrite(key, value, whole.bytes());
-    return whole.Check();
-  }));
-  return whole.Flush();
+  return Write(std::nullopt, whole);
 }
 
 Status StateStore::Load(std::string_view block) {
   while (!block.empty()) {
-    const std::string_view key = TakeBytes(block);
-    const Cell value = TakeCell(block);
-    if (ScopeOf(key) == Scope::kShared ||
-        LaneId::Of(WithoutSpace(key), lane_.lanes) == lane_.lane) {
-      hot_.Set(key, HotTable::Hash(key), value, /*dirty=*/true);
+    const auto [key, value] = TakeWrite(block);
+    if (key.space.scope() == Scope::kShared || LaneId::Of(key.bytes, lane_.lanes) == lane_.lane) {
+      hot_.Set(key, value, /*dirty=*/true);
     }
   }
   return Tidy();

@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "runtime/memory/resources.h"
-#include "runtime/stream/state/cold_store.h"
 #include "runtime/stream/state/hot_table.h"
 
 namespace tenon {
@@ -28,23 +30,10 @@ struct LaneId {
   }
 };
 
-/// A set of keys within a StateStore.
-struct Space {
-  enum class Scope : uint8_t {
-    /// Every lane has all of it. The first lane saves it.
-    kShared,
-    /// Its keys are rows' keys, and each lane has its own groups of them.
-    kGrouped,
-    /// It is never saved.
-    kPassing,
-  };
+class BlockWriter;
+class DiskStore;
 
-  Scope scope = Scope::kShared;
-  uint32_t owner = 0;
-  uint32_t number = 0;
-};
-
-/// A lane's keyed state: in memory while its share of the budget lasts, and then in RocksDB with
+/// A lane's keyed state: in memory while its share of the budget lasts, and then on disk with
 /// the latest keys in front. It is only a copy of what a checkpoint holds, so it keeps nothing
 /// through a crash: its writes go to a journal, from which any lane can load its part.
 ///
@@ -54,20 +43,24 @@ class StateStore {
  public:
   /// Takes blocks of writes.
   using Journal = std::function<Status(std::string_view block)>;
-  using Visitor = ColdStore::Visitor;
+  using Visitor = std::function<Status(std::string_view key, std::string_view value)>;
 
   StateStore(Resources& resources, LaneId lane);
+  ~StateStore();
 
   /// The value also ends with the next write to its key.
-  Cell Get(Space space, std::string_view key);
+  Cell Get(const StateKey& key) {
+    if (const HotTable::Entry* entry = hot_.Find(key)) return entry->value();
+    return disk_ ? GetFromDisk(key) : std::nullopt;
+  }
+  Cell Get(Space space, std::string_view key) { return Get({space, key}); }
 
   /// No value erases the key.
-  void Put(Space space, std::string_view key, const Cell& value);
+  void Put(const StateKey& key, const Cell& value);
+  void Put(Space space, std::string_view key, const Cell& value) { Put({space, key}, value); }
 
-  /// Lets a Get that will come soon wait less for memory. Call it for a few dozen keys, and then
-  /// FinishPrefetch.
-  void Prefetch(Space space, std::string_view key);
-  void FinishPrefetch();
+  /// Lets the uses of a few dozen keys that will come soon wait less for memory.
+  void Prefetch(std::span<const StateKey> keys) const { hot_.Prefetch(keys); }
 
   Status Tidy() {
     const bool due = unsaved_.size() >= kBlockBytes || hot_.bytes() != tidy_bytes_;
@@ -92,12 +85,15 @@ class StateStore {
  private:
   static constexpr size_t kBlockBytes = 256 << 10;
 
-  std::string_view FullKey(Space space, std::string_view key);
-  bool Saves(std::string_view full_key) const;
+  std::string_view DiskKey(Space space, std::string_view key);
+  Cell GetFromDisk(const StateKey& key);
+  bool Saves(Space space) const;
   Status TidyNow();
   Status Spill();
   void Repack();
-  Status Visit(std::string_view prefix, const Visitor& visit);
+
+  /// Writes one space as a journal has it, or else all that this lane saves.
+  Status Write(const std::optional<Space>& only, BlockWriter& out);
 
   Resources& resources_;
   const LaneId lane_;
@@ -105,16 +101,15 @@ class StateStore {
   Reservation memory_;
   HotTable hot_;
   int64_t tidy_bytes_ = 0;
-  std::unique_ptr<ColdStore> cold_;
+  std::unique_ptr<DiskStore> disk_;
   int64_t spilled_bytes_ = 0;
 
   Journal journal_;
-  std::string unsaved_;
+  ByteString unsaved_;
   Status failure_;
 
   std::string key_;
   std::string value_;
-  std::vector<uint32_t> prefetched_;
 };
 
 }  // namespace tenon
