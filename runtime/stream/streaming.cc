@@ -105,7 +105,8 @@ Status JoinStream(const v1::JobPlan& job, const Spec& spec, Node& node) {
 Status FitToCheckpoint(const v1::Pipeline& pipeline, const Spec& spec, const JobContext& job,
                        v1::Discovery& discovery) {
   const v1::ReadChanges& read = spec.read_changes();
-  if (read.connection().empty() || read.table().empty() || !read.topic().empty()) return Status::OK();
+  if (read.connection().empty() || read.table().empty() || !read.topic().empty())
+    return Status::OK();
   ARROW_ASSIGN_OR_RAISE(const std::optional<v1::Manifest> manifest,
                         CheckpointFolder(pipeline, job).ReadManifest());
   if (!manifest || manifest->epoch() == 0) return Status::OK();

@@ -127,7 +127,8 @@ class Task::Impl {
         std::ranges::find(specs, assignment_.discover().transform(), &v1::Transform::name);
     if (spec == specs.end()) return Status::UnknownError("the pipeline lacks the transform");
     Context context = MakeContext();
-    Result<v1::Discovery> found = tenon::Discover(job->pipeline(), *spec, assignment_.discover().survey(), context);
+    Result<v1::Discovery> found =
+        tenon::Discover(job->pipeline(), *spec, assignment_.discover().survey(), context);
     Status outcome = std::move(found).Value(result.mutable_discovery());
     if (outcome.ok()) {
       outcome = FitToCheckpoint(job->pipeline(), *spec, context.job, *result.mutable_discovery());
