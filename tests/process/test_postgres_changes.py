@@ -382,5 +382,5 @@ def test_a_server_that_restarts_is_waited_for(tenon, tmp_path, cluster):
             eventually(lambda: sql("table copy order by id") == ["1", "2", "3"], "all is served")
             job.kill()
 
-            sql("insert into t values (4); select pg_switch_wal(); checkpoint;" + "checkpoint;")
+            sql("insert into t values (4); select pg_switch_wal(); checkpoint; checkpoint")
             assert "is lost" in stream.run(*stream.steps(), copy, status=1).errors

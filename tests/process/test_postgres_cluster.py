@@ -47,7 +47,6 @@ class Writer(threading.Thread):
         self._psql = subprocess.Popen(psql, stdin=subprocess.PIPE, text=True)
 
     def run(self):
-        # A truncate's deletes come in any order, which would show in the corrections.
         events = random_events(11, 10**9, keys=40)
         while not self._stopped.is_set():
             some = [next(events) for _ in range(8)]

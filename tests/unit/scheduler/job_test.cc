@@ -116,6 +116,27 @@ TEST_F(JobTest, IsInvalidOnlyBeforeAnyRowHasMoved) {
   }
 }
 
+TEST_F(JobTest, WaitsForAServerThatItHasReachedBefore) {
+  Join();
+  Submit({{}}, "a");
+  Fail("a:discover s0", v1::Failure::KIND_UNREACHABLE);
+  EXPECT_EQ(State("a"), JOB_STATE_FAILED);
+
+  Begin({{}});
+  Fail("0.0", v1::Failure::KIND_UNREACHABLE);
+  for (int tries = 0; tries < 20; ++tries) {
+    FinishWhile([](const Pending& task) { return task.assignment.has_settle(); });
+    EXPECT_THAT(Running(), ElementsAre());
+    Pass(Millis(10'000));
+    Fail("discover s0", v1::Failure::KIND_UNREACHABLE, "down");
+  }
+  EXPECT_EQ(State(), JOB_STATE_RUNNING);
+  EXPECT_THAT(StatusOf().warnings(), ElementsAre("waiting for a server: down"));
+  scheduler_->Cancel("j");
+  FinishAll();
+  EXPECT_EQ(State(), v1::JOB_STATE_CANCELLED);
+}
+
 TEST_F(JobTest, SurveysEachSourceOnce) {
   Join(2);
   Begin({{}, {}, {.reads = {0, 1}, .sink = true}});

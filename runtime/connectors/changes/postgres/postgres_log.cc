@@ -67,6 +67,7 @@ class PostgresLog final : public ChangeLog {
     place_ = 0;
     ARROW_ASSIGN_OR_RAISE(const bool full,
                           in_snapshot() ? ReadSnapshot(limits, take) : ReadStream(limits, take));
+    told_caught_up_ = caught_up();
     LogProgress progress{.position = Position(),
                          .resumable = !in_snapshot() && !in_transaction_,
                          .caught_up = caught_up(),
@@ -218,12 +219,11 @@ class PostgresLog final : public ChangeLog {
 
   Result<bool> ReadStream(const Limits& limits, const Take& take) {
     if (!stream_) ARROW_RETURN_NOT_OK(StartStream());
-    const bool was_caught_up = caught_up();
     const bool was_in_transaction = in_transaction_;
     int64_t bytes = 0;
     int64_t bytes_before_transaction = 0;
     bool full = false;
-    while (!full && caught_up() == was_caught_up) {
+    while (!full && caught_up() == told_caught_up_) {
       if (Clock::now() >= looked_at_ + kLookInterval) ARROW_RETURN_NOT_OK(Look());
       // The server sends only what has committed, so the rest of a transaction is on its way.
       ARROW_ASSIGN_OR_RAISE(
@@ -283,6 +283,7 @@ class PostgresLog final : public ChangeLog {
   std::string bytes_;
   pgoutput::Message message_;
   bool in_transaction_ = false;
+  bool told_caught_up_ = false;
 
   /// All that committed before it has been read.
   Lsn position_ = 0;
