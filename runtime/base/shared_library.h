@@ -23,8 +23,9 @@ struct SharedLibrary {
 };
 
 /// Declares the member `name` for the C function `prefix##name`.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name of a member.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a member.
 #define TENON_IMPORT(prefix, name) \
   decltype(&prefix##name) name = Find<decltype(&prefix##name)>(#prefix #name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace tenon
