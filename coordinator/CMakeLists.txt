@@ -7,7 +7,6 @@ tenon_room(tenon_job_store
 add_library(tenon_coordinator STATIC coordinator.cc engine_planning.cc metrics.cc page.cc server.cc)
 target_link_libraries(tenon_coordinator PUBLIC tenon_scheduler tenon_job_store tenon_plan tenon_net)
 
-include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/page)
 tenon_embed(tenon_coordinator PageHtml ${page}/index.html)
 tenon_embed(tenon_coordinator PageStyle ${page}/page.css)

@@ -37,7 +37,7 @@ def output_of(*command: str | Path) -> str:
 
 def needed_by(files: Iterable[Path]) -> set[Path]:
     """The libraries that the loader maps for these files, by the names that it asks for."""
-    listing = output_of("ldd", *files)
+    listing = output_of("env", f"LD_LIBRARY_PATH={ENV / 'lib'}", "ldd", *files)
     if missing := re.findall(r"(\S+) => not found", listing):
         sys.exit(f"cannot find {', '.join(missing)}; run scripts/setup")
     found = re.findall(r"^\t(?:\S+ => )?(/.*) \(0x", listing, re.MULTILINE)
@@ -113,6 +113,8 @@ def make_folder(build: Path, folder: Path) -> set[Path]:
     zones = {ENV / name for name in ZONES}
     for path in libraries | zones:
         write(folder / path.relative_to(ENV), relocated(path.read_bytes()))
+    strip = output_of(ENV / "bin/g++", "-print-prog-name=strip").strip()
+    output_of(strip, "--strip-unneeded", *(folder / path.relative_to(ENV) for path in libraries))
     write(folder / "share/tenon/cacert.pem", (ENV / CERTIFICATES).read_bytes())
     copy_licences(libraries | zones | {ENV / CERTIFICATES}, folder / "share/licenses")
 

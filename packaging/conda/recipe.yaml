@@ -50,6 +50,7 @@ requirements:
     - libutf8proc 2.*
     - libxml2-devel 2.15.*
     - mariadb-connector-c 3.4.*
+    - openssl 3.*
     - prometheus-cpp 1.3.*
     - re2 2025.11.*
     - rocksdb 11.*
@@ -57,10 +58,9 @@ requirements:
     - spdlog 1.*
     - xxhash 0.8.*
     - yaml-cpp 0.8.*
+    - zlib 1.*
     - fmt
     - libabseil
-    - openssl
-    - zlib
   run:
     - ca-certificates
     - tzdata

@@ -8,6 +8,7 @@ dependencies:
   - buildah=1
   - check-jsonschema
   - fish=4
+  - netavark # Buildah will not start without it.
   - python=3.13
   - rattler-build
   - zsh=5

@@ -135,8 +135,11 @@ def test_the_archive_trusts_the_systems_authorities_or_else_its_own(unpacked, ht
 
 
 def test_the_image_runs_the_example(package, example, tmp_path):
-    buildah = [PACKAGING / "buildah", "--storage-driver=vfs", f"--root={tmp_path / 'store'}"]
-    buildah += [f"--runroot={tmp_path / 'run'}"]
+    helpers = next(PACKAGING.parent.glob("**/netavark")).parent
+    settings = tmp_path / "containers.conf"
+    settings.write_text(f'engine.helper_binaries_dir = ["{helpers}"]\nnetwork.network_config_dir = "{tmp_path}"\n')
+    buildah = ["env", f"CONTAINERS_CONF={settings}", PACKAGING / "buildah", "--storage-driver=vfs"]
+    buildah += [f"--root={tmp_path / 'store'}", f"--runroot={tmp_path / 'run'}"]
     policy = tmp_path / "policy.json"
     policy.write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
     root = tmp_path / "root"

@@ -4,7 +4,7 @@ metadata:
   name: tenon-worker
 spec:
   scaleTargetRef: {name: tenon-worker}
-  minReplicaCount: 1 # A job has no tasks to count until a worker has looked at its sources.
+  minReplicaCount: 1 # With 0, a job on an idle cluster waits for a pod to start.
   maxReplicaCount: 20
   advanced:
     horizontalPodAutoscalerConfig:
