@@ -152,7 +152,8 @@ def test_the_image_runs_the_example(package, example, tmp_path):
     assert user != 0
     assert all(path.stat().st_mode & 0o004 for path in root.rglob("*"))
     env = dict(setting.split("=", 1) for setting in image["Env"])
-    sandbox = in_image(root, user, env, {"/work": example.parent}, network=False)
+    assert (root / "tmp").stat().st_mode & 0o777 == 0o777
+    sandbox = in_image(root, user, env, {"/work": example.parent, "/tmp": root / "tmp"}, network=False)
     assert output_of([*sandbox, *image["Entrypoint"], "run", "/work/pipeline.yaml"]) == EXPECTED
 
 
