@@ -5,9 +5,13 @@ tenon_room(tenon_runtime
 
 tenon_room(tenon_xml FOLDERS transforms/xml USES tenon_runtime LibXml2::LibXml2)
 
+# minizip is not linked: it is loaded when the first workbook is opened.
 tenon_room(tenon_files
   FOLDERS connectors/files
-  USES tenon_runtime Parquet::parquet_shared simdjson::simdjson ${ICONV_LIBRARY})
+  USES tenon_runtime Parquet::parquet_shared simdjson::simdjson ${ICONV_LIBRARY} ${CMAKE_DL_LIBS}
+       $<LINK_ONLY:LibXml2::LibXml2>)
+set_source_files_properties(connectors/files/workbook/xml_part.cc
+  PROPERTIES INCLUDE_DIRECTORIES ${LIBXML2_INCLUDE_DIR})
 
 tenon_room(tenon_http FOLDERS connectors/http USES tenon_files CURL::libcurl)
 

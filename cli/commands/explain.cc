@@ -9,6 +9,7 @@
 #include "cli/process/limits.h"
 #include "cli/process/streams.h"
 #include "runtime/base/parallel.h"
+#include "runtime/control/surveys.h"
 #include "runtime/plan/catalogue.h"
 
 namespace tenon {
@@ -17,7 +18,9 @@ namespace {
 /// Discovery mostly waits, on disks and servers, so it may use more threads than there are cores.
 constexpr int kDiscoveryThreads = 8;
 
-Status DiscoverAll(Resources& resources, Explanation& explanation) {
+Status DiscoverAll(Resources& resources, const std::vector<std::string>& surveyed,
+                   Explanation& explanation) {
+  explanation.warnings.clear();
   const v1::Pipeline& pipeline = explanation.job.pipeline();
   const v1::Tuning& tuning = explanation.job.tuning();
   JobContext job{.resources = resources,
@@ -36,8 +39,8 @@ Status DiscoverAll(Resources& resources, Explanation& explanation) {
   ARROW_RETURN_NOT_OK(ParallelFor(pipeline.transforms_size(), kDiscoveryThreads, [&](int i) {
     const v1::Transform& transform = pipeline.transforms(i);
     Context context{.job = job, .cancelled = cancelled, .attempt = std::to_string(i)};
-    if (NeedsDiscovery(transform))
-      found[i] = Discover(pipeline, transform, /*survey=*/false, context);
+    const bool survey = std::ranges::count(surveyed, transform.name()) > 0;
+    if (NeedsDiscovery(transform)) found[i] = Discover(pipeline, transform, survey, context);
     return Status::OK();
   }));
   for (int i = 0; i < pipeline.transforms_size(); ++i) {
@@ -61,9 +64,16 @@ Result<Explanation> Explain(v1::Pipeline pipeline, const Options& options, const
   ARROW_RETURN_NOT_OK(streams.Attach(pipeline));
   *explanation.job.mutable_pipeline() = std::move(pipeline);
   Resources resources(limits);
-  ARROW_RETURN_NOT_OK(DiscoverAll(resources, explanation));
-  auto plan = Plan::Bind(explanation.job);
-  if (!plan.ok()) return Status::Invalid(plan.status().message());
+  Result<std::shared_ptr<const Plan>> plan;
+  for (std::vector<std::string> surveyed; !plan.ok();) {
+    ARROW_RETURN_NOT_OK(DiscoverAll(resources, surveyed, explanation));
+    plan = Plan::Bind(explanation.job);
+    const size_t before = surveyed.size();
+    for (std::string& name : SourcesInDoubt(explanation.job, plan.status())) {
+      if (std::ranges::count(surveyed, name) == 0) surveyed.push_back(std::move(name));
+    }
+    if (!plan.ok() && surveyed.size() == before) return Status::Invalid(plan.status().message());
+  }
   explanation.plan = *plan;
   for (const std::string& warning : (*plan)->warnings) explanation.warnings.push_back(warning);
 

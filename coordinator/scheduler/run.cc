@@ -4,6 +4,8 @@
 #include <ranges>
 #include <utility>
 
+#include "runtime/control/surveys.h"
+
 namespace tenon {
 
 Run::Run(Cluster& cluster, const JobRecord& record, Lessons& lessons)
@@ -72,6 +74,11 @@ void Run::Bind() {
   }
   auto source = cluster_.planning.Bind(std::exchange(plan_, {}));
   if (!source.ok()) {
+    bool in_doubt = false;
+    for (const std::string& name : SourcesInDoubt(for_workers, source.status())) {
+      in_doubt |= lessons_.surveys.try_emplace(name).second;
+    }
+    if (in_doubt) return End(Outcome::kNeedsSurvey, source.status().message());
     return End(source.status().IsIOError() ? Outcome::kFailed : Outcome::kInvalid,
                source.status().message());
   }

@@ -1,16 +1,35 @@
 #include "runtime/base/names.h"
 
 #include <arrow/type.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <numeric>
+
+#include "runtime/base/column_errors.h"
 
 namespace tenon {
 namespace {
 
+/// Takes away case, and differences such as that of a no-break space or a separate accent.
+std::string FoldUnicode(std::string_view name) {
+  constexpr int kOptions = UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD;
+  utf8proc_uint8_t* mapped = nullptr;
+  const auto size =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(name.data()), std::ssize(name),
+                   &mapped, static_cast<utf8proc_option_t>(kOptions));
+  std::string folded(size < 0 ? name : std::string_view(reinterpret_cast<char*>(mapped), size));
+  std::free(mapped);
+  return folded;
+}
+
 std::string Fold(std::string_view name) {
+  std::string wide;
+  if (std::ranges::any_of(name, [](char c) { return (c & 0x80) != 0; }))
+    name = wide = FoldUnicode(name);
   const size_t first = name.find_first_not_of(" \t");
   if (first == std::string_view::npos) return "";
   std::string folded(name.substr(first, name.find_last_not_of(" \t") - first + 1));
@@ -93,7 +112,7 @@ Result<int> FindColumn(const arrow::Schema& schema, std::string_view name) {
   if (const int exact = schema.GetFieldIndex(name); exact >= 0) return exact;
   const std::vector<std::string> names = schema.field_names();
   if (const int column = FindName(names, name); column >= 0) return column;
-  return Status::Invalid("no column ", Quote(name), "; ", Suggest(name, names));
+  return AboutName(Status::Invalid("no column ", Quote(name), "; ", Suggest(name, names)));
 }
 
 void AppendField(arrow::FieldVector& fields, const std::string& name,

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "runtime/base/column_errors.h"
 #include "runtime/base/names.h"
 #include "runtime/expression/aggregates.h"
 #include "runtime/expression/functions.h"
@@ -39,7 +40,11 @@ Result<const Function*> FindFunction(const Syntax& node) {
 Result<TermPtr> Apply(const Function& function, const Syntax& node, Terms operands) {
   if (node.distinct) return Status::Invalid("'distinct' is only for aggregate functions");
   const auto [name, fewest, most, bind] = function;
-  if (operands.size() >= fewest && operands.size() <= most) return bind(operands);
+  if (operands.size() >= fewest && operands.size() <= most) {
+    Result<TermPtr> term = bind(operands);
+    ARROW_RETURN_NOT_OK(AboutType(term.status()));
+    return term;
+  }
   return Status::Invalid(name, " takes ", fewest,
                          most == fewest ? ""
                          : most == kAnyNumber
@@ -80,7 +85,8 @@ class Binder {
   template <class T>
   Result<T> At(const Syntax& node, Result<T> result) const {
     if (result.ok()) return result;
-    return ErrorAt(sql_, node.place, result.status().message());
+    return ErrorAt(sql_, node.place, result.status().message())
+        .WithDetail(result.status().detail());
   }
 
   Result<TermPtr> Bind(const Syntax& node) const {

@@ -340,6 +340,11 @@ class Parser {
 }  // namespace
 
 Result<Syntax> Parse(std::string_view sql) {
+  constexpr size_t kMostBytes = 1 << 20;
+  if (sql.size() > kMostBytes) {
+    return Status::Invalid("the expression is longer than the limit of ", FormatBytes(kMostBytes),
+                           "; keep a long list in a file, and join with that");
+  }
   ARROW_ASSIGN_OR_RAISE(std::vector<Token> tokens, Tokenize(sql));
   if (tokens.size() == 1) return Status::Invalid("the expression is empty; write one in SQL");
   return Parser(sql, std::move(tokens)).Whole();

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/base/column_errors.h"
 #include "runtime/base/names.h"
 #include "runtime/values/format.h"
 #include "runtime/values/types.h"
@@ -102,9 +103,9 @@ Status CheckPair(const Member& a, const Member& b, std::vector<std::string>& war
     return Status::OK();
   }
   const bool cast_first = IsText(a.type());
-  return Status::Invalid(pair, ", which cannot be compared; cast one in a compute step, such as ",
-                         "cast(", (cast_first ? a : b).field->name(), " as ",
-                         TypeName((cast_first ? b : a).type()), ")");
+  return AboutType(Status::Invalid(
+      pair, ", which cannot be compared; cast one in a compute step, such as ", "cast(",
+      (cast_first ? a : b).field->name(), " as ", TypeName((cast_first ? b : a).type()), ")"));
 }
 
 /// `members` have values, and can be compared.

@@ -18,9 +18,28 @@ namespace {
 
 using Kind = YamlNode::Kind;
 
+constexpr size_t kMostBytes = size_t{16} << 20;
+constexpr int64_t kMostMarks = 500'000;
 constexpr int kMostDepth = 32;
 constexpr size_t kNodeWeight = 16;
 constexpr size_t kMostAliasedWeight = size_t{8} << 20;
+
+/// The parser may hold a few tokens for every mark before it reports anything, so those are what
+/// its memory grows with.
+Status CheckSize(std::string_view bytes, const std::string& file) {
+  constexpr std::string_view kMarks = "\r\n[]{},:?-&*!#'\"";
+  const char* const fix = "; keep rows and long lists in files of their own";
+  if (bytes.size() > kMostBytes) {
+    return Status::Invalid(PlaceOf(file, 1), "the pipeline is larger than the limit of ",
+                           FormatBytes(kMostBytes), fix);
+  }
+  auto is_mark = [&](char c) { return kMarks.find(c) != std::string_view::npos; };
+  if (std::ssize(bytes) <= kMostMarks || std::ranges::count_if(bytes, is_mark) <= kMostMarks) {
+    return Status::OK();
+  }
+  return Status::Invalid(PlaceOf(file, 1), "the pipeline has more line ends and punctuation marks ",
+                         "than the limit of ", kMostMarks, fix);
+}
 
 Result<std::string> FromUtf16(std::string_view bytes, bool big_endian) {
   if (bytes.size() % 2 != 0) return Status::Invalid("it ends within a character");
@@ -274,6 +293,7 @@ const YamlNode* YamlNode::Find(std::string_view key) const {
 }
 
 Result<YamlPtr> ParseYaml(std::string_view bytes, const std::string& file) {
+  ARROW_RETURN_NOT_OK(CheckSize(bytes, file));
   ARROW_ASSIGN_OR_RAISE(const std::vector<std::string> lines, DecodeLines(bytes, file));
   const size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   const bool json = first != std::string_view::npos && bytes[first] == '{';

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runtime/base/column_errors.h"
 #include "runtime/base/names.h"
 #include "runtime/values/types.h"
 
@@ -53,10 +54,10 @@ Result<Union> LineUp(const std::vector<std::string>& names, const std::vector<Sc
         fields[column] = arrow::field(fields[column]->name(), type);
         typed_by[column] = i;
       } else if (type->id() != arrow::Type::NA && !type->Equals(*so_far)) {
-        return Status::Invalid("the inputs of a union differ in layout: column ",
-                               Quote(fields[column]->name()), " is ", TypeName(*so_far), " in ",
-                               Quote(names[typed_by[column]]), " but ", TypeName(*type), " in ",
-                               Quote(names[i]), "; declare one type for both, or cast one");
+        return AboutType(Status::Invalid(
+            "the inputs of a union differ in layout: column ", Quote(fields[column]->name()),
+            " is ", TypeName(*so_far), " in ", Quote(names[typed_by[column]]), " but ",
+            TypeName(*type), " in ", Quote(names[i]), "; declare one type for both, or cast one"));
       }
     }
   }

@@ -14,6 +14,7 @@
 #include "runtime/values/columns.h"
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
+#include "runtime/values/json_string.h"
 #include "runtime/values/text.h"
 #include "runtime/values/types.h"
 
@@ -81,24 +82,6 @@ Result<Column> FormatUuids(const arrow::Array& storage) {
       if (!bytes.empty()) out += '-';
     }
   });
-}
-
-void AppendJsonString(std::string_view text, std::string& out) {
-  constexpr std::string_view kEscaped = "\"\\\n\r\t";
-  constexpr std::string_view kEscapes = "\"\\nrt";
-  out += '"';
-  for (const char c : text) {
-    if (const size_t at = kEscaped.find(c); at != std::string_view::npos) {
-      out += '\\';
-      out += kEscapes[at];
-    } else if (static_cast<unsigned char>(c) < ' ') {
-      out += "\\u00";
-      AppendHex({&c, 1}, out);
-    } else {
-      out += c;
-    }
-  }
-  out += '"';
 }
 
 /// Gives each value as JSON, NULL included.

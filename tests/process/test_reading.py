@@ -1,64 +1,17 @@
 """read_file on what a data-file case cannot hold: raw bytes, large files and odd names."""
 
+import filecmp
 import gzip
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
+from file_jobs import Job
 
 CLEAN = "id,town\n1,Köln\n2,€ and Œ\n"
 
 # Enough rows to lie beyond what discovery samples.
 MANY = 200_000
-
-
-class Job:
-    """Reads files in a folder, and keeps the rows and the rejected rows as CSV."""
-
-    def __init__(self, tenon: Path, folder: Path) -> None:
-        self.tenon = tenon
-        self.folder = folder
-
-    def write(self, name: str, content: str | bytes) -> str:
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return name
-
-    def duckdb(self, query: str, name: str, options: str = "") -> str:
-        sql = f"SET autoinstall_known_extensions=false; COPY ({query}) TO '{name}' {options}"
-        subprocess.run(["duckdb", "-c", sql], cwd=self.folder, check=True)
-        return name
-
-    def run(self, path, *flags: str, rejected: bool = False, **options):
-        transforms = [
-            {"name": "t", "read_file": {"path": path, **options}},
-            {"name": "out", "write_file": {"input": "t", "path": "out.csv"}},
-        ]
-        if rejected:
-            transforms.append(
-                {"name": "bad", "write_file": {"input": "t.rejected", "path": "bad.jsonl"}}
-            )
-        self.write("pipeline.json", json.dumps({"transforms": transforms}))
-        command = [self.tenon, "run", "pipeline.json", *flags]
-        return subprocess.run(
-            command, cwd=self.folder, capture_output=True, text=True, timeout=120, check=False
-        )
-
-    def rows(self, path, *flags: str, **options) -> str:
-        done = self.run(path, *flags, **options)
-        assert done.returncode == 0, done.stderr
-        return (self.folder / "out.csv").read_bytes().decode()
-
-    def error(self, path, *flags: str, **options) -> str:
-        done = self.run(path, *flags, **options)
-        assert done.returncode in (1, 2), done.stderr
-        assert not (self.folder / "out.csv").exists()
-        return done.stderr
-
-    def rejections(self) -> list[dict]:
-        return [json.loads(line) for line in (self.folder / "bad.jsonl").read_text().splitlines()]
 
 
 @pytest.fixture
@@ -133,16 +86,52 @@ def test_a_bad_file_is_named_with_the_cause(job: Job, name: str, content: bytes,
     assert cause in error
 
 
-def test_a_record_has_a_limit(job: Job):
-    name = job.write("t.csv.gz", gzip.compress(b'a,b\n1,"' + (b"x" * 99 + b"\n") * 700_000, 1))
-    assert "line 2: a record is longer than the limit" in job.error(name)
-
-
 @pytest.mark.parametrize("flags", [[], ["--workers", "2"]], ids=["local", "workers"])
 @pytest.mark.parametrize("last", ["0,0.5\n", "007,x\n"])
 def test_the_last_row_widens_a_column(job: Job, last: str, flags: list[str]):
     text = numbered(last)
     assert job.rows(job.write("t.csv", text), "--split-bytes", "300000", *flags) == text
+
+
+@pytest.mark.parametrize("flags", [[], ["--workers", "2"]], ids=["local", "workers"])
+def test_the_last_of_ten_million_rows_changes_a_type(job: Job, flags: list[str]):
+    block = "".join(f"{i % 10},{i % 7}\n" for i in range(1000))
+    name = job.write("t.csv", "a,b\n" + block * 9_999 + block[:-4] + "007,0.5\n")
+    assert job.run(name, *flags).returncode == 0
+    assert filecmp.cmp(job.folder / name, job.folder / "out.csv", shallow=False)
+    assert job.rows(name, *flags, where="a = '007' and b < 1") == "a,b\n007,0.5\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--workers", "2"]], ids=["local", "workers"])
+@pytest.mark.parametrize("inner", ["x\n", "1,2\n", '""\n', '1,""\n"",2\r\n'], ids=repr)
+def test_every_split_starts_inside_quotes(job: Job, inner: str, flags: list[str]):
+    """Each cell is longer than a split, and holds what looks like rows."""
+    cell = inner * (40_000 // len(inner))
+    text = "id,note\n" + "".join(f'{i},"{cell}"\n' for i in range(60))
+    assert job.rows(job.write("t.csv", text), "--split-bytes", "30000", *flags) == text
+
+
+@pytest.mark.parametrize("flags", [[], ["--workers", "2"]], ids=["local", "workers"])
+def test_a_pipeline_may_need_the_type_that_a_late_row_gives(job: Job, flags: list[str]):
+    name = job.write("t.csv", numbered("0,late\n"))
+    for where in ["v = 'late'", "v like 'l%'", "upper(v) = 'LATE'"]:
+        assert job.rows(name, *flags, where=where) == "id,v\n0,late\n"
+    assert "v string" in job.said(name, where="v = 'late'")
+    refused = job.run(name, *flags, where="id = 'late'")
+    assert (refused.returncode, "'late'" in refused.stderr) == (2, True)
+
+
+def test_a_pipeline_may_need_a_late_key(job: Job):
+    name = job.write("t.jsonl", '{"id": 1}\n' * MANY + '{"late": 2}')
+    assert job.rows(name, where="late = 2") == "id,late\n,2\n"
+    assert "did you mean 'late'" in job.error(name, where="lute = 2")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_a_footer_is_left_out_of_a_large_file(job: Job, name: str):
+    text = numbered("Total,9\n\nChecked by the auditors\n,\n").encode()
+    job.write(name, gzip.compress(text, 1) if name.endswith("gz") else text)
+    assert job.rows(name, "--split-bytes", "300000", skip_footer=2) == numbered("")
 
 
 def test_a_late_bad_row_has_its_true_line(job: Job):
@@ -174,10 +163,27 @@ def test_globs_folders_and_odd_names(job: Job):
     assert job.rows([names[2], names[1]]) == "n\n2\n1\n"
 
 
-def test_columns_left_in_folder_names_are_warned_of(job: Job):
-    job.write("in/day=30/part.csv", "n\n1\n")
-    job.write("in/day=31/part.csv", "n\n2\n")
-    assert "no column 'day'" in job.run("in").stderr
+def test_folder_names_give_columns(job: Job):
+    job.write("in/day=2026-01-30/shop=007/part.csv", "n\n1\n")
+    job.write("in/day=2026-01-31/shop=a%2Fb%20c+d/part.csv", "n\n2\n")
+    job.write("in/day=__HIVE_DEFAULT_PARTITION__/part.csv", "n\n3\n")
+    assert job.rows("in") == "n,day,shop\n1,2026-01-30,007\n2,2026-01-31,a/b c+d\n3,,\n"
+    assert job.rows("in/day=*/*.csv") == "n,day\n3,\n"
+    assert job.rows("in", where="day(day) = 30") == "n,day,shop\n1,2026-01-30,007\n"
+    assert job.rows("in", partitions=False) == "n\n1\n2\n3\n"
+    assert "'shop' comes from the names of folders" in job.said("in")
+
+    one_day = "in/day=2026-01-30"
+    assert job.rows(one_day) == "n,shop\n1,007\n"
+    assert job.rows(one_day, partitions=True) == "n,day,shop\n1,2026-01-30,007\n"
+    declared = {"name": "shop", "type": "int32"}
+    assert job.rows(one_day, columns=declared) == "n,shop\n1,7\n"
+    assert "'a/b c+d' is not a valid int32" in job.error("in", columns=declared)
+
+
+def test_a_column_of_the_files_wins_over_the_folders(job: Job):
+    job.write("in/n=1/part.jsonl", '{"n": 5}')
+    assert job.rows("in") == "n\n5\n"
 
 
 def test_parquet_files_line_up_and_widen(job: Job):

@@ -1,5 +1,6 @@
 // A file of Debezium JSON lines as a log.
 
+#include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 
 #define XXH_INLINE_ALL
@@ -39,15 +40,24 @@ class Lines {
     at_end_ = false;
     ARROW_ASSIGN_OR_RAISE(const FileInfo info, files_.Stat(path_));
     size_ = info.size;
-    return files_.OpenStream(path_).Value(&stream_);
+    ARROW_ASSIGN_OR_RAISE(const auto stream, files_.OpenStream(path_));
+    ARROW_ASSIGN_OR_RAISE(const auto head, stream->Read(kBlockBytes));
+    ARROW_RETURN_NOT_OK(Detect(std::string_view(*head)));
+    ByteSource raw = [stream, head, rest = BytesOf(std::string_view(*head))](
+                         char* out, size_t size) -> Result<size_t> {
+      ARROW_ASSIGN_OR_RAISE(const size_t count, rest(out, size));
+      if (count > 0) return count;
+      return stream->Read(static_cast<int64_t>(size), out);
+    };
+    return tenon::Decode(std::move(raw), encoding_).Value(&source_);
   }
 
   /// Moves to the next line, or gives false if there is none.
   Result<bool> Next() {
-    size_t size = rest().find('\n');
+    size_t size = rest().find(line_end_);
     while (size == std::string_view::npos && !at_end_) {
       ARROW_RETURN_NOT_OK(Fill());
-      size = rest().find('\n');
+      size = rest().find(line_end_);
     }
     if (rest().empty()) return false;
     line_ = rest().substr(0, size);
@@ -74,6 +84,7 @@ class Lines {
   }
 
   const std::string& path() const { return path_; }
+  const std::string& encoding() const { return encoding_; }
   Origin origin() const { return {&place_, number_}; }
   int64_t number() const { return number_; }
   int64_t bytes() const { return bytes_; }
@@ -87,6 +98,17 @@ class Lines {
  private:
   std::string_view rest() const { return {buffer_.data() + begin_, end_ - begin_}; }
 
+  Status Detect(std::string_view head) {
+    std::optional<std::string> encoding = MarkedEncoding(head);
+    if (!encoding) {
+      ARROW_ASSIGN_OR_RAISE(encoding, GuessEncoding(BytesOf(head), kBlockBytes / 2));
+    }
+    encoding_ = encoding.value_or("");
+    const bool old_mac = head.find('\n') == std::string_view::npos && head.find('\r') < head.size();
+    line_end_ = old_mac ? '\r' : '\n';
+    return Status::OK();
+  }
+
   Status Fill() {
     std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
     end_ -= std::exchange(begin_, 0);
@@ -96,7 +118,7 @@ class Lines {
     }
     const size_t wanted = std::max(kBlockBytes, end_);
     buffer_.resize(std::max(buffer_.size(), end_ + wanted + Cell::kPadding));
-    ARROW_ASSIGN_OR_RAISE(const int64_t count, stream_->Read(wanted, buffer_.data() + end_));
+    ARROW_ASSIGN_OR_RAISE(const size_t count, ReadFully(source_, buffer_.data() + end_, wanted));
     end_ += count;
     at_end_ = count == 0;
     return Status::OK();
@@ -106,7 +128,9 @@ class Lines {
   const std::string place_;
   const FileSystem files_;
   const std::unique_ptr<DebeziumDecoder> decoder_ = DebeziumDecoder::Make();
-  std::shared_ptr<arrow::io::InputStream> stream_;
+  std::string encoding_;
+  char line_end_ = '\n';
+  ByteSource source_;
   std::string buffer_;
   size_t begin_ = 0;
   size_t end_ = 0;
@@ -259,7 +283,15 @@ Result<v1::Discovery> Discover(const v1::ReadChanges& options, bool survey, Cont
     if (!survey && !change.after.empty()) stop = std::min(stop, lines.bytes() + kSampleBytes);
   }
   if (!sample.has_columns()) return NoEvents(lines, options.table());
-  return sample.Finish(!more, false);
+  ARROW_ASSIGN_OR_RAISE(v1::Discovery discovery, sample.Finish(!more, false));
+  const std::string place = QuotePath(options.path()) + ": ";
+  discovery.add_notes(place + "JSON Lines, " +
+                      (lines.encoding().empty() ? "UTF-8" : lines.encoding()));
+  if (lines.encoding() == kLegacyEncoding) {
+    discovery.add_warnings(place + "it is not UTF-8, and is read as Windows-1252; if that is " +
+                           "wrong, save it as UTF-8");
+  }
+  return discovery;
 }
 
 Result<std::unique_ptr<ChangeLog>> Open(const LogRequest& request, Context& context) {

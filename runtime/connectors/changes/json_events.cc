@@ -88,6 +88,7 @@ Result<v1::Discovery> JsonSample::Finish(bool surveyed, bool live) {
   }
   v1::ScanDetail detail;
   detail.set_surveyed(surveyed || live);
+  discovery.set_columns_sampled(!detail.surveyed());
   ARROW_RETURN_NOT_OK(StoreRules(rules, detail, discovery));
   return discovery;
 }

@@ -8,6 +8,7 @@
 #include "runtime/base/names.h"
 #include "runtime/base/parallel.h"
 #include "runtime/connectors/files/listing.h"
+#include "runtime/connectors/files/partitions.h"
 #include "runtime/connectors/files/read_file.h"
 #include "runtime/connectors/files/table_scan.h"
 #include "runtime/connectors/files/text/csv_layout.h"
@@ -33,10 +34,11 @@ constexpr int64_t kLeastSampleBytes = 16 << 10;
 constexpr int kMostRemarks = 10;
 
 /// Formats that take the same options, and may be read together.
-enum class Family { kCsv, kJson, kTable };
+enum class Family { kCsv, kSheet, kJson, kTable };
 
 Family FamilyOf(v1::FileFormat format) {
   if (format == v1::FILE_FORMAT_CSV || format == v1::FILE_FORMAT_TSV) return Family::kCsv;
+  if (format == v1::FILE_FORMAT_XLSX) return Family::kSheet;
   return TableFormatOf(format) != nullptr ? Family::kTable : Family::kJson;
 }
 
@@ -48,36 +50,41 @@ Result<v1::FileFormat> FormatOf(const std::string& path, const v1::ReadFile& opt
       {"ndjson", v1::FILE_FORMAT_JSONL},    {"json", v1::FILE_FORMAT_JSON},
       {"parquet", v1::FILE_FORMAT_PARQUET}, {"pq", v1::FILE_FORMAT_PARQUET},
       {"arrow", v1::FILE_FORMAT_ARROW},     {"arrows", v1::FILE_FORMAT_ARROW},
-      {"feather", v1::FILE_FORMAT_ARROW},   {"ipc", v1::FILE_FORMAT_ARROW}};
+      {"feather", v1::FILE_FORMAT_ARROW},   {"ipc", v1::FILE_FORMAT_ARROW},
+      {"xlsx", v1::FILE_FORMAT_XLSX},       {"xlsm", v1::FILE_FORMAT_XLSX}};
   const bool given = !options.format().empty();
   const std::string name = given ? LowerAscii(options.format()) : FormatExtension(path);
   if (const auto found = formats.find(name); found != formats.end()) return found->second;
-  if (name == "xlsx" || name == "xls") {
+  if (name == "xls" || name == "xlsb" || name == "ods") {
     return Status::Invalid(QuotePath(path),
-                           ": Excel workbooks are not read; save the sheet as CSV");
+                           ": of workbooks, only .xlsx is read; save it as that, or as CSV");
   }
   return Status::Invalid(given ? "unknown 'format' " + Quote(options.format())
                                : "the name " + QuotePath(path) + " does not tell its format",
-                         "; set 'format' to csv, tsv, parquet, jsonl, json or arrow");
+                         "; set 'format' to csv, tsv, parquet, jsonl, json, arrow or xlsx");
 }
 
 Status CheckOptions(const v1::ReadFile& options, Family family, const std::string& path) {
-  if (family == Family::kCsv) return CheckCsvOptions(options);
-  const std::pair<const char*, bool> given[] = {
-      {"delimiter", !options.delimiter().empty()},
-      {"quote", options.has_quote()},
-      {"decimal", !options.decimal().empty()},
-      {"thousands", options.has_thousands()},
-      {"header", options.has_header()},
-      {"skip_rows", options.has_skip_rows()},
-      {"null_values", !options.null_values().empty()},
-      {"encoding", family == Family::kTable && !options.encoding().empty()}};
-  for (const auto& [option, set] : given) {
+  const bool csv = family == Family::kCsv;
+  const bool grid = csv || family == Family::kSheet;
+  const std::pair<const char*, bool> misplaced[] = {
+      {"delimiter", !csv && !options.delimiter().empty()},
+      {"quote", !csv && options.has_quote()},
+      {"skip_empty_rows", !grid && options.has_skip_empty_rows()},
+      {"decimal", !grid && !options.decimal().empty()},
+      {"thousands", !grid && options.has_thousands()},
+      {"header", !grid && options.has_header()},
+      {"skip_rows", !grid && options.has_skip_rows()},
+      {"skip_footer", !grid && options.has_skip_footer()},
+      {"null_values", !grid && !options.null_values().empty()},
+      {"encoding", !csv && family != Family::kJson && !options.encoding().empty()},
+      {"sheet", family != Family::kSheet && !options.sheet().empty()}};
+  for (const auto& [option, set] : misplaced) {
     if (!set) continue;
     return Status::Invalid("the option '", option, "' does not apply to the format of ",
                            QuotePath(path), "; remove it, or set 'format'");
   }
-  return Status::OK();
+  return grid ? CheckCsvOptions(options) : Status::OK();
 }
 
 /// Spells a file's columns as the first file does. It must have no more than `needed` besides.
@@ -110,6 +117,13 @@ Status LineUp(const std::vector<std::string>& first, const std::string& first_pa
                          missing.empty() || extra.empty() ? "" : " and",
                          extra.empty() ? "" : " adds " + QuoteAll(extra),
                          "; read files that differ with separate transforms");
+}
+
+std::vector<std::string> DistinctNames(const arrow::Schema& schema) {
+  if (schema.HasDistinctFieldNames()) return schema.field_names();
+  arrow::FieldVector fields;
+  for (const auto& field : schema.fields()) AppendField(fields, field->name(), field->type());
+  return arrow::schema(fields)->field_names();
 }
 
 /// Counts rejected rows, and notes the first.
@@ -153,8 +167,10 @@ class Discoverer {
                              " is empty, so its columns are unknown; ",
                              "declare them in 'columns'");
     }
+    ARROW_RETURN_NOT_OK(AddFolderColumns());
     ARROW_RETURN_NOT_OK(StoreRules(rules_, detail_, discovery_));
-    WarnOfPartitions(pinned_[0].path());
+    discovery_.set_columns_sampled(!detail_.surveyed() &&
+                                   FamilyOf(pinned_[0].format()) == Family::kJson);
     PackSplits();
     return std::move(discovery_);
   }
@@ -172,10 +188,16 @@ class Discoverer {
       ARROW_ASSIGN_OR_RAISE(const std::vector<FileInfo> matches, MatchFiles(files_, pattern));
       for (const FileInfo& match : matches) {
         ARROW_RETURN_NOT_OK(PinFile(match));
+        if (options_.partitions() || !options_.has_partitions()) {
+          PinFolderValues(options_.partitions() ? std::string_view() : pattern, pinned_.back(),
+                          folder_names_);
+        }
         if (!seen.insert(match.path).second)
           Warn(match.path, "'path' names it again, so it is read again");
         bytes += match.size;
       }
+      const bool folder = matches[0].path.starts_with(pattern) && matches[0].path != pattern;
+      if (folder && pinned_.back().format() == v1::FILE_FORMAT_PARQUET) WarnOfDeltaTable(pattern);
     }
     // Enough splits to keep every thread busy to the end.
     split_bytes_ =
@@ -250,7 +272,10 @@ class Discoverer {
       rows += text.estimated_rows;
     }
     detail_.set_rejected_rows(all.rejected_rows);
-    rules_ = ChooseRules(all, declared_, rows, discovery_);
+    std::vector<ColumnRule> declared = declared_;
+    std::erase_if(declared,
+                  [&](const ColumnRule& rule) { return IsInFolders(rule.name, all.names); });
+    rules_ = ChooseRules(all, declared, rows, discovery_);
     return Status::OK();
   }
 
@@ -275,6 +300,7 @@ class Discoverer {
   Status CheckDeclared(const std::vector<std::string>& names, const std::string& path) const {
     std::set<int> columns;
     for (const ColumnRule& rule : declared_) {
+      if (IsInFolders(rule.name, names)) continue;
       const int column = FindName(names, rule.name);
       if (column < 0) {
         return Status::Invalid("'columns' has ", Quote(rule.name), ", which ", QuotePath(path),
@@ -292,7 +318,11 @@ class Discoverer {
       return Status::Invalid("Parquet and Arrow files are read in place; decompress it first");
     }
     ARROW_ASSIGN_OR_RAISE(const OpenFile opened, files_.Open(file.path()));
-    return TableFormatOf(file.format())->Inspect(opened, split_bytes_);
+    ARROW_ASSIGN_OR_RAISE(TableLayout layout,
+                          TableFormatOf(file.format())->Inspect(opened, split_bytes_));
+    if (std::cmp_less_equal(layout.schema->num_fields(), RecordReader::kMaxColumns)) return layout;
+    return Status::Invalid("there are more columns than the limit of ", RecordReader::kMaxColumns,
+                           "; write it with fewer");
   }
 
   Status InspectTables() {
@@ -302,11 +332,7 @@ class Discoverer {
             context_.threads(), [this](const v1::PinnedFile& file) { return InspectTable(file); }));
     std::vector<std::string> first;
     for (size_t i = 0; i < layouts.size(); ++i) {
-      arrow::FieldVector fields;
-      for (const auto& field : layouts[i].schema->fields()) {
-        AppendField(fields, field->name(), field->type());
-      }
-      std::vector<std::string> names = arrow::schema(fields)->field_names();
+      std::vector<std::string> names = DistinctNames(*layouts[i].schema);
       pinned_[i].mutable_names()->Assign(names.begin(), names.end());
       if (i == 0) {
         first = names;
@@ -327,6 +353,7 @@ class Discoverer {
       discovery_.add_estimated_bytes(0);
     }
     for (ColumnRule rule : declared_) {
+      if (IsInFolders(rule.name, names)) continue;
       const int column = FindName(names, rule.name);
       rule.name = names[column];
       if (rule.declared) rules_[column] = std::move(rule);
@@ -391,14 +418,30 @@ class Discoverer {
     discovery_.add_splits()->set_detail(split.SerializeAsString());
   }
 
-  /// Spark and Hive leave a column out of the files, and put it in folder names such as day=31.
-  void WarnOfPartitions(const std::string& path) {
-    const size_t equals = path.rfind('=', path.rfind('/'));
-    if (equals == std::string::npos || path.find('/') == std::string::npos) return;
-    const std::string name(BaseName(std::string_view(path).substr(0, equals)));
-    if (pinned_.size() > 1 && FindName(ScanPlan{rules_}.names(), name) < 0) {
-      Warn(path, "folder names are not read as columns, so there is no column " + Quote(name));
+  /// Whether a name is that of a column which only the folders give.
+  bool IsInFolders(const std::string& name, const std::vector<std::string>& stored) const {
+    return FindName(folder_names_, name) >= 0 && FindName(stored, name) < 0;
+  }
+
+  Status AddFolderColumns() {
+    const std::vector<std::string> stored = ScanPlan{rules_}.names();
+    for (const std::string& name : folder_names_) {
+      if (!IsInFolders(name, stored)) continue;
+      ARROW_ASSIGN_OR_RAISE(rules_.emplace_back(), FolderRule(name, pinned_, declared_));
+      while (detail_.columns_size() < std::ssize(rules_)) detail_.add_columns();
+      detail_.mutable_columns()->rbegin()->set_from_folders(true);
+      discovery_.add_estimated_bytes(discovery_.estimated_rows() * 2 * sizeof(int64_t));
+      discovery_.add_notes("column " + Quote(name) + " comes from the names of folders");
     }
+    return Status::OK();
+  }
+
+  /// Such a table keeps files of rows that it has since changed or deleted.
+  void WarnOfDeltaTable(const std::string& folder) {
+    if (files_.Stat(folder + "/_delta_log").ValueOr({}).kind != FileInfo::Kind::kFolder) return;
+    Warn(folder,
+         "it is a Delta table, whose log is not read, so outdated rows may be read too; "
+         "export the table as plain Parquet");
   }
 
   void Warn(const std::string& path, const std::string& warning) {
@@ -412,6 +455,7 @@ class Discoverer {
   const FileSystem files_;
   std::vector<ColumnRule> declared_;
   std::vector<v1::PinnedFile> pinned_;
+  std::vector<std::string> folder_names_;
   int64_t split_bytes_ = 0;
   std::vector<ColumnRule> rules_;
   std::vector<v1::FilePiece> pieces_;

@@ -15,9 +15,11 @@ using Kind = FileInfo::Kind;
 constexpr int kMaxDepth = 32;
 constexpr const char* kGlobCharacters = "*?[";
 
-/// Writers leave names such as _SUCCESS and _temporary beside their data; _2026.csv is data.
+/// Writers leave names such as _SUCCESS and _temporary beside their data; _2026.csv and
+/// _day=31 are data. Excel leaves ~$a.xlsx while a.xlsx is open.
 bool IsHidden(std::string_view name) {
-  return name.starts_with('.') || (name.starts_with('_') && name.find('.') == std::string::npos);
+  return name.starts_with('.') || name.starts_with("~$") ||
+         (name.starts_with('_') && name.find_first_of(".=") == std::string::npos);
 }
 
 std::string Join(std::string folder, std::string_view name) {

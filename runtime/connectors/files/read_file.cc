@@ -1,8 +1,11 @@
 #include "runtime/connectors/files/read_file.h"
 
+#include <arrow/array/array_base.h>
+
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/partitions.h"
 #include "runtime/connectors/files/table_scan.h"
 #include "runtime/connectors/files/text/record_scan.h"
 #include "runtime/connectors/files/text/text_file.h"
@@ -11,11 +14,42 @@
 namespace tenon {
 namespace {
 
+/// Appends to a file's rows the columns that its folders give, which are the plan's last.
+class WithFolders final : public Output {
+ public:
+  WithFolders(const v1::PinnedFile& file, const ScanPlan& plan, Output& out)
+      : file_(file), plan_(plan), out_(out) {}
+
+  Status Emit(int port, Batch batch) override {
+    while (port == kMainPort && batch.columns.size() < plan_.rules.size()) {
+      const size_t column = batch.columns.size();
+      Column& values = batch.columns.emplace_back();
+      if (!plan_.demand.columns[column]) continue;
+      ARROW_ASSIGN_OR_RAISE(values, FolderColumn(file_, plan_.rules[column], batch.rows));
+    }
+    return out_.Emit(port, std::move(batch));
+  }
+
+ private:
+  const v1::PinnedFile& file_;
+  const ScanPlan& plan_;
+  Output& out_;
+};
+
 /// Reads a split's pieces in turn.
 class SplitReader final : public Reader {
  public:
-  SplitReader(v1::FileSplit split, const ScanPlan& plan, Context& context)
-      : split_(std::move(split)), plan_(plan), context_(context), files_(context.job.access) {}
+  SplitReader(v1::FileSplit split, const ScanPlan& plan, bool warns_of_empty_rows, Context& context)
+      : split_(std::move(split)),
+        plan_(plan),
+        stored_(plan),
+        warns_of_empty_rows_(warns_of_empty_rows),
+        context_(context),
+        files_(context.job.access) {
+    for (const v1::ColumnForm& form : plan.detail.columns()) {
+      if (form.from_folders()) stored_.rules.pop_back();
+    }
+  }
 
   Result<bool> Read(Output& out) override {
     if (next_ == split_.pieces_size()) return false;
@@ -24,7 +58,8 @@ class SplitReader final : public Reader {
       ARROW_RETURN_NOT_OK(CheckUnchanged(piece.file()));
       ARROW_ASSIGN_OR_RAISE(reader_, InFile(piece.file().path(), Open(piece)));
     }
-    const Result<bool> more = reader_->Read(out);
+    WithFolders whole(piece.file(), plan_, out);
+    const Result<bool> more = reader_->Read(whole);
     if (more.ok() && *more) return true;
     // A change would also explain an error.
     ARROW_RETURN_NOT_OK(CheckUnchanged(piece.file()));
@@ -35,11 +70,18 @@ class SplitReader final : public Reader {
 
  private:
   Result<std::unique_ptr<Reader>> Open(const v1::FilePiece& piece) {
-    if (TableFormatOf(piece.file().format()) != nullptr) {
-      return ScanTable(files_, piece, plan_, context_);
-    }
-    ARROW_ASSIGN_OR_RAISE(auto records, OpenTextPiece(files_, piece, plan_.names()));
-    return ScanRecords(std::move(records), piece.file().path(), plan_, context_);
+    const v1::PinnedFile& file = piece.file();
+    if (TableFormatOf(file.format()) != nullptr) return ScanTable(files_, piece, stored_, context_);
+    ARROW_ASSIGN_OR_RAISE(auto records, OpenTextPiece(files_, piece, stored_.names(), context_));
+    return ScanRecords(std::move(records), file.path(), stored_, context_, OfEmptyRows(file));
+  }
+
+  std::string OfEmptyRows(const v1::PinnedFile& file) const {
+    if (!warns_of_empty_rows_) return "";
+    return QuotePath(file.path()) + " has rows whose cells are all empty, which are " +
+           (file.dialect().skips_empty_rows()
+                ? "skipped; to read them as NULLs, set 'skip_empty_rows: false'"
+                : "read as NULLs; if they are only padding, set 'skip_empty_rows: true'");
   }
 
   Status CheckUnchanged(const v1::PinnedFile& file) const {
@@ -58,6 +100,10 @@ class SplitReader final : public Reader {
 
   const v1::FileSplit split_;
   const ScanPlan& plan_;
+
+  /// The plan for the columns that the files themselves hold.
+  ScanPlan stored_;
+  const bool warns_of_empty_rows_;
   Context& context_;
   const FileSystem files_;
   int next_ = 0;
@@ -66,8 +112,10 @@ class SplitReader final : public Reader {
 
 class ReadFile final : public Source {
  public:
-  ReadFile(const ScanPlan& plan, uint64_t max_rejected)
-      : Source(plan, {.waits = plan.detail.remote()}), max_rejected_(max_rejected) {}
+  ReadFile(const ScanPlan& plan, const v1::ReadFile& options)
+      : Source(plan, {.waits = plan.detail.remote()}),
+        max_rejected_(options.has_max_rejected() ? options.max_rejected() : UINT64_MAX),
+        warns_of_empty_rows_(!options.has_skip_empty_rows()) {}
 
   Result<std::unique_ptr<Reader>> Scan(std::string_view split, Context& context) const override {
     // The survey's count is the whole job's, and its first bad row is the first of all tasks'.
@@ -82,11 +130,12 @@ class ReadFile final : public Source {
     }
     v1::FileSplit parsed;
     if (!parsed.ParseFromString(split)) return Status::IOError("a split is damaged");
-    return std::make_unique<SplitReader>(std::move(parsed), plan(), context);
+    return std::make_unique<SplitReader>(std::move(parsed), plan(), warns_of_empty_rows_, context);
   }
 
  private:
   const uint64_t max_rejected_;
+  const bool warns_of_empty_rows_;
 };
 
 }  // namespace
@@ -94,8 +143,7 @@ class ReadFile final : public Source {
 Result<OperatorPtr> BindReadFile(const v1::ReadFile& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(ScanPlan plan, ScanPlan::Load(binding.discovery()));
   plan.can_reject = true;
-  return std::make_unique<ReadFile>(
-      plan, options.has_max_rejected() ? options.max_rejected() : UINT64_MAX);
+  return std::make_unique<ReadFile>(plan, options);
 }
 
 }  // namespace tenon

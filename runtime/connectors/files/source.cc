@@ -93,8 +93,14 @@ Result<std::vector<ColumnRule>> DeclaredColumns(
 
 Status StoreRules(const std::vector<ColumnRule>& rules, v1::ScanDetail detail,
                   v1::Discovery& discovery) {
-  for (const ColumnRule& rule : rules) {
-    v1::ColumnForm& form = *detail.add_columns();
+  while (detail.columns_size() < std::ssize(rules)) detail.add_columns();
+  for (int i = 0; i < std::ssize(rules); ++i) {
+    const ColumnRule& rule = rules[i];
+    v1::ColumnForm& form = *detail.mutable_columns(i);
+    if (!detail.surveyed() && !rule.declared && !form.from_folders() &&
+        rule.type->id() != arrow::Type::STRING) {
+      discovery.set_types_sampled(true);
+    }
     form.set_declared(rule.declared);
     form.set_format(rule.format);
     if (rule.pattern) *form.mutable_pattern() = *rule.pattern;

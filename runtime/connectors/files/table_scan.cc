@@ -1,6 +1,8 @@
 #include "runtime/connectors/files/table_scan.h"
 
+#include <arrow/array/util.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 
 #include <algorithm>
 #include <map>
@@ -29,6 +31,39 @@ TypePtr WidenNumbers(const arrow::DataType& a, const arrow::DataType& b) {
   const int precision = std::max(x.precision - x.scale, y.precision - y.scale) + scale;
   if (precision > arrow::Decimal128Type::kMaxPrecision) return arrow::utf8();
   return arrow::decimal128(precision, scale);
+}
+
+/// Writers store the same lists and structs in types that differ in their offsets and members.
+TypePtr WidenNested(const arrow::DataType& a, const arrow::DataType& b) {
+  auto member = [&](int i) {
+    return Widen(CarriedType(a.field(i)->type()), CarriedType(b.field(i)->type()));
+  };
+  if (arrow::is_list(a.id()) && arrow::is_list(b.id())) return arrow::list(member(0));
+  if (a.id() != b.id() || a.num_fields() != b.num_fields()) return arrow::utf8();
+  if (a.id() == arrow::Type::MAP) {
+    const TypePtr entry = member(0);
+    if (entry->num_fields() == 2)
+      return arrow::map(entry->field(0)->type(), entry->field(1)->type());
+  }
+  if (a.id() != arrow::Type::STRUCT) return arrow::utf8();
+  arrow::FieldVector fields;
+  for (int i = 0; i < a.num_fields(); ++i) {
+    if (a.field(i)->name() != b.field(i)->name()) return arrow::utf8();
+    fields.push_back(arrow::field(a.field(i)->name(), member(i)));
+  }
+  return arrow::struct_(fields);
+}
+
+/// Gives a large or fixed-size list's offsets as a plain list has them.
+Result<BufferPtr> PlainOffsets(const arrow::ArrayData& list) {
+  if (list.child_data[0]->length > INT32_MAX) return Status::Invalid("its lists are too long");
+  const auto* fixed = dynamic_cast<const arrow::FixedSizeListType*>(list.type.get());
+  std::vector<int32_t> offsets(list.offset + list.length + 1);
+  for (int64_t i = 0; i < std::ssize(offsets); ++i) {
+    offsets[i] = static_cast<int32_t>(fixed != nullptr ? i * fixed->list_size()
+                                                       : list.GetValues<int64_t>(1, 0)[i]);
+  }
+  return arrow::Buffer::FromVector(std::move(offsets));
 }
 
 /// Where a cast would round or has no format, the value is read as a text file's would be.
@@ -62,9 +97,23 @@ Result<Column> Declare(const Column& column, const ColumnRule& rule, std::vector
   return cast;
 }
 
-Result<Column> CastWider(const Column& column, const ColumnRule& rule) {
-  ARROW_ASSIGN_OR_RAISE(Column wide, Cast(column, rule.type));
-  if (KindOf(*column->type()) == Kind::kInteger && KindOf(*rule.type) == Kind::kFloat) {
+Result<Column> CastWider(const Column& column, const TypePtr& type) {
+  if (type->num_fields() > 0 && column->num_fields() > 0 && !column->type()->Equals(*type)) {
+    const std::shared_ptr<arrow::ArrayData> data = column->data()->Copy();
+    if (type->id() == arrow::Type::LIST && column->type_id() != arrow::Type::LIST) {
+      ARROW_ASSIGN_OR_RAISE(BufferPtr offsets, PlainOffsets(*data));
+      data->buffers = {data->buffers[0], std::move(offsets)};
+    }
+    for (int i = 0; i < type->num_fields(); ++i) {
+      ARROW_ASSIGN_OR_RAISE(const Column member, CastWider(arrow::MakeArray(data->child_data[i]),
+                                                           type->field(i)->type()));
+      data->child_data[i] = member->data();
+    }
+    data->type = type;
+    return arrow::MakeArray(data);
+  }
+  ARROW_ASSIGN_OR_RAISE(Column wide, Cast(column, type));
+  if (KindOf(*column->type()) == Kind::kInteger && KindOf(*type) == Kind::kFloat) {
     ARROW_ASSIGN_OR_RAISE(const Column back, Cast(wide, column->type(), OnBadValue::kNull));
     if (!back->Equals(*column)) {
       return Status::Invalid("it is a double in another file, which would round these integers; ",
@@ -116,7 +165,8 @@ class TableScan final : public Reader, private Output {
       if (!column) continue;
       const ColumnRule& rule = plan_.rules[outputs_[i]];
       std::vector<Fault> faults;
-      Result<Column> made = rule.declared ? Declare(column, rule, faults) : CastWider(column, rule);
+      Result<Column> made =
+          rule.declared ? Declare(column, rule, faults) : CastWider(column, rule.type);
       if (!made.ok()) return InFile(path_, Prefix("column " + Quote(rule.name), made.status()));
       batch.columns[outputs_[i]] = *std::move(made);
       if (faults.empty()) continue;
@@ -160,6 +210,7 @@ TypePtr Widen(const TypePtr& a, const TypePtr& b) {
   const Kind y = KindOf(*b);
   if (a->Equals(*b) || y == Kind::kNull) return a;
   if (x == Kind::kNull) return b;
+  if (a->num_fields() > 0 && b->num_fields() > 0) return WidenNested(*a, *b);
   if (IsNumber(x) && IsNumber(y)) return WidenNumbers(*a, *b);
   if (x == Kind::kBinary && y == Kind::kBinary) return arrow::binary();
   if (IsTime(x) && IsTime(y) && IsZoned(*a) == IsZoned(*b)) {

@@ -82,6 +82,7 @@ Result<v1::Discovery> DiscoverReadHttp(const v1::ReadHttp& options, bool survey,
   }
   v1::ScanDetail detail;
   detail.set_surveyed(survey);
+  discovery.set_columns_sampled(!pager.done());
   const int64_t rows = tally.rows * (pager.done() ? 1 : kUsualPages);
   ARROW_RETURN_NOT_OK(StoreRules(ChooseRules(tally, {}, rows, discovery), detail, discovery));
   discovery.add_splits();

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "runtime/base/column_errors.h"
 #include "runtime/base/names.h"
 #include "runtime/transforms/lookup/appender.h"
 #include "runtime/transforms/lookup/lookup_table.h"
@@ -172,8 +173,9 @@ Result<LookupRule::AsOf> BindAsOf(const v1::StreamLookup::AsOf& options, const S
   const TypePtr& other = lookup->field(as_of.lookup_column)->type();
   as_of.type = Moments::CommonType(own, other);
   if (!as_of.type) {
-    return Status::Invalid(TypeName(*own), " and ", TypeName(*other),
-                           " have no common order; cast both to a date, a timestamp or a number");
+    return AboutType(
+        Status::Invalid(TypeName(*own), " and ", TypeName(*other),
+                        " have no common order; cast both to a date, a timestamp or a number"));
   }
   for (std::string& warning : comparable.warnings) binding.Warn(std::move(warning));
   return as_of;

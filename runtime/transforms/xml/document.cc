@@ -23,7 +23,9 @@ void NoteError(void* first, const xmlError* error) {
   const bool loses = error->level == XML_ERR_FATAL || error->code == XML_WAR_UNDECLARED_ENTITY ||
                      error->code == XML_ERR_UNDECLARED_ENTITY;
   if (!loses || !message.empty()) return;
-  const std::string_view cause = error->message != nullptr ? error->message : "";
+  std::string_view cause = error->message != nullptr ? error->message : "";
+  // libxml2 would advise an option of its own.
+  if (cause.starts_with("Excessive depth")) cause = "it nests deeper than the limit of 2048";
   message = "at line " + std::to_string(error->line) + ", column " + std::to_string(error->int2) +
             ": " + std::string(cause.substr(0, cause.find('\n')));
 }

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <functional>
 
+#include "runtime/base/column_errors.h"
 #include "runtime/base/names.h"
 #include "runtime/transforms/join/indexed_rows.h"
 #include "runtime/transforms/xml/node_finder.h"
@@ -277,8 +278,8 @@ Result<XmlSide> BindSide(const std::string& label, const Names& inputs, const st
   ARROW_ASSIGN_OR_RAISE(side.xml_column, OptionColumn(side, label + "_column", column));
   const arrow::DataType& type = *input.schema->field(side.xml_column)->type();
   if (KindOf(type) == Kind::kText || KindOf(type) == Kind::kNull) return side;
-  return Status::Invalid(label, " column ", Quote(column), " is ", TypeName(type),
-                         "; name a string column that holds XML, as to_xml makes");
+  return AboutType(Status::Invalid(label, " column ", Quote(column), " is ", TypeName(type),
+                                   "; name a string column that holds XML, as to_xml makes"));
 }
 
 Status BindXmlKeys(XmlJoinPlan& plan, bool xpath_uses_key, Binding& binding) {

@@ -378,8 +378,11 @@ Status CheckCsvOptions(const v1::ReadFile& options) {
 }
 
 Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
-                                  const std::vector<ColumnRule>& declared, bool tabs) {
-  const std::string announced = AnnouncedDelimiter(head.text);
+                                  const std::vector<ColumnRule>& declared, v1::FileFormat format) {
+  const bool tabs = format == v1::FILE_FORMAT_TSV;
+  const bool sheet = format == v1::FILE_FORMAT_XLSX;
+  const bool marked = head.start.offset > 0;
+  const std::string announced = sheet ? "" : AnnouncedDelimiter(head.text);
   SkipLines(head, std::max<size_t>(options.skip_rows(), announced.empty() ? 0 : 1));
   const size_t sampled = SizeOfLines(head.text, kSampleLines);
   head.whole &= sampled == head.text.size();
@@ -393,6 +396,7 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
                                                    : Read(head, delimiter[0], options));
   layout.dialect = reading.dialect;
   *layout.dialect.mutable_null_values() = options.null_values();
+  layout.dialect.set_from_sheet(sheet);
   layout.start = head.start;
   layout.dialect.set_ragged(options.ragged());
   layout.dialect.set_empty_is_null(options.empty_is_null());
@@ -419,6 +423,13 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
     layout.warnings.push_back("the header is taken to be line " + std::to_string(top.start.line) +
                               ", and what is above it a title; set 'skip_rows' to say where it is");
   }
+  // Databases, and tenon, write a row of NULLs as spreadsheets write a blank one.
+  const bool by_spreadsheet = marked || !announced.empty() || reading.top > 0 ||
+                              layout.dialect.delimiter() == ";" ||
+                              layout.dialect.nameless_columns() > 0;
+  layout.dialect.set_skips_empty_rows(options.has_skip_empty_rows()
+                                          ? options.skip_empty_rows()
+                                          : by_spreadsheet && layout.names.size() > 1);
   DetectNumberStyle(rows, options, declared, layout);
   return layout;
 }

@@ -40,9 +40,9 @@ struct TextHead {
 /// Refuses CSV options that cannot work.
 Status CheckCsvOptions(const v1::ReadFile& options);
 
-/// Detects what the options leave open. `tabs` makes the tab the default delimiter.
+/// Detects what the options leave open, for a file that is CSV, TSV or a sheet.
 Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
-                                  const std::vector<ColumnRule>& declared, bool tabs);
+                                  const std::vector<ColumnRule>& declared, v1::FileFormat format);
 
 /// Such as "delimiter ';', decimal comma".
 std::string DescribeDialect(const v1::CsvDialect& dialect);

@@ -81,6 +81,8 @@ CsvRecords::CsvRecords(RecordInput input, const v1::CsvDialect& dialect,
       delimiter_(dialect.delimiter()[0]),
       quote_(dialect.quote().empty() ? std::nullopt : std::optional(dialect.quote()[0])),
       spaced_(dialect.spaced()),
+      skips_empty_rows_(dialect.skips_empty_rows()),
+      from_sheet_(dialect.from_sheet()),
       fewest_cells_(names_.size() - dialect.nameless_columns()),
       ragged_(dialect.ragged()),
       empty_is_null_(dialect.empty_is_null()),
@@ -195,7 +197,7 @@ Result<size_t> CsvRecords::Parse(std::string_view text, bool at_end, size_t stop
     } else {
       AddOddRecord(record, extent, error);
     }
-    if (found_.quoted_line_ends) line_ += CountLineEnds(own);
+    if (found_.quoted_line_ends && !from_sheet_) line_ += CountLineEnds(own);
     const char* end = own.data() + own.size();
     begin = record.end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
   }
@@ -211,6 +213,7 @@ void CsvRecords::AddOddRecord(Record record, Extent extent, const char* error) {
   });
   if (blank && width > 1 && (!fits || extent.cells == 1)) return;
   saw_empty_row_ |= !ragged_ && record.end - record.begin + 1 == extent.cells;
+  if (blank && width > 0 && skips_empty_rows_) return;
   if (error != nullptr || !fits) {
     faults_.push_back({static_cast<uint32_t>(records_.size()),
                        error != nullptr ? error
@@ -239,8 +242,12 @@ std::span<Cell> CsvRecords::Cells(size_t column) {
     cells[row] = {text + begin, *end - begin,
                   *end == begin ? Cell::Kind::kNull : Cell::Kind::kUntyped};
   }
-  if (found_.quotes || spaced_ || !null_values_.empty()) {
-    unescaped_size_ = 0;
+  unescaped_size_ = 0;
+  if (from_sheet_) {
+    for (Cell& cell : cells_) {
+      if (!cell.null()) PolishSheetCell(cell, column == 0);
+    }
+  } else if (found_.quotes || spaced_ || !null_values_.empty()) {
     for (Cell& cell : cells_) {
       if (!cell.null()) Polish(cell, column == 0);
     }
@@ -248,7 +255,7 @@ std::span<Cell> CsvRecords::Cells(size_t column) {
   return cells_;
 }
 
-inline void CsvRecords::Polish(Cell& cell, bool first) {
+[[gnu::always_inline]] inline void CsvRecords::Polish(Cell& cell, bool first) {
   if (spaced_ && !first && cell.data[0] == ' ') {
     ++cell.data;
     --cell.size;
@@ -271,6 +278,14 @@ inline void CsvRecords::Polish(Cell& cell, bool first) {
   unescaped_size_ += size;
   cell.data = start;
   cell.size = size;
+}
+
+void CsvRecords::PolishSheetCell(Cell& cell, bool first) {
+  const bool text = cell.data[0] == quote_;
+  Polish(cell, first);
+  if (!text) return;
+  cell.kind = Cell::Kind::kString;
+  if (std::ranges::find(null_values_, cell.text()) != null_values_.end()) cell = {};
 }
 
 bool SeemsQuoted(std::string_view text, char delimiter, char quote) {

@@ -53,11 +53,14 @@ class CsvRecords final : public RecordReader {
   uint64_t MaskQuoted(std::string_view text, size_t base, uint64_t quotes);
   void AddOddRecord(Record record, Extent extent, const char* error);
   void Polish(Cell& cell, bool first);
+  void PolishSheetCell(Cell& cell, bool first);
   bool EndsCell(char c) const { return c == delimiter_ || c == '\n' || c == '\r'; }
 
   const char delimiter_;
   const std::optional<char> quote_;
   const bool spaced_;
+  const bool skips_empty_rows_;
+  const bool from_sheet_;
   const size_t fewest_cells_;
   const bool ragged_;
   const bool empty_is_null_;

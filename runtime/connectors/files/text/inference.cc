@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/text/records.h"
 #include "runtime/values/text.h"
 
 namespace tenon {
@@ -28,11 +29,25 @@ enum Fit : uint32_t {
   /// A double, or text such as 12E3, which may be a code unless it stands among fractions.
   kDoubleOrCode = 1 << 11,
   kNoFraction = 1 << 12,
+  /// A date but for its century.
+  kShortDate = 1 << 13,
 };
 
 constexpr uint32_t kNumbers = kInteger | kDouble | kDoubleOrCode | kNoFraction | kNumeric | kNearly;
 constexpr uint32_t kMoments = kDate | kTimestamp | kZoned;
 constexpr uint32_t kOrders = kYearFirst | kDayFirst | kMonthFirst;
+
+/// With more values of plain text than this, a column is surely meant as text.
+constexpr int64_t kMostStrays = 3;
+
+/// Such as 1/31/26 and 31.01.26, but not the version 1.2.10.
+bool IsShortDate(std::string_view text) {
+  constexpr std::string_view kShapes[] = {"9/9/99",   "9/99/99",  "99/9/99",
+                                          "99/99/99", "99.99.99", "99-99-99"};
+  std::string shape(text.substr(0, std::min<size_t>(text.find(' '), 9)));
+  std::ranges::replace_if(shape, IsAsciiDigit, '9');
+  return std::ranges::count(kShapes, shape) > 0;
+}
 
 bool IsNearlyNumber(std::string_view text) {
   constexpr std::string_view kStandIns[] = {"",    "na",  "n/a", "null", "none", "nan",
@@ -93,7 +108,8 @@ uint32_t Fits(const Cell& cell, uint32_t open, const NumberStyle& style, Respelt
     const uint32_t fits = (open & kNumbers) != 0 ? NumberFits(cell, style, room) : 0;
     if (fits != 0) return fits;
   }
-  return MomentFits(cell.text(), open);
+  const uint32_t fits = MomentFits(cell.text(), open);
+  return fits == 0 && (open & kShortDate) != 0 && IsShortDate(cell.text()) ? kShortDate : fits;
 }
 
 }  // namespace
@@ -104,9 +120,17 @@ void TypeGuess::Add(std::span<const Cell> cells, const NumberStyle& style) {
     if (cell.null()) continue;
     has_values_ = true;
     bytes_ += cell.size;
-    if (fits_ == 0) continue;
-    const uint32_t fits = Fits(cell, fits_, style, room);
+    if (padded_.empty() && (cell.text().starts_with(' ') || cell.text().ends_with(' '))) {
+      padded_ = Quote(cell.text());
+    }
+    if (fits_ == 0 && strays_ > kMostStrays) continue;
+    const uint32_t fits = Fits(cell, fits_ != 0 ? fits_ : ~uint32_t{0}, style, room);
     fits_ &= fits;
+    if ((fits & (kInteger | kDouble | kMoments)) != 0) {
+      ++typed_;
+    } else if (++strays_ == 1) {
+      stray_ = cell.text().substr(0, 256);
+    }
     has_digits_ = has_digits_ || std::ranges::any_of(cell.text(), IsAsciiDigit);
     if ((fits & (kInteger | kDouble)) == 0 && (fits & kNearly) != 0 && odd_number_.empty()) {
       odd_number_ = Quote(cell.text());
@@ -119,6 +143,10 @@ void TypeGuess::Merge(const TypeGuess& other) {
   has_values_ |= other.has_values_;
   has_digits_ |= other.has_digits_;
   if (odd_number_.empty()) odd_number_ = other.odd_number_;
+  if (strays_ == 0) stray_ = other.stray_;
+  if (padded_.empty()) padded_ = other.padded_;
+  typed_ += other.typed_;
+  strays_ += other.strays_;
   bytes_ += other.bytes_;
 }
 
@@ -148,18 +176,33 @@ ColumnRule TypeGuess::Rule(std::string name) const {
 
 std::string TypeGuess::Warning(const std::string& name) const {
   if (Rule(name).type->id() != arrow::Type::STRING) return "";
-  const std::string start = "column " + Quote(name) + " stays text, since ";
-  if (undecided()) {
-    return start + "its dates read both day first and month first; declare it in 'columns' " +
-           "with a type and a format such as %d/%m/%Y";
+  const std::string column = "column " + Quote(name);
+  if (const std::string why = WhyText(); !why.empty()) return column + " stays text, since " + why;
+  if (padded_.empty()) return "";
+  return column + " has values with blanks around them, such as " + padded_ +
+         "; trim() them in a compute, or declare the column a string to keep them";
+}
+
+std::string TypeGuess::WhyText() const {
+  const std::string declare = "; declare it in 'columns' with a type and a format such as ";
+  if (undecided()) return "its dates read both day first and month first" + declare + "%d/%m/%Y";
+  if ((fits_ & kShortDate) != 0) {
+    return "dates such as " + Quote(stray_) + " have no century" + declare + "%d/%m/%y";
   }
-  if ((fits_ & kNearly) == 0 || !has_digits_ || odd_number_.empty()) return "";
-  if ((fits_ & kNumeric) != 0) {
-    return start + odd_number_ + " can be read in more than one way; if it is a number, set " +
-           "'decimal' and 'thousands'";
+  if ((fits_ & kNearly) != 0 && has_digits_ && !odd_number_.empty()) {
+    if ((fits_ & kNumeric) != 0) {
+      return odd_number_ + " can be read in more than one way; if it is a number, set " +
+             "'decimal' and 'thousands'";
+    }
+    return odd_number_ + " is not a plain number; if it should be one, declare the " +
+           "column's type, list stand-ins in 'null_values', or convert it with compute";
   }
-  return start + odd_number_ + " is not a plain number; if it should be one, declare the " +
-         "column's type, list stand-ins in 'null_values', or convert it with compute";
+  // Ids such as 007 are text on purpose.
+  const bool id = stray_.find_first_not_of("+0123456789") == std::string::npos;
+  if (id || strays_ > kMostStrays || typed_ < 2 * strays_) return "";
+  return Quote(EscapeInvalidUtf8(stray_)) +
+         " stands among numbers or dates; if it is a heading or a total, set 'skip_rows' or " +
+         "'skip_footer'; else declare the column's type";
 }
 
 }  // namespace tenon

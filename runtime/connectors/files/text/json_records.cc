@@ -170,15 +170,18 @@ class JsonRecords final : public RecordReader {
     const size_t row = size();
     const size_t known = names_.size();
     records_.push_back({static_cast<uint32_t>(begin), static_cast<uint32_t>(end), line_});
-    if (const Status status = ReadObject(row); !status.ok()) {
+    const Status status = ReadObject(row);
+    if (names_.size() > kMaxColumns) {
+      return Status::Invalid("line ", line_, ": there are more different keys than the limit of ",
+                             kMaxColumns, " columns; nest them in one value");
+    }
+    if (!status.ok()) {
       faults_.push_back({static_cast<uint32_t>(row), status.message()});
       for (; names_.size() > known; names_.pop_back()) places_.erase(names_.back());
       columns_.resize(known);
       for (std::vector<Cell>& cells : columns_) cells.resize(std::min(cells.size(), row));
     }
-    if (names_.size() <= kMaxColumns) return Status::OK();
-    return Status::Invalid("line ", line_, ": there are more different keys than the limit of ",
-                           kMaxColumns, " columns");
+    return Status::OK();
   }
 
   Status ReadObject(size_t row) {
@@ -199,6 +202,7 @@ class JsonRecords final : public RecordReader {
       ARROW_RETURN_NOT_OK(Check(field.unescaped_key(false).get(key)));
       // Keys mostly come in the order that they came before.
       if (column >= names_.size() || names_[column] != key) column = PlaceOf(key);
+      if (column == kMaxColumns) return Status::OK();
       std::vector<Cell>& cells = columns_[column++];
       if (cells.size() > row) return Status::Invalid("the key ", Quote(key), " comes twice");
       cells.resize(row);

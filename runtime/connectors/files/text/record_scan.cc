@@ -13,8 +13,12 @@ namespace {
 class RecordScan final : public Reader {
  public:
   RecordScan(std::unique_ptr<RecordReader> records, std::string place, const ScanPlan& plan,
-             Context& context)
-      : records_(std::move(records)), place_(std::move(place)), plan_(plan), context_(context) {
+             Context& context, std::string of_empty_rows)
+      : records_(std::move(records)),
+        place_(std::move(place)),
+        of_empty_rows_(std::move(of_empty_rows)),
+        plan_(plan),
+        context_(context) {
     std::map<std::string_view, int> places;
     for (const ColumnRule& rule : plan.rules) places.emplace(rule.name, places.size());
     for (const std::string& name : records_->names()) {
@@ -31,11 +35,8 @@ class RecordScan final : public Reader {
     if (records_->names().size() > outputs_.size()) {
       return Surprise("the new key " + Quote(records_->names()[outputs_.size()]));
     }
-    if (records_->saw_empty_row() && plan_.can_reject) {
-      context_.warnings.try_emplace("empty rows",
-                                    QuotePath(place_) +
-                                        " has rows whose cells are all empty, which are read as " +
-                                        "NULLs; if they are only padding, drop them with a filter");
+    if (records_->saw_empty_row() && !of_empty_rows_.empty()) {
+      context_.warnings.try_emplace("empty rows", of_empty_rows_);
     }
     Batch batch{static_cast<int64_t>(records_->size()), std::vector<Column>(plan_.rules.size())};
     if (batch.rows == 0) return true;
@@ -104,6 +105,7 @@ class RecordScan final : public Reader {
 
   std::unique_ptr<RecordReader> records_;
   const std::string place_;
+  const std::string of_empty_rows_;
   const ScanPlan& plan_;
   Context& context_;
 
@@ -114,8 +116,10 @@ class RecordScan final : public Reader {
 }  // namespace
 
 std::unique_ptr<Reader> ScanRecords(std::unique_ptr<RecordReader> records, std::string place,
-                                    const ScanPlan& plan, Context& context) {
-  return std::make_unique<RecordScan>(std::move(records), std::move(place), plan, context);
+                                    const ScanPlan& plan, Context& context,
+                                    std::string of_empty_rows) {
+  return std::make_unique<RecordScan>(std::move(records), std::move(place), plan, context,
+                                      std::move(of_empty_rows));
 }
 
 }  // namespace tenon

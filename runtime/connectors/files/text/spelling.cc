@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "runtime/values/format.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/text.h"
 
@@ -50,6 +51,23 @@ bool KeepsDigits(std::string_view mantissa, double value) {
          Significant({written.data(), std::find(written.data(), end, 'e')}, written_room);
 }
 
+/// Adds any time to a date that ends at `out`, on the clock of 24 hours.
+std::string_view WithTime(std::string_view text, Respelt& room, char* out) {
+  if (text.empty()) return {room.data(), out};
+  if (!Take(text, " ") && !Take(text, "T")) return {};
+  const std::string_view digits = TakeDigits(text);
+  if (digits.size() - 1 > 1 || !text.starts_with(':')) return {};
+  int hour = digits.back() - '0' + (digits.size() == 2 ? 10 * (digits[0] - '0') : 0);
+  const bool afternoon = text.ends_with("PM") || text.ends_with("pm");
+  if (afternoon || text.ends_with("AM") || text.ends_with("am")) {
+    if (hour == 0 || hour > 12) return {};
+    hour = hour % 12 + (afternoon ? 12 : 0);
+    text = TrimBlanks(text.substr(0, text.size() - 2));
+  }
+  for (const int c : {int{' '}, '0' + hour / 10, '0' + hour % 10}) *out++ = static_cast<char>(c);
+  return {room.data(), Put(text, out)};
+}
+
 /// Spells a date and what follows it as ISO 8601 does. Gives no text if it is no such date.
 std::string_view IsoSpelling(std::string_view text, DateParts order, Respelt& room) {
   if (text.size() > kLongestRespelt) return {};
@@ -69,22 +87,25 @@ std::string_view IsoSpelling(std::string_view text, DateParts order, Respelt& ro
   char* out = Put(year, room.data());
   out = Put(month, Put(month.size() == 1 ? "-0" : "-", out));
   out = Put(day, Put(day.size() == 1 ? "-0" : "-", out));
-  if (text.empty()) return {room.data(), out};
-  if (!Take(text, " ") && !Take(text, "T")) return {};
-  const std::string_view hour = TakeDigits(text);
-  if (hour.size() - 1 > 1 || !text.starts_with(':')) return {};
-  return {room.data(), Put(text, Put(hour, Put(hour.size() == 1 ? " 0" : " ", out)))};
+  return WithTime(text, room, out);
 }
 
-std::optional<int32_t> DateWithMonthName(std::string_view text) {
+/// As IsoSpelling, for a date with an English month name.
+std::string_view IsoSpellingOfNamed(std::string_view text, Respelt& room) {
   constexpr size_t kShortest = std::string_view("1 May 2026").size();
-  if (text.size() < kShortest || !std::ranges::all_of(text.substr(text.size() - 4), IsAsciiDigit)) {
-    return std::nullopt;
+  const size_t colon = text.find(':');
+  const std::string_view date =
+      text.substr(0, colon < text.size() ? text.rfind(' ', colon) : colon);
+  if (date.size() < kShortest || text.size() > kLongestRespelt ||
+      !std::ranges::all_of(date.substr(date.size() - 4), IsAsciiDigit)) {
+    return {};
   }
   for (const char* format : {"%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y"}) {
-    if (const std::optional<int32_t> days = ParseDate(text, format)) return days;
+    if (const std::optional<int32_t> days = ParseDate(date, format)) {
+      return WithTime(text.substr(date.size()), room, FormatDate(*days, room.data()));
+    }
   }
-  return std::nullopt;
+  return {};
 }
 
 }  // namespace
@@ -167,11 +188,13 @@ std::optional<Moment> ExactMoment(std::string_view text, DateParts order) {
   Respelt room;
   const bool iso = order == DateParts::kYearFirst && text.size() >= kDateSize && text[4] == '-' &&
                    text[7] == '-' &&
-                   (text.size() == kDateSize || (text.size() > 13 && text[13] == ':'));
+                   (text.size() == kDateSize ||
+                    (text.size() > 13 && text[13] == ':' && LowerAscii(text.back()) != 'm'));
   const std::string_view given = text;
   if (!iso) text = IsoSpelling(text, order, room);
-  if (text.size() == kDateSize || (text.empty() && order == DateParts::kYearFirst)) {
-    const std::optional<int32_t> days = text.empty() ? DateWithMonthName(given) : ParseDate(text);
+  if (text.empty() && order == DateParts::kYearFirst) text = IsoSpellingOfNamed(given, room);
+  if (text.size() == kDateSize) {
+    const std::optional<int32_t> days = ParseDate(text);
     if (!days) return std::nullopt;
     return Moment{Moment::Kind::kDate, *days * kMicrosPerDay};
   }

@@ -11,6 +11,8 @@
 namespace tenon {
 namespace {
 
+constexpr int kMostWarnings = 30;
+
 /// For each name, the rule that declares its type, or null.
 std::vector<const ColumnRule*> TypedRules(const std::vector<std::string>& names,
                                           const std::vector<ColumnRule>& declared) {
@@ -109,7 +111,8 @@ std::vector<ColumnRule> ChooseRules(const Tally& tally, const std::vector<Column
     ColumnRule& rule = rules.emplace_back(typed[i] != nullptr ? *typed[i] : guess.Rule(""));
     rule.name = tally.names[i];
     if (!rule.declared) {
-      if (std::string warning = guess.Warning(rule.name); !warning.empty()) {
+      if (std::string warning = guess.Warning(rule.name);
+          !warning.empty() && discovery.warnings_size() < kMostWarnings) {
         discovery.add_warnings(std::move(warning));
       }
       if (rule.date_order != DateParts::kYearFirst) {

@@ -11,7 +11,9 @@
 #include "runtime/connectors/files/text/csv_layout.h"
 #include "runtime/connectors/files/text/csv_records.h"
 #include "runtime/connectors/files/text/encoding.h"
+#include "runtime/connectors/files/text/footer.h"
 #include "runtime/connectors/files/text/json_records.h"
+#include "runtime/connectors/files/workbook/sheet.h"
 #include "runtime/values/text.h"
 #include "tenon/v1/files.pb.h"
 
@@ -32,13 +34,21 @@ constexpr size_t kRemoteReadBytes = 4 << 20;
 /// For estimates: about how much text a byte of a compressed file holds.
 constexpr double kUsualCompression = 4;
 
+bool IsSheet(const v1::PinnedFile& file) { return file.format() == v1::FILE_FORMAT_XLSX; }
+
 bool IsCsv(const v1::PinnedFile& file) {
-  return file.format() == v1::FILE_FORMAT_CSV || file.format() == v1::FILE_FORMAT_TSV;
+  return file.format() == v1::FILE_FORMAT_CSV || file.format() == v1::FILE_FORMAT_TSV ||
+         IsSheet(file);
 }
 
-/// Whether offsets in its text are offsets in the file, and a line may start a record.
+/// Whether offsets in its text are offsets in the file.
+bool IsStoredAsRead(const v1::PinnedFile& file) {
+  return !file.compressed() && file.encoding().empty() && !IsSheet(file);
+}
+
+/// Whether, besides, a line may start a record.
 bool IsSplittable(const v1::PinnedFile& file) {
-  return !file.compressed() && file.encoding().empty() && file.format() != v1::FILE_FORMAT_JSON;
+  return IsStoredAsRead(file) && file.format() != v1::FILE_FORMAT_JSON;
 }
 
 Result<std::string> ReadUpTo(const ByteSource& source, size_t size) {
@@ -63,17 +73,34 @@ ByteSource ReadAhead(ByteSource source) {
   };
 }
 
+ByteSource FirstBytes(ByteSource source, int64_t count) {
+  return [source = std::move(source), count](char* out, size_t size) mutable -> Result<size_t> {
+    if (count <= 0) return 0;
+    ARROW_ASSIGN_OR_RAISE(size, source(out, std::min<int64_t>(size, count)));
+    count -= static_cast<int64_t>(size);
+    return size;
+  };
+}
+
 /// A pinned file, opened once for all that is read of it.
 class TextBytes {
  public:
   /// Later changes to `file` count.
-  static Result<TextBytes> Open(const FileSystem& files, const v1::PinnedFile& file) {
+  static Result<TextBytes> Open(const FileSystem& files, const v1::PinnedFile& file,
+                                const Context& context) {
     ARROW_ASSIGN_OR_RAISE(OpenFile opened, files.Open(file.path()));
-    return TextBytes(files, file, std::move(opened));
+    TextBytes bytes(files, file, std::move(opened), context);
+    if (IsSheet(file)) {
+      ARROW_ASSIGN_OR_RAISE(bytes.workbook_, Workbook::Open(bytes.opened_, context));
+    }
+    return bytes;
   }
+
+  const Workbook& workbook() const { return *workbook_; }
 
   /// The file's content, not yet decoded.
   Result<ByteSource> Raw() const {
+    if (workbook_) return SpellSheet(workbook_, file_.sheet(), context_);
     if (!file_.compressed()) return Stored(0, kNoEnd);
     ARROW_ASSIGN_OR_RAISE(auto stream, files_.OpenStream(file_.path()));
     return ByteSource([stream](char* out, size_t size) -> Result<size_t> {
@@ -82,13 +109,14 @@ class TextBytes {
     });
   }
 
-  /// The text from `begin` on. `end` counts only if it is stored as it is read.
+  /// The text from `begin` up to any footer. `end` counts only if it is stored as it is read.
   Result<ByteSource> Text(int64_t begin, int64_t end = kNoEnd) const {
-    if (!file_.compressed() && file_.encoding().empty()) return Stored(begin, end);
+    const int64_t footer = file_.has_footer() ? file_.footer() : kNoEnd;
+    if (IsStoredAsRead(file_)) return Stored(begin, std::min(end, footer));
     ARROW_ASSIGN_OR_RAISE(ByteSource source, Raw());
     ARROW_ASSIGN_OR_RAISE(source, Decode(std::move(source), file_.encoding()));
     ARROW_RETURN_NOT_OK(ReadUpTo(source, begin));
-    return source;
+    return FirstBytes(std::move(source), footer - begin);
   }
 
   Result<std::unique_ptr<RecordReader>> Records(Position start, int64_t end, int64_t stop,
@@ -135,8 +163,9 @@ class TextBytes {
   }
 
  private:
-  TextBytes(const FileSystem& files, const v1::PinnedFile& file, OpenFile opened)
-      : files_(files), file_(file), opened_(std::move(opened)) {}
+  TextBytes(const FileSystem& files, const v1::PinnedFile& file, OpenFile opened,
+            const Context& context)
+      : files_(files), file_(file), opened_(std::move(opened)), context_(context) {}
 
   ByteSource Stored(int64_t begin, int64_t end) const {
     ByteSource source = [opened = opened_, begin, end = std::min(end, file_.size())](
@@ -153,13 +182,15 @@ class TextBytes {
   const FileSystem& files_;
   const v1::PinnedFile& file_;
   OpenFile opened_;
+  const Context& context_;
+  std::shared_ptr<const Workbook> workbook_;
 };
 
 Status RefuseOtherFormat(std::string_view head) {
   using namespace std::string_view_literals;
   constexpr std::pair<std::string_view, const char*> kFormats[] = {
-      {"PK\3\4", "a zip archive or Excel workbook; unpack it, or save it as CSV"},
-      {"\xD0\xCF\x11\xE0", "an Excel workbook; save it as CSV"},
+      {"PK\3\4", "a zip archive or Excel workbook; unpack it, or set 'format: xlsx'"},
+      {"\xD0\xCF\x11\xE0", "an Excel workbook in the old format; save it as .xlsx or CSV"},
       {"PAR1\x15", "Parquet; set 'format: parquet'"},
       {"ARROW1\0"sv, "Arrow; set 'format: arrow'"},
       {"SQLite format 3\0"sv, "an SQLite database; use read_sql"}};
@@ -171,6 +202,15 @@ Status RefuseOtherFormat(std::string_view head) {
                 : Status::OK();
 }
 
+/// Names a byte-order mark, and line ends other than LF.
+std::string DescribeMarks(const TextHead& head) {
+  const std::string mark = head.start.offset > 0 ? " with a byte-order mark" : "";
+  const std::string_view end =
+      head.text.substr(std::min(head.text.find_first_of("\r\n"), head.text.size()));
+  if (!end.starts_with('\r')) return mark;
+  return mark + (end.starts_with("\r\n") ? ", CRLF" : ", CR") + " line ends";
+}
+
 class Inspector {
  public:
   Inspector(TextFile& file, const TextBytes& bytes, const TextRequest& request,
@@ -178,20 +218,19 @@ class Inspector {
       : file_(file), pinned_(file.pinned), bytes_(bytes), request_(request), context_(context) {}
 
   Status Run() {
-    ARROW_ASSIGN_OR_RAISE(const bool settled, DetectEncoding());
+    ARROW_ASSIGN_OR_RAISE(const bool settled, IsSheet(pinned_) ? FindSheet() : DetectEncoding());
     ARROW_RETURN_NOT_OK(Read());
     if (!settled && file_.tally.exhausted && file_.tally.rejected_rows > 0) {
       ARROW_RETURN_NOT_OK(DetectLateEncoding());
       if (!pinned_.encoding().empty()) ARROW_RETURN_NOT_OK(Read());
     }
-    if (pinned_.encoding() == kLegacyEncoding && request_.options.encoding().empty()) {
+    if (pinned_.encoding() == kLegacyEncoding && options_.encoding().empty()) {
       file_.warnings.emplace_back(
           "it is not UTF-8, and is read as Windows-1252; set 'encoding' to say what it is");
     }
-    file_.note = IsCsv(pinned_) ? "CSV, " + DescribeDialect(pinned_.dialect())
-                 : pinned_.format() == v1::FILE_FORMAT_JSON ? "JSON"
-                                                            : "JSON Lines";
-    file_.note += ", " + (pinned_.encoding().empty() ? "UTF-8" : pinned_.encoding());
+    file_.warnings.insert(file_.warnings.begin(), of_sheet_.begin(), of_sheet_.end());
+    ARROW_RETURN_NOT_OK(WarnOfFooter());
+    file_.note = DescribeFormat();
     if (start_.line > 2) file_.note += ", rows from line " + std::to_string(start_.line);
     DropNameless();
     Cut();
@@ -199,13 +238,31 @@ class Inspector {
   }
 
  private:
+  std::string DescribeFormat() const {
+    if (IsSheet(pinned_)) {
+      return "workbook, sheet " + Quote(pinned_.sheet().name()) + " from column " +
+             ColumnLetters(pinned_.sheet().first_column()) +
+             (bytes_.workbook().from_1904 ? ", dates counted from 1904" : "");
+    }
+    const std::string format = IsCsv(pinned_) ? "CSV, " + DescribeDialect(pinned_.dialect())
+                               : pinned_.format() == v1::FILE_FORMAT_JSON ? "JSON"
+                                                                          : "JSON Lines";
+    return format + ", " + (pinned_.encoding().empty() ? "UTF-8" : pinned_.encoding()) + marks_;
+  }
+
+  Result<bool> FindSheet() {
+    ARROW_ASSIGN_OR_RAISE(*pinned_.mutable_sheet(),
+                          MeasureSheet(bytes_.workbook(), options_, context_, of_sheet_));
+    options_ = SheetCsvOptions(options_, pinned_.sheet());
+    return true;
+  }
+
   /// Gives false if the head is ASCII, which says nothing of the rest.
   Result<bool> DetectEncoding() {
     ARROW_ASSIGN_OR_RAISE(const ByteSource source, bytes_.Raw());
     ARROW_ASSIGN_OR_RAISE(const std::string head, ReadUpTo(source, 2 * kHeadBytes));
-    if (!request_.options.encoding().empty()) {
-      ARROW_ASSIGN_OR_RAISE(*pinned_.mutable_encoding(),
-                            NamedEncoding(request_.options.encoding(), head));
+    if (!options_.encoding().empty()) {
+      ARROW_ASSIGN_OR_RAISE(*pinned_.mutable_encoding(), NamedEncoding(options_.encoding(), head));
       return true;
     }
     ARROW_RETURN_NOT_OK(RefuseOtherFormat(head));
@@ -225,7 +282,14 @@ class Inspector {
   }
 
   Status Read() {
+    pinned_.clear_footer();
     ARROW_RETURN_NOT_OK(DetectLayout());
+    if (options_.skip_footer() > 0 && !pinned_.names().empty()) {
+      ARROW_ASSIGN_OR_RAISE(const auto footer, LastRows(options_.skip_footer()));
+      pinned_.set_footer(footer.empty() ? start_.offset : footer.front().offset);
+      // The footer may have swayed what was detected.
+      ARROW_RETURN_NOT_OK(DetectLayout());
+    }
     if (IsCsv(pinned_) && pinned_.names().empty()) {
       file_.tally.exhausted = true;
       return Status::OK();
@@ -246,10 +310,11 @@ class Inspector {
       text += more;
       head.whole = more.size() < size;
     } while (IsCsv(pinned_) && !head.whole && text.size() < RecordReader::kMaxRecordBytes &&
-             CountLineEnds(text) < request_.options.skip_rows() + kHeadLines);
+             CountLineEnds(text) < options_.skip_rows() + kHeadLines);
     head.start.offset = text.starts_with(kUtf8Mark) ? kUtf8Mark.size() : 0;
     head.text = std::string_view(text).substr(head.start.offset);
     start_ = head.start;
+    marks_ = DescribeMarks(head);
     if (!IsCsv(pinned_)) {
       const std::string_view first = TrimBlanks(head.text);
       if (first.starts_with('[') || first.starts_with("{\n") || first.starts_with("{\r")) {
@@ -258,13 +323,42 @@ class Inspector {
       return Status::OK();
     }
     ARROW_ASSIGN_OR_RAISE(CsvLayout layout,
-                          DetectCsvLayout(head, request_.options, request_.declared,
-                                          pinned_.format() == v1::FILE_FORMAT_TSV));
+                          DetectCsvLayout(head, options_, request_.declared, pinned_.format()));
     *pinned_.mutable_dialect() = layout.dialect;
     pinned_.mutable_names()->Assign(layout.names.begin(), layout.names.end());
     start_ = layout.start;
     nameless_ = std::move(layout.nameless);
     file_.warnings = std::move(layout.warnings);
+    return Status::OK();
+  }
+
+  Result<std::deque<LastLine>> LastRows(size_t count) const {
+    constexpr int64_t kTailBytes = 8 << 10;
+    const char delimiter = pinned_.dialect().delimiter()[0];
+    const int64_t tail = pinned_.size() - kTailBytes;
+    if (IsStoredAsRead(pinned_) && tail > start_.offset) {
+      ARROW_ASSIGN_OR_RAISE(const ByteSource source, bytes_.Text(tail));
+      // The first line that it sees may have started earlier.
+      ARROW_ASSIGN_OR_RAISE(auto lines, LastLines(source, tail, delimiter, count + 1));
+      if (lines.size() > count) {
+        lines.pop_front();
+        return lines;
+      }
+    }
+    ARROW_ASSIGN_OR_RAISE(const ByteSource source, bytes_.Text(start_.offset));
+    return LastLines(source, start_.offset, delimiter, count);
+  }
+
+  Status WarnOfFooter() {
+    const bool within_reach = IsStoredAsRead(pinned_) || file_.tally.exhausted;
+    if (pinned_.names().empty() || options_.has_skip_footer() || !within_reach) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(const auto last, LastRows(1));
+    if (last.empty() || !SeemsFooter(last[0].text, pinned_.dialect().delimiter()[0],
+                                     pinned_.names_size() - nameless_.size())) {
+      return Status::OK();
+    }
+    file_.warnings.push_back("its last line, " + Quote(EscapeInvalidUtf8(last[0].text)) +
+                             ", may be a footer; set 'skip_footer' to 1 if so, and else to 0");
     return Status::OK();
   }
 
@@ -357,8 +451,11 @@ class Inspector {
   const TextBytes& bytes_;
   const TextRequest& request_;
   const Context& context_;
+  v1::ReadFile options_ = request_.options;
   Position start_;
+  std::string marks_;
   std::vector<std::string> nameless_;
+  std::vector<std::string> of_sheet_;
 };
 
 }  // namespace
@@ -368,15 +465,16 @@ Result<TextFile> InspectText(const FileSystem& files, v1::PinnedFile pinned,
   TextFile file{std::move(pinned)};
   ARROW_ASSIGN_OR_RAISE(const Compression compression, files.DetectCompression(file.pinned.path()));
   file.pinned.set_compressed(compression != Compression::kNone);
-  ARROW_ASSIGN_OR_RAISE(const TextBytes bytes, TextBytes::Open(files, file.pinned));
+  ARROW_ASSIGN_OR_RAISE(const TextBytes bytes, TextBytes::Open(files, file.pinned, context));
   ARROW_RETURN_NOT_OK(Inspector(file, bytes, request, context).Run());
   return file;
 }
 
 Result<std::unique_ptr<RecordReader>> OpenTextPiece(const FileSystem& files,
                                                     const v1::FilePiece& piece,
-                                                    std::vector<std::string> names) {
-  ARROW_ASSIGN_OR_RAISE(const TextBytes bytes, TextBytes::Open(files, piece.file()));
+                                                    std::vector<std::string> names,
+                                                    const Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const TextBytes bytes, TextBytes::Open(files, piece.file(), context));
   Position start{piece.begin(), piece.line()};
   int64_t end = piece.end();
   if (piece.line() == 0) {

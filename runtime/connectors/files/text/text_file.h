@@ -15,7 +15,7 @@ namespace v1 {
 class ReadFile;
 }
 
-/// How to look at a CSV or JSON file.
+/// How to look at a CSV or JSON file, or a workbook.
 struct TextRequest {
   const v1::ReadFile& options;
   const std::vector<ColumnRule>& declared;
@@ -53,6 +53,7 @@ Result<TextFile> InspectText(const FileSystem& files, v1::PinnedFile pinned,
 /// record's start. If the guess is wrong, the earlier piece ends inside quotes, which is a fault.
 Result<std::unique_ptr<RecordReader>> OpenTextPiece(const FileSystem& files,
                                                     const v1::FilePiece& piece,
-                                                    std::vector<std::string> names);
+                                                    std::vector<std::string> names,
+                                                    const Context& context);
 
 }  // namespace tenon

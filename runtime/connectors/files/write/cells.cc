@@ -5,6 +5,7 @@
 #include <arrow/type_traits.h>
 
 #include "runtime/values/format.h"
+#include "runtime/values/json_string.h"
 
 namespace tenon {
 namespace {
@@ -65,26 +66,6 @@ void AppendDelimited(std::string_view text, const Spelling& spelling, bool defus
 bool MayHoldDelimiter(const Spelling& spelling) {
   return spelling.syntax == kDelimited &&
          spelling.delimiter.find_first_of(",;|\t") == std::string::npos;
-}
-
-void AppendJsonString(std::string_view text, std::string& out) {
-  constexpr std::string_view kHex = "0123456789abcdef";
-  constexpr std::string_view kShort = "\"\\\n\r\t";
-  constexpr std::string_view kShortCodes = "\"\\nrt";
-  out += '"';
-  size_t copied = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto c = static_cast<unsigned char>(text[i]);
-    if (c >= ' ' && c != '"' && c != '\\') continue;
-    out.append(text.substr(copied, i - copied)) += '\\';
-    copied = i + 1;
-    if (const size_t code = kShort.find(text[i]); code != std::string_view::npos) {
-      out += kShortCodes[code];
-    } else {
-      out += {'u', '0', '0', kHex[c >> 4], kHex[c & 15]};
-    }
-  }
-  out.append(text.substr(copied)) += '"';
 }
 
 /// JSON has no number for NaN and the infinities.
