@@ -39,7 +39,6 @@ requirements:
     - libboost-headers 1.91.*
     - cli11 2.*
     - fast_float
-    - freexl 2.*
     - gtest 1.*
     - gmock 1.*
     - libcurl 8.*
@@ -50,6 +49,7 @@ requirements:
     - libutf8proc 2.*
     - libxml2-devel 2.15.*
     - mariadb-connector-c 3.4.*
+    - minizip 4.*
     - openssl 3.*
     - prometheus-cpp 1.3.*
     - re2 2025.11.*

@@ -70,6 +70,8 @@ Status CheckOptions(const v1::ReadFile& options, Family family, const std::strin
   const std::pair<const char*, bool> misplaced[] = {
       {"delimiter", !csv && !options.delimiter().empty()},
       {"quote", !csv && options.has_quote()},
+      {"ragged", !csv && options.ragged()},
+      {"empty_is_null", !csv && options.empty_is_null()},
       {"skip_empty_rows", !grid && options.has_skip_empty_rows()},
       {"decimal", !grid && !options.decimal().empty()},
       {"thousands", !grid && options.has_thousands()},

@@ -429,7 +429,8 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
                               layout.dialect.nameless_columns() > 0;
   layout.dialect.set_skips_empty_rows(options.has_skip_empty_rows()
                                           ? options.skip_empty_rows()
-                                          : by_spreadsheet && layout.names.size() > 1);
+                                          : by_spreadsheet && layout.names.size() > 1 &&
+                                                !options.ragged());
   DetectNumberStyle(rows, options, declared, layout);
   return layout;
 }

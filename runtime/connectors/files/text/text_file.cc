@@ -351,7 +351,8 @@ class Inspector {
 
   Status WarnOfFooter() {
     const bool within_reach = IsStoredAsRead(pinned_) || file_.tally.exhausted;
-    if (pinned_.names().empty() || options_.has_skip_footer() || !within_reach) return Status::OK();
+    if (pinned_.names().empty() || options_.has_skip_footer() || options_.ragged() || !within_reach)
+      return Status::OK();
     ARROW_ASSIGN_OR_RAISE(const auto last, LastRows(1));
     if (last.empty() || !SeemsFooter(last[0].text, pinned_.dialect().delimiter()[0],
                                      pinned_.names_size() - nameless_.size())) {
