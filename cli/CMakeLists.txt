@@ -1,6 +1,6 @@
 tenon_room(tenon_cli
   FOLDERS client commands process
-  USES tenon_coordinator tenon_net tenon_pipeline tenon_plan tenon_worker)
+  USES tenon_coordinator tenon_hop tenon_net tenon_pipeline tenon_plan tenon_worker)
 
 # `tenon schema` describes each option with its comment in the protos.
 file(GLOB protos CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/tenon/v1/*.proto)

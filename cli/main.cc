@@ -47,9 +47,6 @@ class CommandLine {
     AddServers();
     AddClients();
     AddEditorCommands();
-    for (const char* name : {"convert"}) {
-      app_.add_subcommand(name)->group("")->allow_extras()->set_help_flag();
-    }
   }
 
   Exit Run(int argc, char** argv) {
@@ -76,15 +73,6 @@ class CommandLine {
       return Exit::kInvalid;
     }
     const std::string name = app_.get_subcommands().front()->get_name();
-    if (!commands_.contains(name))
-      return Fail(Status::Invalid("'tenon ", name, "' is not built yet"));
-    for (const CLI::Option* option : not_built_) {
-      if (option->count() == 0) continue;
-      const std::string variable = option->get_envname();
-      return Fail(Status::Invalid("--", option->get_single_name(),
-                                  " is not built yet; leave it out",
-                                  variable.empty() ? "" : ", and unset " + variable));
-    }
     return commands_.at(name)(options_);
   }
 
@@ -152,8 +140,6 @@ class CommandLine {
     return option->envname(variable);
   }
 
-  CLI::Option* NotBuilt(CLI::Option* option) { return not_built_.emplace_back(option->group("")); }
-
   void AddSecurity() {
     Deployment(command_->add_flag("--insecure", options_.insecure,
                                   "Do without TLS or a token off loopback, on a trusted network"));
@@ -186,12 +172,20 @@ class CommandLine {
 
   void AddPipeline() {
     Options::Pipeline& pipeline = options_.pipeline;
-    Argument("PIPELINE", pipeline.file, "A .yaml or .json file, or - for standard input");
+    Argument("PIPELINE", pipeline.file, "A .yaml, .json or Hop .hpl file, or - for standard input");
     List("-p,--param", "NAME=VALUE", pipeline.params, "Set a parameter");
     List("--connection", "NAME=URL", pipeline.connections, "Add or replace a connection");
-    NotBuilt(command_->add_option("--project"));
+    Value("--project", "DIR", pipeline.project,
+          "An .hpl file's Hop project (default: the nearest one around the file)");
     command_->add_flag("--until-caught-up", pipeline.until_caught_up,
                        "End a streaming job at its logs' present ends");
+  }
+
+  void AddTaps() {
+    List("--capture", "TRANSFORM=FILE", options_.pipeline.captures,
+         "Also write a transform's rows to a file");
+    List("--inject", "TRANSFORM=FILE", options_.pipeline.injections,
+         "Replace a transform with a file's rows");
   }
 
   void AddTuning() {
@@ -225,6 +219,7 @@ class CommandLine {
 
   void AddInspecting() {
     AddPipeline();
+    AddTaps();
     Choice("--format", options_.format, {"text", "json", "dot"}, "How to print the plan");
     AddLocal("Plan for this many workers");
   }
@@ -234,10 +229,7 @@ class CommandLine {
             {"pipeline.yaml -p day=2026-01-31", "pipeline.yaml --memory 512MiB --report run.json",
              "pipeline.yaml --inject sales=sample.csv --capture enriched=-"});
     AddPipeline();
-    List("--capture", "TRANSFORM=FILE", options_.pipeline.captures,
-         "Also write a transform's rows to a file");
-    List("--inject", "TRANSFORM=FILE", options_.pipeline.injections,
-         "Replace a transform with a file's rows");
+    AddTaps();
     AddRunning();
 
     Command("check", CheckCommand, "Check a pipeline against its real inputs, writing nothing",
@@ -247,6 +239,12 @@ class CommandLine {
     Command("explain", ExplainCommand, "Print a pipeline's columns, stages and exchanges",
             {"pipeline.yaml", "pipeline.yaml --format dot | dot -Tsvg > plan.svg"});
     AddInspecting();
+
+    Command("convert", ConvertCommand, "Print a Hop pipeline as YAML",
+            {"orders.hpl --project . > orders.yaml"});
+    AddPipeline();
+    AddTaps();
+    AddProcess();
 
     Command("reset", ResetCommand, "Drop a streaming pipeline's checkpoint and replication slots",
             {"pipeline.yaml"});
@@ -420,7 +418,6 @@ class CommandLine {
   CLI::App app_{"Joins and lookups over files and databases, on one machine or many.", "tenon"};
   std::map<std::string, Runner> commands_;
   std::string shell_;
-  std::vector<CLI::Option*> not_built_;
 
   /// The command that flags are being added to.
   CLI::App* command_ = nullptr;

@@ -1,5 +1,6 @@
 """The benchmark runs, and tenon agrees with DuckDB on every workload. Times are not judged."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -23,3 +24,10 @@ def test_every_workload_agrees_with_duckdb(tenon, tmp_path, workloads):
 def test_the_change_join_agrees_with_duckdb(tenon: Path) -> None:
     options = ["--tenon", tenon, "--left", "20000", "--right", "5000", "speed"]
     subprocess.run([sys.executable, BENCH / "changes.py", *options], check=True)
+
+
+def test_the_hop_pipeline_agrees_with_the_native_one(tenon: Path, tmp_path: Path) -> None:
+    subprocess.run([BENCH / "make-data", tmp_path, "5000"], check=True)
+    options = ["--tenon", tenon, "--data", tmp_path, "--runs", "1"]
+    path = {"PYTHONPATH": str(BENCH.parent / "tests/process")}
+    subprocess.run([sys.executable, BENCH / "hop.py", *options], check=True, env=os.environ | path)

@@ -10,6 +10,7 @@
 #include <memory>
 #include <utility>
 
+#include "cli/client/hop_file.h"
 #include "cli/process/limits.h"
 #include "runtime/base/names.h"
 #include "runtime/base/utf8.h"
@@ -41,7 +42,7 @@ Result<Pairs> SplitPairs(const std::vector<std::string>& texts, std::string_view
 Result<std::string> ReadPipelineFile(const std::string& path) {
   auto refuse = [&] {
     return Status::Invalid("cannot read the pipeline ", Quote(path), ": ", std::strerror(errno),
-                           "; give the path of a .yaml or .json file");
+                           "; give the path of a .yaml, .json or .hpl file");
   };
   auto close = [](FILE* open) { std::fclose(open); };
   const std::unique_ptr<FILE, decltype(close)> file(
@@ -74,6 +75,20 @@ Result<std::string> FromWorkingFolder(const std::string& path) {
   if (path == "-") return path;
   ARROW_ASSIGN_OR_RAISE(std::string folder, FullFolder("."));
   return Access(std::move(folder), "").Path(path);
+}
+
+Result<Pairs> WithFullPaths(Pairs pairs) {
+  for (auto& [name, path] : pairs) {
+    ARROW_ASSIGN_OR_RAISE(path, FromWorkingFolder(path));
+  }
+  return pairs;
+}
+
+Result<std::string> ProjectFolder(const std::string& given) {
+  std::error_code error;
+  if (given.empty()) return given;
+  if (fs::is_directory(given, error)) return FullFolder(given);
+  return Status::Invalid("--project: ", Quote(given), " is no folder; give the Hop project's");
 }
 
 Result<v1::Transform*> FindTransform(v1::Pipeline& pipeline, const std::string& name,
@@ -152,7 +167,8 @@ Enum Chosen(std::string prefix, const std::string& choice) {
 
 }  // namespace
 
-Result<v1::Pipeline> LoadPipeline(const Options::Pipeline& options) {
+Result<v1::Pipeline> LoadPipeline(const Options& all, Passwords passwords) {
+  const Options::Pipeline& options = all.pipeline;
   v1::SubmitRequest request;
   ARROW_ASSIGN_OR_RAISE(const Pairs params, SplitPairs(options.params, "-p NAME=VALUE"));
   ARROW_ASSIGN_OR_RAISE(const Pairs connections,
@@ -173,6 +189,22 @@ Result<v1::Pipeline> LoadPipeline(const Options::Pipeline& options) {
   v1::Origin& origin = *request.mutable_origin();
   origin.set_file(options.file == "-" ? "" : options.file);
   ARROW_ASSIGN_OR_RAISE(*origin.mutable_folder(), FullFolder(file.parent_path()));
+
+  if (IsHopFile(options.file, request.yaml())) {
+    hop::Settings settings{
+        .file = options.file,
+        .folder = origin.folder(),
+        .variables = {request.params().begin(), request.params().end()},
+        .connections = {request.connections().begin(), request.connections().end()},
+        .hides_passwords = passwords == Passwords::kHidden};
+    ARROW_ASSIGN_OR_RAISE(settings.captures, WithFullPaths(captures));
+    ARROW_ASSIGN_OR_RAISE(settings.injections, WithFullPaths(injections));
+    ARROW_ASSIGN_OR_RAISE(settings.project, ProjectFolder(options.project));
+    return ImportHopFile(request.yaml(), std::move(settings), all.process);
+  }
+  if (!options.project.empty()) {
+    return Status::Invalid("--project is for Hop's .hpl files; leave it out");
+  }
 
   ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, ResolvePipeline(request));
   for (const auto& [name, path] : injections) ARROW_RETURN_NOT_OK(Inject(pipeline, name, path));

@@ -8,8 +8,12 @@
 
 namespace tenon {
 
-/// Reads, resolves and checks a pipeline file, with the flags that adjust it. Errors are Invalid.
-Result<v1::Pipeline> LoadPipeline(const Options::Pipeline& options);
+/// Whether the passwords of a Hop project are kept, or become secrets.
+enum class Passwords { kKept, kHidden };
+
+/// Reads, resolves and checks a pipeline file, with the flags that adjust it. Errors are Invalid,
+/// but for a database that a Hop pipeline needs and cannot reach.
+Result<v1::Pipeline> LoadPipeline(const Options& all, Passwords passwords = Passwords::kKept);
 
 /// Give the resolved pipelines of `tenon join` and `tenon diff`.
 Result<v1::Pipeline> JoinPipeline(const Options::OneLiner& options);

@@ -13,6 +13,7 @@ Exit DiffCommand(const Options& options);
 
 Exit CheckCommand(const Options& options);
 Exit ExplainCommand(const Options& options);
+Exit ConvertCommand(const Options& options);
 Exit ResetCommand(const Options& options);
 
 Exit CoordinatorCommand(const Options& options);

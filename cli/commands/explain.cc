@@ -94,7 +94,7 @@ Result<Explanation> Explain(v1::Pipeline pipeline, const Options& options, const
 Exit Inspect(const Options& options, const std::string& format) {
   Result<Limits> limits = LimitsFrom(options.process, std::max(options.workers, 1));
   if (!limits.ok()) return Fail(limits.status());
-  Result<v1::Pipeline> pipeline = LoadPipeline(options.pipeline);
+  Result<v1::Pipeline> pipeline = LoadPipeline(options);
   if (!pipeline.ok()) return Fail(pipeline.status());
   TuneProcess(*limits);
   CatchSignals({SIGINT, SIGTERM, SIGHUP});

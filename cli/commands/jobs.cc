@@ -35,7 +35,7 @@ std::string FreshKey() {
 }
 
 Result<v1::SubmitRequest> Prepare(const Options& options) {
-  ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, LoadPipeline(options.pipeline));
+  ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, LoadPipeline(options));
   ARROW_RETURN_NOT_OK(RefuseStreams(pipeline));
   v1::SubmitRequest request = RequestFor(std::move(pipeline));
   ARROW_ASSIGN_OR_RAISE(*request.mutable_tuning(), TuningFrom(options.tuning));

@@ -9,7 +9,7 @@ namespace tenon {
 Exit ResetCommand(const Options& options) {
   const Result<Limits> limits = LimitsFrom(options.process, 1);
   if (!limits.ok()) return Fail(limits.status());
-  const Result<v1::Pipeline> pipeline = LoadPipeline(options.pipeline);
+  const Result<v1::Pipeline> pipeline = LoadPipeline(options);
   if (!pipeline.ok()) return Fail(pipeline.status());
   Resources resources(*limits);
   JobContext job{

@@ -53,7 +53,7 @@ Exit Run(Result<v1::Pipeline> pipeline, const Options& options) {
 
 }  // namespace
 
-Exit RunCommand(const Options& options) { return Run(LoadPipeline(options.pipeline), options); }
+Exit RunCommand(const Options& options) { return Run(LoadPipeline(options), options); }
 Exit JoinCommand(const Options& options) { return Run(JoinPipeline(options.one_liner), options); }
 Exit DiffCommand(const Options& options) { return Run(DiffPipeline(options.one_liner), options); }
 

@@ -90,7 +90,9 @@ Result<v1::Pipeline> FromMessage(const v1::SubmitRequest& request, Parameters& p
 Result<v1::Pipeline> FromText(const v1::SubmitRequest& request, Parameters& parameters) {
   const std::string& file = request.origin().file();
   if (file.ends_with(".hpl")) {
-    return Status::Invalid(file, ": reading Hop pipelines is not built yet; write it as YAML");
+    return Status::Invalid(file,
+                           ": a Hop pipeline needs its project; send it with tenon submit, or send "
+                           "what tenon convert prints");
   }
   ARROW_ASSIGN_OR_RAISE(const YamlPtr root, ParseYaml(request.yaml(), file));
   return PipelineFromYaml(*root, request, parameters);

@@ -201,7 +201,6 @@ def test_help_has_examples_for_every_command(shell):
         ("run p.yaml --workers 1 --token-file t", "cannot read the file of --token-file"),
         ("run p.yaml --allow-path . --allow-path absent", "--allow-path cannot be 'absent'"),
         ("run p.yaml --allow-host http://db", "write HOST, HOST:PORT or *.DOMAIN"),
-        ("convert p.hpl", "not built yet"),
         ("reset p.yaml", "nothing to reset"),
         ("join sales.csv customers.csv", "--keys is required"),
         ("join sales.csv customers.csv --keys custmer", "did you mean 'customer'?"),

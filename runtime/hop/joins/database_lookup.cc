@@ -9,6 +9,7 @@
 #include "runtime/base/names.h"
 #include "runtime/hop/joins/joins.h"
 #include "runtime/hop/joins/scratch.h"
+#include "runtime/hop/masks.h"
 #include "runtime/hop/values.h"
 #include "runtime/values/text.h"
 #include "runtime/values/types.h"
@@ -36,12 +37,6 @@ bool ReadOrder(const std::string& text, const Habits& habits, v1::DatabaseLookup
                                       : SameName(nulls, "first"));
   }
   return true;
-}
-
-std::string Trimmed(const std::string& value, Trim trim) {
-  if (trim == Trim::kNone) return value;
-  const char* function = trim == Trim::kLeft ? "ltrim" : trim == Trim::kRight ? "rtrim" : "trim";
-  return std::format("{}({}, ' \t\n\r')", function, value);
 }
 
 class DatabaseLookup {

@@ -5,6 +5,15 @@
 #include "tenon/v1/pipeline.pb.h"
 
 namespace tenon::hop {
+namespace {
+
+/// A Number that was rounded to the places of a BigNumber would match what it does not equal.
+Field Unrounded(const Field& from, Field to) {
+  if (from.type == Type::kNumber) to.scale = -1;
+  return to;
+}
+
+}  // namespace
 
 std::string Scratch::Name(const std::string& base) {
   taken_.push_back({.name = FreeName(taken_, base)});
@@ -21,9 +30,9 @@ Result<Field> Scratch::Key(const Field& field, const Field& like) {
   Field key = field;
   const bool as_numbers = like.type == Type::kInteger && field.type == Type::kNumber;
   if (field.type != like.type && !as_numbers) {
-    const Result<std::string> converted = Convert(SqlName(field.name), field, like);
+    key = Unrounded(field, like);
+    const Result<std::string> converted = Convert(SqlName(field.name), field, key);
     ARROW_RETURN_NOT_OK(Prefix("the key " + Quote(field.name), converted.status()));
-    key = like;
     key.name = field.name;
     key.never_empty = false;
     key = Column({key, *converted}, "converted");
@@ -62,7 +71,7 @@ std::string CastTo(const std::string& value, const Field& field) {
 Result<std::string> ConvertKey(const std::string& value, const Field& from, const Field& to) {
   if (from.type == to.type) return value;
   const bool is_number = from.type == Type::kInteger || from.type == Type::kNumber;
-  return is_number && to.type == Type::kString ? PlainText(value, from) : Convert(value, from, to);
+  return is_number && to.type == Type::kString ? PlainText(value, from) : Convert(value, from, Unrounded(from, to));
 }
 
 Status ReadCache(const Element& xml, bool enabled, v1::LookupCache& cache) {

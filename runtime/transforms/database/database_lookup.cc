@@ -229,7 +229,7 @@ class Binder {
     std::vector<SortColumn>& order = parts_.rules.order;
     for (const v1::SortKey& by : options_.order_by()) {
       ARROW_ASSIGN_OR_RAISE(const int column, table().Find(by.name()));
-      order.push_back({column, by.descending()});
+      order.push_back({column, by.descending(), by.nulls_first()});
     }
     sql::SqlColumns& columns = table().columns;
     const int count = static_cast<int>(columns.size());

@@ -1,0 +1,65 @@
+#include "cli/client/hop_file.h"
+
+#include <algorithm>
+
+#include "cli/process/console.h"
+#include "cli/process/limits.h"
+#include "runtime/base/names.h"
+#include "runtime/hop/project.h"
+#include "runtime/plan/catalogue.h"
+#include "runtime/plan/plan.h"
+#include "runtime/values/text.h"
+#include "tenon/v1/tasks.pb.h"
+
+namespace tenon {
+namespace {
+
+Result<SchemaPtr> Describe(const v1::Pipeline& pipeline, const std::string& output,
+                           const Options::Process& process) {
+  ARROW_ASSIGN_OR_RAISE(const Limits limits, LimitsFrom(process));
+  Resources resources(limits);
+  JobContext job{.resources = resources,
+                 .access = Access(pipeline.origin().folder(), limits.secrets_dir, limits.allowed),
+                 .id = "import",
+                 .connections = {pipeline.connections().begin(), pipeline.connections().end()}};
+  const std::atomic<bool> cancelled = false;
+  v1::JobPlan planned;
+  *planned.mutable_pipeline() = pipeline;
+  for (const v1::Transform& transform : pipeline.transforms()) {
+    if (!NeedsDiscovery(transform)) continue;
+    Context context{.job = job, .cancelled = cancelled};
+    ARROW_ASSIGN_OR_RAISE((*planned.mutable_discoveries())[transform.name()],
+                          Discover(transform, /*survey=*/false, context));
+  }
+  const auto plan = Plan::Bind(planned);
+  if (!plan.ok()) return Status::Invalid(plan.status().message());
+  for (const Node& node : (*plan)->nodes) {
+    const Traits& traits = node.op->traits();
+    if (output == node.name && traits.output) return traits.output;
+    if (output == node.name + ".rejected" && traits.rejected) return traits.rejected;
+  }
+  return Status::Invalid(Quote(output), " gives no rows");
+}
+
+}  // namespace
+
+bool IsHopFile(const std::string& name, std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = TrimBlanks(text);
+  return LowerAscii(name).ends_with(".hpl") || text.starts_with("<?xml") ||
+         text.starts_with("<pipeline");
+}
+
+Result<v1::Pipeline> ImportHopFile(std::string_view text, hop::Settings settings,
+                                   const Options::Process& process) {
+  if (settings.project.empty()) settings.project = hop::Project::Around(settings.folder);
+  settings.describe = [&](const v1::Pipeline& pipeline, const std::string& output) {
+    return Describe(pipeline, output, process);
+  };
+  ARROW_ASSIGN_OR_RAISE(hop::Imported imported, hop::Import(text, settings));
+  for (const std::string& warning : imported.warnings) Say("warning: " + warning);
+  ARROW_RETURN_NOT_OK(CheckPipeline(imported.pipeline));
+  return std::move(imported.pipeline);
+}
+
+}  // namespace tenon
