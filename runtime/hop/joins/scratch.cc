@@ -71,7 +71,8 @@ std::string CastTo(const std::string& value, const Field& field) {
 Result<std::string> ConvertKey(const std::string& value, const Field& from, const Field& to) {
   if (from.type == to.type) return value;
   const bool is_number = from.type == Type::kInteger || from.type == Type::kNumber;
-  return is_number && to.type == Type::kString ? PlainText(value, from) : Convert(value, from, Unrounded(from, to));
+  return is_number && to.type == Type::kString ? PlainText(value, from)
+                                               : Convert(value, from, Unrounded(from, to));
 }
 
 Status ReadCache(const Element& xml, bool enabled, v1::LookupCache& cache) {
