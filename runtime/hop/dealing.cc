@@ -45,6 +45,9 @@ void DealInTurn(Instance& instance, const Stream& rows, const std::vector<Inbox>
     queues.front()->push_back(rows);
     return;
   }
+  if (rows.fields.empty()) {
+    instance.Unsupported("distributing rows that have no fields", "add a field, or copy the rows");
+  }
   Stream numbered = rows;
   const std::string turn = SqlName(instance.Number(numbered, "turn", /*gaps=*/false));
   // The queues of one inbox are neighbours.
@@ -53,7 +56,7 @@ void DealInTurn(Instance& instance, const Stream& rows, const std::vector<Inbox>
     Stream& share = queues[first]->emplace_back(numbered);
     instance.Filter(share, std::format("({} - 1) % {} between {} and {}", turn, queues.size(),
                                        first, first + count - 1));
-    if (!rows.fields.empty()) instance.Keep(share, rows.fields);
+    instance.Keep(share, rows.fields);
   }
 }
 
