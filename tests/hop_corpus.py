@@ -1,4 +1,4 @@
-"""hop_corpus.py CHECK TENON: runs Hop's own tests on a PostgreSQL, in one process and on workers."""
+"""hop_corpus.py CHECK TENON: runs Hop's own tests, in one process and on two workers."""
 
 import subprocess
 import sys

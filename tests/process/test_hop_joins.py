@@ -119,7 +119,9 @@ def merge_rows(**tags):
 
 def test_merge_rows_pairs_repeats_and_passes_fields_through(hop):
     a = grid("a", "k v note", ["1", "x", "a1"], ["1", "y", "a2"], ["1", "z", "a3"], ["3", "", "a4"])
-    b = grid("b", "k v note", ["", "w", "b0"], ["1", "x", "b1"], ["1", 'q"/\t', "b2"], ["3", "", ""])
+    b = grid(
+        "b", "k v note", ["", "w", "b0"], ["1", "x", "b1"], ["1", 'q"/\t', "b2"], ["3", "", ""]
+    )
     passed = [
         {"sourceField": "note", "renameTo": "was", "referenceField": True},
         {"sourceField": "note"},
@@ -254,7 +256,9 @@ def test_database_lookup_converts_keys_to_the_table_s_types(hop, database):
 
 
 def db_join(sql, **tags):
-    return step("j", "DBJoin", connection="db", sql=sql, parameter={"field": {"name": "code"}}, **tags)
+    return step(
+        "j", "DBJoin", connection="db", sql=sql, parameter={"field": {"name": "code"}}, **tags
+    )
 
 
 @SQLITE_AND_POSTGRES
@@ -313,8 +317,9 @@ def test_dimension_is_updated_and_then_looked_up(hop, database):
     steps = [rows, dimension(fields, update=True, min_year=2000, max_year=2099), BAD]
     hop.write(steps, "a>j>bad", **errors_to_bad())
     assert last_cells(hop.rows("j", *use(database))) == ["key", "1", "2"]
-    assert database.sql("select tk, v, since::date, till::date, city, mail, latest from dim"
-                        " order by 1") == [
+    assert database.sql(
+        "select tk, v, since::date, till::date, city, mail, latest from dim order by 1"
+    ) == [
         "0,1,,,,,",
         "1,1,2000-01-01,2026-01-09,Oslo,n,f",
         "2,2,2026-01-09,2099-12-31,Bern,n,t",
