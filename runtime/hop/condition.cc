@@ -105,11 +105,13 @@ class Translation {
 
   Result<std::string> Compare(const std::string& function, const Side& left,
                               const Side& right) const {
-    const bool as_numbers =
-        left.field.type == right.field.type ||
-        (left.field.type == Type::kInteger && right.field.type == Type::kNumber);
-    ARROW_ASSIGN_OR_RAISE(const std::string converted,
-                          as_numbers ? right.value : Convert(right.value, right.field, left.field));
+    const Type own = left.field.type;
+    const Type other = right.field.type;
+    const bool as_it_is = own == other || (own == Type::kInteger && other == Type::kNumber) ||
+                          (own == Type::kBigNumber && IsNumeric(other));
+    ARROW_ASSIGN_OR_RAISE(
+        const std::string converted,
+        as_it_is ? right.value : Convert(right.value, right.field, {.type = own}));
     Field rules = left.field;
     rules.never_empty = right.field.never_empty || right.field.type != Type::kString;
     const std::string a = Comparable(step_, left.field);

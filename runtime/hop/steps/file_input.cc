@@ -144,8 +144,15 @@ std::vector<Computed> ReadCells(Step& step, Stream& rows, const std::string& pat
     if (field.group != ",") pattern.set_thousands(GroupMark(field));
     if (field.currency != "$") pattern.set_currency(field.currency);
   }
-  if (layout.fields.size() == 1) step.Filter(rows, SqlName(layout.fields[0].name) + " is not null");
-  return Unchanged(rows.fields);
+  std::vector<Computed> cells = Unchanged(rows.fields);
+  if (cells.size() == 1) {
+    // In a file of one column, the reader would take a blank line for a NULL.
+    v1::ColumnType& spare = *read.add_columns();
+    spare.set_name(FreeName(rows.fields, "next cell"));
+    spare.set_type("string");
+    rows.fields.push_back({.name = spare.name()});
+  }
+  return cells;
 }
 
 std::string Prepared(const Step& step, std::string text, const Field& field,

@@ -297,7 +297,9 @@ class Grouping {
         Summary(runs ? Native::FUNCTION_RUNNING_SUM : Native::FUNCTION_SUM, value);
     const std::string count =
         Summary(runs ? Native::FUNCTION_RUNNING_COUNT : Native::FUNCTION_COUNT, value);
-    Output(field, "cast(" + sum + " as " + NativeType(field) + ") / " + count);
+    const std::string as = " as " + NativeType(field) + ")";
+    const std::string mean = "cast(" + sum + as + " / " + count;
+    Output(field, field.type == Type::kBigNumber ? "cast(" + mean + as : mean);
   }
 
   Status AddWithSetting(const Element& options, const Field& number, const std::string& value) {
