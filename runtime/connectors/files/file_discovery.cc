@@ -72,6 +72,8 @@ Status CheckOptions(const v1::ReadFile& options, Family family, const std::strin
       {"quote", !csv && options.has_quote()},
       {"ragged", !csv && options.ragged()},
       {"empty_is_null", !csv && options.empty_is_null()},
+      {"pattern", family == Family::kTable &&
+                      std::ranges::any_of(options.columns(), &v1::ColumnType::has_pattern)},
       {"skip_empty_rows", !grid && options.has_skip_empty_rows()},
       {"decimal", !grid && !options.decimal().empty()},
       {"thousands", !grid && options.has_thousands()},
