@@ -204,7 +204,22 @@ void NumberPattern::AppendDouble(double value, std::string& out) const {
     out.append(affixes.prefix).append(kInfinity).append(affixes.suffix);
   } else {
     char plain[kMaxFormatted];
-    Append({plain, FormatDouble(value, plain)}, &value, out);
+    const Text text(plain, FormatDouble(value, plain));
+    // Most values need no more of most patterns than some zeros.
+    const bool simple = reads_plain_numbers_ && fewest_whole_ == 1 && group_size_ == 0 &&
+                        exponent_digits_ == 0 && !always_point_ && positive_.prefix.empty() &&
+                        positive_.suffix.empty() && negative_.prefix.size() == 1 &&
+                        negative_.suffix.empty();
+    int places = 0;
+    while (places < std::ssize(text) && IsAsciiDigit(text[text.size() - 1 - places])) ++places;
+    const bool whole = places + (text[0] == '-' ? 1 : 0) == std::ssize(text);
+    if (!simple || (!whole && (text[text.size() - 1 - places] != '.' || places > most_places_))) {
+      Append(text, &value, out);
+      return;
+    }
+    out += text;
+    if (whole && fewest_places_ > 0) out += '.';
+    for (int place = whole ? 0 : places; place < fewest_places_; ++place) out += '0';
   }
 }
 

@@ -53,7 +53,8 @@ def test_a_grid_reads_each_type_by_its_mask(hop):
     data = {"line": [{"item": [*first, "yes", "x"]}, {"item": [" ", None]}]}
     hop.write([step("in", "DataGrid", fields=declared, data=data)])
     assert hop.rows("in")[1:] == [
-        '1,1234.5,123456789012345678901234.25,2026-01-31 00:00:00,2026-01-31 08:30:00.500000,true,""',
+        "1,1234.5,123456789012345678901234.25,"
+        '2026-01-31 00:00:00,2026-01-31 08:30:00.500000,true,""',
         ',,,,,,""',
     ]
     hop.write([grid("in", "n:Integer", ["1x"])])
