@@ -18,7 +18,7 @@ namespace {
 /// Discovery mostly waits, on disks and servers, so it may use more threads than there are cores.
 constexpr int kDiscoveryThreads = 8;
 
-Status DiscoverAll(Resources& resources, const std::vector<std::string>& surveyed,
+Status DiscoverAll(Resources& resources, const std::vector<std::string>& surveyed, bool alone,
                    Explanation& explanation) {
   explanation.warnings.clear();
   const v1::Pipeline& pipeline = explanation.job.pipeline();
@@ -29,6 +29,7 @@ Status DiscoverAll(Resources& resources, const std::vector<std::string>& surveye
                  .id = "explain",
                  .started_at = std::chrono::system_clock::now(),
                  .split_bytes = static_cast<int64_t>(tuning.split_bytes()),
+                 .runs_alone = alone,
                  .connections = {pipeline.connections().begin(), pipeline.connections().end()}};
   if (tuning.batch_rows() > 0) job.batch_rows = tuning.batch_rows();
   explanation.job.mutable_started_at()->set_seconds(
@@ -66,7 +67,7 @@ Result<Explanation> Explain(v1::Pipeline pipeline, const Options& options, const
   Resources resources(limits);
   Result<std::shared_ptr<const Plan>> plan;
   for (std::vector<std::string> surveyed; !plan.ok();) {
-    ARROW_RETURN_NOT_OK(DiscoverAll(resources, surveyed, explanation));
+    ARROW_RETURN_NOT_OK(DiscoverAll(resources, surveyed, options.workers == 0, explanation));
     plan = Plan::Bind(explanation.job);
     const size_t before = surveyed.size();
     for (std::string& name : SourcesInDoubt(explanation.job, plan.status())) {

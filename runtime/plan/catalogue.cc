@@ -103,7 +103,7 @@ const std::map<Spec::TypeCase, Type>& Types() {
       {Spec::kDeduplicate, Entry(&Spec::deduplicate, BindDeduplicate)},
       {Spec::kJoin, Entry(&Spec::join, BindJoin)},
       {Spec::kStreamLookup, Entry(&Spec::stream_lookup, BindStreamLookup)},
-      {Spec::kDiff, Entry(&Spec::diff, BindDiff)},
+      {Spec::kDiff, Entry(&Spec::diff, BindDiff, DiscoverDiff)},
       {Spec::kMultiwayJoin, Entry(&Spec::multiway_join, BindMultiwayJoin)},
       {Spec::kCrossJoin, Entry(&Spec::cross_join, BindCrossJoin)},
       {Spec::kChangeJoin, Entry(&Spec::change_join, BindChangeJoin)},

@@ -410,6 +410,7 @@ class Planner::Impl {
     v1::Step step = StepOf(node, v1::Step::PHASE_WHOLE);
     step.set_streamed_port(streamed);
     step.set_spread(true);
+    step.set_buckets(flow.tasks.size());
     std::string stages;
     for (int port = 0; port < std::ssize(stored); ++port) {
       if (port == streamed) continue;

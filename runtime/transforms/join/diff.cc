@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <numeric>
 
 #include "runtime/base/names.h"
@@ -12,6 +13,7 @@
 #include "runtime/transforms/join/indexed_rows.h"
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
+#include "tenon/v1/discovery.pb.h"
 #include "tenon/v1/joins.pb.h"
 
 namespace tenon {
@@ -19,6 +21,9 @@ namespace {
 
 constexpr int kOld = 0;
 constexpr int kNew = 1;
+
+/// Discovery::detail where tasks may share the old rows; see Pairs.
+constexpr std::string_view kMayShare = "shared";
 
 enum Flag : uint8_t { kIdentical, kChanged, kAdded, kDeleted };
 constexpr std::array<std::string_view, 4> kFlagNames = {"identical", "changed", "new", "deleted"};
@@ -261,38 +266,76 @@ Result<DiffLayout> DiffLayout::Bind(const v1::Diff& options, const KeySide& old_
   return layout;
 }
 
+/// Which old rows have a partner.
+///
+/// The tasks of a lone process can share this and the old rows, so that the new ones need not be
+/// stored. They run in any order, so that is right only while no two new rows want one old row; if
+/// they do, the job starts over with both sides partitioned.
+struct Pairs {
+  Pairs(int64_t old_rows, int tasks) : paired(old_rows), shared(tasks > 1), tasks_left(tasks) {}
+
+  /// Marks a row, and says whether it was free.
+  bool Take(int64_t position) {
+    std::atomic<bool>& flag = paired[position];
+    if (shared) return !flag.exchange(true, std::memory_order_relaxed);
+    if (flag.load(std::memory_order_relaxed)) return false;
+    flag.store(true, std::memory_order_relaxed);
+    return true;
+  }
+
+  std::vector<std::atomic<bool>> paired;
+  const bool shared;
+  std::atomic<int> tasks_left;
+};
+
 /// Pairs each new row with the first old row of its key that is still free.
 class Pairing final : public Transform {
  public:
-  Pairing(const DiffLayout& layout, const Traits& traits, Step step, MatchNotes& notes)
+  Pairing(const DiffLayout& layout, const Traits& traits, Step step, std::shared_ptr<Pairs> pairs,
+          MatchNotes& notes)
       : layout_(layout),
         sides_{layout.Side(kOld, traits), layout.Side(kNew, traits)},
         notes_(notes),
         step_(std::move(step)),
         old_(IndexedRows::Of(step_, kOld)),
-        paired_(old_.rows().rows()),
-        latest_(old_.repeated() != kNoRow ? old_.rows().rows() : 0) {}
+        pairs_(std::move(pairs)),
+        latest_(old_.repeated() != kNoRow && !pairs_->shared ? old_.rows().rows() : 0) {}
 
   Status Push(Batch batch, Output& out) override {
     ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(sides_[kNew].key, batch));
     int64_t unmatched = batch.rows - old_.Find(keys, ids_);
-    for (RowId& id : ids_) {
-      if (id == kNoRow) continue;
-      id = TakeFree(id);
-      if (id == kNoRow) ++unmatched;
+    for (size_t row = 0; row < ids_.size(); ++row) {
+      if (const RowId ahead = ids_[std::min(row + kPrefetchAhead, ids_.size() - 1)];
+          ahead != kNoRow) {
+        __builtin_prefetch(&pairs_->paired[old_.rows().Position(ahead)], 1);
+      }
+      if (ids_[row] == kNoRow) continue;
+      ids_[row] = TakeFree(ids_[row]);
+      if (ids_[row] != kNoRow) continue;
+      if (pairs_->shared) return NeedsSurvey("a key of 'new' repeats");
+      ++unmatched;
     }
     notes_.Streamed(sides_[kNew], batch, ids_, unmatched);
     return layout_.EmitNew(batch, old_.rows(), ids_, out);
   }
 
   Status Finish(Output& out) override {
+    if (--pairs_->tasks_left == 0) ARROW_RETURN_NOT_OK(EmitUnpaired(out));
+    notes_.Held(sides_[kOld], old_, pairs_->shared);
+    return Status::OK();
+  }
+
+ private:
+  static constexpr size_t kPrefetchAhead = 16;
+
+  Status EmitUnpaired(Output& out) {
     const std::vector<Batch>& batches = old_.rows().batches();
     notes_.Checked(sides_[kOld], old_.rows().rows(), 0);
     ids_.clear();
     int64_t position = 0;
     for (size_t batch = 0; batch < batches.size(); ++batch) {
       for (int64_t row = 0; row < batches[batch].rows; ++row) {
-        if (!paired_[position++]) ids_.push_back(MakeRowId(batch, row));
+        if (!pairs_->paired[position++]) ids_.push_back(MakeRowId(batch, row));
       }
       if (ids_.size() < kDefaultBatchRows && batch + 1 < batches.size()) continue;
       notes_.Checked(sides_[kOld], 0, std::ssize(ids_));
@@ -300,23 +343,18 @@ class Pairing final : public Transform {
       ARROW_RETURN_NOT_OK(layout_.EmitDeleted(old_.rows(), ids_, out));
       ids_.clear();
     }
-    notes_.Held(sides_[kOld], old_, step_.spread);
     return Status::OK();
   }
 
- private:
   /// Takes the next free row of the key that starts at `first`; kNoRow if there is none.
   RowId TakeFree(RowId first) {
     const int64_t position = old_.rows().Position(first);
-    if (!paired_[position]) {
-      paired_[position] = true;
-      return first;
-    }
+    if (pairs_->Take(position)) return first;
     if (latest_.empty()) return kNoRow;
     RowId& latest = latest_[position];
     const RowId next = old_.Next(latest != kNoRow ? latest : first);
     if (next == kNoRow) return kNoRow;
-    paired_[old_.rows().Position(next)] = true;
+    pairs_->Take(old_.rows().Position(next));
     latest = next;
     return next;
   }
@@ -326,15 +364,15 @@ class Pairing final : public Transform {
   MatchNotes& notes_;
   const Step step_;
   const JoinTable& old_;
-  std::vector<bool> paired_;
+  const std::shared_ptr<Pairs> pairs_;
   std::vector<RowId> latest_;  // By a key's first row: the last of its further rows to be paired.
   std::vector<RowId> ids_;
 };
 
 class Diff final : public Operator {
  public:
-  Diff(Traits traits, DiffLayout layout)
-      : Operator(std::move(traits)), layout_(std::move(layout)) {}
+  Diff(Traits traits, std::string name, DiffLayout layout)
+      : Operator(std::move(traits)), name_(std::move(name)), layout_(std::move(layout)) {}
 
   std::vector<ColumnSet> Prune(const Demand& demand) override {
     std::vector<ColumnSet> needed = layout_.Prune(demand.columns);
@@ -348,12 +386,17 @@ class Diff final : public Operator {
   }
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
-    return std::make_unique<Pairing>(layout_, traits(), step, *context.matches);
+    ARROW_RETURN_NOT_OK(RefuseHotBucket(step));
+    const int64_t rows = IndexedRows::Of(step, kOld).rows().rows();
+    auto make = [&] { return std::make_shared<Pairs>(rows, std::max(step.buckets, 1)); };
+    auto pairs = step.buckets > 1 ? context.job.Shared<Pairs>("pairs of " + name_, make) : make();
+    return std::make_unique<Pairing>(layout_, traits(), step, std::move(pairs), *context.matches);
   }
 
   /// All rows have one key, so they pair up by position.
-  Status RunOversized(const Step& /*step*/, std::span<const SpilledRows> ports, Context& context,
+  Status RunOversized(const Step& step, std::span<const SpilledRows> ports, Context& context,
                       Output& out) const override {
+    ARROW_RETURN_NOT_OK(RefuseHotBucket(step));
     const int64_t pairs = std::min(ports[kOld].rows(), ports[kNew].rows());
     for (const int side : {kOld, kNew}) {
       const int64_t rows = ports[side].rows();
@@ -387,10 +430,25 @@ class Diff final : public Operator {
   }
 
  private:
+  /// Tasks that share a bucket each index it anew, so they have no Pairs in common.
+  static Status RefuseHotBucket(const Step& step) {
+    return step.spread && step.buckets == 0 ? NeedsSurvey("a key of 'new' is hot") : Status::OK();
+  }
+
+  std::string name_;
   DiffLayout layout_;
 };
 
 }  // namespace
+
+Result<v1::Discovery> DiscoverDiff(const v1::Diff& /*options*/, bool survey, Context& context) {
+  // What went to Kafka before the job started over could not be taken back.
+  const bool can_start_over = std::ranges::none_of(
+      context.job.connections, [](const auto& named) { return named.second.starts_with("kafka"); });
+  v1::Discovery found;
+  if (context.job.runs_alone && can_start_over && !survey) found.set_detail(kMayShare);
+  return found;
+}
 
 Result<OperatorPtr> BindDiff(const v1::Diff& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(const Input old_input, binding.AddInput("old", options.old()));
@@ -412,8 +470,10 @@ Result<OperatorPtr> BindDiff(const v1::Diff& options, Binding& binding) {
                 .keeps_order = false,
                 .uses_order = true,
                 .ports = {{.key = std::move(keys.sides[kOld])},
-                          {.key = std::move(keys.sides[kNew]), .can_stream = true}}};
-  return std::make_unique<Diff>(std::move(traits), std::move(layout));
+                          {.key = std::move(keys.sides[kNew]),
+                           .can_stream = true,
+                           .can_spread = binding.discovery().detail() == kMayShare}}};
+  return std::make_unique<Diff>(std::move(traits), binding.name(), std::move(layout));
 }
 
 }  // namespace tenon
