@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "runtime/matching/match_notes.h"
 #include "runtime/transforms/join/indexed_rows.h"
@@ -18,6 +19,29 @@ using Alone = JoinSpec::Alone;
 MatchSide SideOf(const JoinSpec& spec, int port) {
   const JoinSpec::Side& side = spec.sides[port];
   return {port, side.input.label, *side.input.schema, side.key};
+}
+
+constexpr size_t kChainsAtOnce = 32;
+
+/// Brings the start of some keys' chains into the cache. They are followed side by side, so that
+/// their misses overlap, which those of one chain cannot.
+void WarmChains(const JoinTable& table, std::span<const RowId> heads) {
+  constexpr int kMostLinks = 64;
+  std::array<volatile RowId, kChainsAtOnce> links{};
+  size_t count = 0;
+  for (const RowId head : heads.first(std::min(heads.size(), kChainsAtOnce))) {
+    links[count] = head;
+    count += static_cast<size_t>(head != kNoRow);
+  }
+  for (int depth = 0; depth < kMostLinks && count > 0; ++depth) {
+    for (size_t i = 0; i < count; ++i) links[i] = table.Next(links[i]);
+    const size_t followed = std::exchange(count, 0);
+    for (size_t i = 0; i < followed; ++i) {
+      const RowId next = links[i];
+      links[count] = next;
+      count += static_cast<size_t>(next != kNoRow);
+    }
+  }
 }
 
 }  // namespace
@@ -105,7 +129,11 @@ Status JoinProbe::JoinInGeneral(Output& out) {
   rows_.Clear();
   const bool first_match_decides = !spec_.emits_pairs && streamed_ == kLeft;
   const bool keys_decide = !spec_.emits_pairs && !spec_.where;
+  const bool misses_cache = spec_.emits_pairs && table_.rows().rows() > kMaxBatchRows;
   for (size_t row = 0; row < found_.size(); ++row) {
+    if (misses_cache && row % kChainsAtOnce == 0) {
+      WarmChains(table_, std::span(found_).subspan(row));
+    }
     for (RowId id = found_[row]; id != kNoRow; id = table_.Next(id)) {
       if (first_match_decides && keys_decide) matched_[row] = 1;
       if (first_match_decides && matched_[row]) break;
