@@ -27,22 +27,22 @@ Result<v1::SubmitRequest> Prepare(Result<v1::Pipeline> loaded, const Options& op
 
 Exit Run(Result<v1::Pipeline> pipeline, const Options& options) {
   if (const Status status = CheckReportPath(options.report); !status.ok()) return Fail(status);
-  Follower follower(options, Follower::Reach::kInProcess);
   Result<Limits> limits = LimitsFrom(options.process, std::max(options.workers, 1));
-  if (!limits.ok()) {
-    follower.Abandon(limits.status());
+  LocalCluster cluster;
+  Status status = limits.ok() ? cluster.Fork(options, *limits, WorkerCommand) : limits.status();
+  Follower follower(options, Follower::Reach::kInProcess);
+  if (!status.ok()) {
+    follower.Abandon(status);
     return follower.Conclude();
   }
   TuneProcess(*limits);
   CatchSignals({SIGINT, SIGTERM, SIGHUP}, kInterruptEcho);
 
   Streams streams(*limits);
-  LocalCluster cluster;
   follower.check = [&] { return cluster.CheckWorkers(); };
   follower.reword = [&](std::string text) { return streams.Rename(std::move(text)); };
   const Result<v1::SubmitRequest> request = Prepare(std::move(pipeline), options, streams);
-  Status status =
-      request.ok() ? cluster.Start(options.workers, *limits, options.security) : request.status();
+  status = request.ok() ? cluster.Start(*limits) : request.status();
   if (status.ok()) follower.Submit(cluster.jobs(), *request);
   cluster.StopProcesses();
   if (follower.job().state() == v1::JOB_STATE_SUCCEEDED) status = streams.CopyOut();

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,8 +12,9 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
-#include <filesystem>
+#include <sstream>
 #include <string>
 
 #include "cli/process/console.h"
@@ -27,34 +28,32 @@ namespace {
 constexpr int kJoinTimeoutMs = 60'000;
 constexpr const char* kAnyLoopbackPort = "127.0.0.1:0";
 
-/// Gives every flag that a worker has, so that none comes from a TENON_ variable meant for others.
-std::vector<std::string> WorkerArguments(const std::string& coordinator, const Limits& limits,
-                                         const Options::Security& files) {
-  std::vector<std::pair<std::string, std::string>> flags = {
-      {"--coordinator", coordinator},
-      {"--listen", kAnyLoopbackPort},
-      {"--advertise", ""},
-      {"--http", ""},
-      {"--threads", std::to_string(limits.threads)},
-      {"--memory", std::to_string(limits.memory_bytes)},
-      {"--spill-quota",
-       limits.spill_quota_bytes == INT64_MAX ? "" : std::to_string(limits.spill_quota_bytes)},
-      {"--spill-dir", limits.spill_dir},
-      {"--secrets-dir", limits.secrets_dir},
-      {"--tls-cert", files.tls_cert},
-      {"--tls-key", files.tls_key},
-      {"--tls-ca", files.tls_ca},
-      {"--token-file", "/proc/self/fd/0"},
-      {"--log-level", "off"},
-      {"--parent", std::to_string(getpid())},
-  };
-  for (const std::string& path : limits.allowed.paths) flags.emplace_back("--allow-path", path);
-  for (const std::string& host : limits.allowed.hosts) flags.emplace_back("--allow-host", host);
-  std::error_code error;
-  std::vector<std::string> arguments = {std::filesystem::read_symlink("/proc/self/exe", error),
-                                        "worker"};
-  for (const auto& [flag, value] : flags) arguments.insert(arguments.end(), {flag, value});
-  return arguments;
+/// What a worker process learns once the coordinator listens, as texts that each end in a zero:
+/// its address, the token, and the paths that are allowed by then.
+std::string Handover(const std::string& address, const std::string& token, const Limits& limits) {
+  std::string handover = address + '\0' + token + '\0';
+  for (const std::string& path : limits.allowed.paths) handover += path + '\0';
+  return handover;
+}
+
+/// Waits for the Handover on `link`, and puts it in a worker's options.
+bool AwaitHandover(int link, Options& options) {
+  std::stringstream handover;
+  std::array<char, 4096> bytes{};
+  for (ssize_t size = 0; (size = read(link, bytes.data(), bytes.size())) > 0;) {
+    handover.write(bytes.data(), size);
+  }
+  std::string token;
+  if (!std::getline(handover, options.coordinator, '\0')) return false;
+  std::getline(handover, token, '\0');
+  const int file = memfd_create("token", MFD_CLOEXEC);
+  WriteAll(file, token);
+  options.security.token_file = "/proc/self/fd/" + std::to_string(file);
+  options.process.allow_paths.clear();
+  for (std::string path; std::getline(handover, path, '\0');) {
+    options.process.allow_paths.push_back(path);
+  }
+  return true;
 }
 
 }  // namespace
@@ -67,31 +66,29 @@ class LocalCluster::Child {
     if (lifeline_ >= 0) close(lifeline_);
   }
 
-  /// Its standard input holds the token, which others could see in an argument.
-  Status Spawn(std::vector<std::string> arguments, const std::string& token) {
-    std::vector<char*> argv(arguments.size() + 1);
-    std::ranges::transform(arguments, argv.begin(), [](std::string& text) { return text.data(); });
+  Status Fork(Options options, WorkerMain work) {
     std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return CannotStart(errno);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+      return CannotStart(errno);
     lifeline_ = ends[0];
-    const int input = memfd_create("token", MFD_CLOEXEC);
-    WriteAll(input, token);
-
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&files, ends[1], STDOUT_FILENO);
-    // In a group of its own it misses the terminal's Ctrl-C, and stays to clean up after the job.
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    const int error = posix_spawn(&id_, argv[0], &files, &attributes, argv.data(), environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    close(input);
+    id_ = fork();
+    const int error = errno;
+    if (id_ == 0) {
+      close(lifeline_);
+      // In a group of its own it misses the terminal's Ctrl-C, and stays to clean up after the job.
+      setpgid(0, 0);
+      const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+      for (const int stream : {STDIN_FILENO, STDOUT_FILENO}) dup2(nothing, stream);
+      std::exit(static_cast<int>(AwaitHandover(ends[1], options) ? work(options) : Exit::kDone));
+    }
     close(ends[1]);
-    running_ = error == 0;
+    running_ = id_ > 0;
     return running_ ? Status::OK() : CannotStart(error);
+  }
+
+  void Release(const std::string& handover) const {
+    WriteAll(lifeline_, handover);
+    shutdown(lifeline_, SHUT_WR);
   }
 
   /// Hangs up when the process ends.
@@ -135,33 +132,44 @@ LocalCluster::~LocalCluster() {
   if (joined_ >= 0) close(joined_);
 }
 
-Status LocalCluster::Start(int processes, const Limits& limits, const Options::Security& files) {
+Status LocalCluster::Fork(Options options, const Limits& limits, WorkerMain work) {
+  // An authority alone, as in TENON_TLS_CA, is meant for clients of another cluster.
+  if (options.security.tls_cert.empty()) options.security.tls_ca.clear();
+  security_ = options.security;
+  options.process.threads = limits.threads;
+  options.process.memory = std::to_string(limits.memory_bytes);
+  options.server = {.log_level = "off", .parent = getpid()};
+  for (int i = 0; i < options.workers; ++i) {
+    ARROW_RETURN_NOT_OK(children_.emplace_back(std::make_unique<Child>())->Fork(options, work));
+  }
+  return Status::OK();
+}
+
+Status LocalCluster::Start(const Limits& limits) {
   limits_ = limits;
   CoordinatorOptions options;
-  if (processes > 0) {
+  if (!children_.empty()) {
     joined_ = eventfd(0, EFD_CLOEXEC);
     options.on_joined = [this] { eventfd_write(joined_, 1); };
   }
   ARROW_ASSIGN_OR_RAISE(coordinator_, Coordinator::Open(options));
-  if (processes > 0) return StartProcesses(processes, files);
+  if (!children_.empty()) return StartProcesses();
   worker_ = WorkerHost::StartLocal(*coordinator_, limits_);
   return Status::OK();
 }
 
-Status LocalCluster::StartProcesses(int count, Options::Security files) {
-  // An authority alone, as in TENON_TLS_CA, is meant for clients of another cluster.
-  if (files.tls_cert.empty()) files.tls_ca.clear();
-  ARROW_ASSIGN_OR_RAISE(NetOptions net, NetOptionsFrom(files, /*insecure=*/false));
+Status LocalCluster::StartProcesses() {
+  const auto count = static_cast<int>(children_.size());
+  ARROW_ASSIGN_OR_RAISE(NetOptions net, NetOptionsFrom(security_, /*insecure=*/false));
   if (net.token.empty()) net.token = RandomToken();
   ARROW_ASSIGN_OR_RAISE(
       server_, CoordinatorServer::Start(*coordinator_,
                                         {.listen = kAnyLoopbackPort, .http = "", .net = net}));
   std::vector<pollfd> events;
-  for (int i = 0; i < count; ++i) {
-    Child& child = *children_.emplace_back(std::make_unique<Child>());
-    ARROW_RETURN_NOT_OK(
-        child.Spawn(WorkerArguments(server_->address(), limits_, files), net.token));
-    events.push_back({child.lifeline(), 0, 0});
+  events.reserve(count + 1);
+  for (const auto& child : children_) {
+    child->Release(Handover(server_->address(), net.token, limits_));
+    events.push_back({child->lifeline(), 0, 0});
   }
   events.push_back({joined_, POLLIN, 0});
   for (int joined = 0; joined < count;) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/options.h"
+#include "cli/process/exit.h"
 #include "coordinator/server.h"
 #include "worker/worker.h"
 
@@ -15,10 +16,16 @@ class LocalCluster {
   LocalCluster();
   ~LocalCluster();
 
-  /// With no `processes`, the one worker is in this process and nothing listens. Otherwise it
+  using WorkerMain = Exit (*)(const Options&);
+
+  /// Makes the processes that `options.workers` asks for, which wait for Start. They are copies of
+  /// this one, and so spared loading the libraries: call it before there are other threads.
+  Status Fork(Options options, const Limits& limits, WorkerMain work);
+
+  /// With no processes, the one worker is in this process and nothing listens. Otherwise it
   /// returns once they have all joined, and a random token, unless one is given, keeps the
-  /// machine's other users out. Call it once, on the main thread.
-  Status Start(int processes, const Limits& limits, const Options::Security& files);
+  /// machine's other users out.
+  Status Start(const Limits& limits);
 
   JobApi& jobs() { return *coordinator_; }
 
@@ -32,9 +39,10 @@ class LocalCluster {
  private:
   class Child;
 
-  Status StartProcesses(int count, Options::Security files);
+  Status StartProcesses();
 
   Limits limits_;
+  Options::Security security_;
 
   /// An eventfd that counts the workers that have joined.
   int joined_ = -1;
