@@ -1,6 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 
-tenon_room(tenon_test_support FOLDERS support USES tenon_runtime GTest::gmock)
+tenon_room(tenon_test_support FOLDERS support USES tenon_files GTest::gmock)
 
 # tenon_test(NAME target...): a GoogleTest program of every .cc in unit/NAME.
 function(tenon_test name)
@@ -29,3 +29,5 @@ target_link_libraries(scheduling_bench PRIVATE tenon_simulation)
 tenon_test(job_store tenon_job_store)
 target_compile_definitions(job_store_test PRIVATE
   TENON_JOB_STORE_DUMPS="${CMAKE_CURRENT_SOURCE_DIR}/unit/job_store")
+
+add_subdirectory(fuzz)

@@ -14,47 +14,13 @@
 #include "tenon/v1/discovery.pb.h"
 #include "tenon/v1/files.pb.h"
 #include "tests/support/batches.h"
+#include "tests/support/reading.h"
 
 namespace tenon {
 namespace {
 
-using Row = std::vector<std::optional<std::string>>;
-
-/// Rows as text, and each rejected row's line and text.
-struct Table {
-  std::vector<Row> rows;
-  std::vector<Row> rejected;
-};
-
-class SourceBinding final : public Binding {
- public:
-  explicit SourceBinding(const v1::Discovery& discovery) : discovery_(discovery) {}
-  const std::string& name() const override { return name_; }
-  const v1::Discovery& discovery() const override { return discovery_; }
-  void Warn(std::string /*warning*/) override {}
-
- private:
-  Result<Input> AddPort(const std::string& /*option*/,
-                        std::vector<std::string> /*names*/) override {
-    return Status::Invalid("a source has no input");
-  }
-
-  const std::string name_ = "source";
-  const v1::Discovery& discovery_;
-};
-
-Status AppendRows(const std::vector<Column>& columns, std::vector<Row>& rows) {
-  const size_t first = rows.size();
-  rows.resize(first + columns[0]->length());
-  for (const Column& column : columns) {
-    ARROW_ASSIGN_OR_RAISE(const Column text, FormatColumn(column));
-    for (int64_t i = 0; i < text->length(); ++i) {
-      std::optional<std::string>& cell = rows[first + i].emplace_back();
-      if (text->IsValid(i)) cell = Values<std::string_view>(*text)[i];
-    }
-  }
-  return Status::OK();
-}
+using test::Row;
+using test::Table;
 
 /// Reads one file as a job would.
 class Reading : public testing::Test {
@@ -77,25 +43,7 @@ class Reading : public testing::Test {
   }
 
   Result<Table> Scan(const v1::Discovery& discovery) {
-    SourceBinding binding(discovery);
-    ARROW_ASSIGN_OR_RAISE(const OperatorPtr source, BindReadFile(options_, binding));
-    source->Prune(
-        {ColumnSet(source->traits().output->num_fields(), true), true, ColumnSet(4, true)});
-    test::Collector out;
-    for (const v1::Split& split : discovery.splits()) {
-      ARROW_ASSIGN_OR_RAISE(const auto reader, source->Scan(split.detail(), sandbox_.context));
-      for (bool more = true; more;) {
-        ARROW_ASSIGN_OR_RAISE(more, reader->Read(out));
-      }
-    }
-    Table table;
-    for (const Batch& batch : out.ports[kMainPort]) {
-      ARROW_RETURN_NOT_OK(AppendRows(batch.columns, table.rows));
-    }
-    for (const Batch& batch : out.ports[kRejectedPort]) {
-      ARROW_RETURN_NOT_OK(AppendRows({batch.columns[1], batch.columns[2]}, table.rejected));
-    }
-    return table;
+    return test::ScanFiles(options_, discovery, sandbox_.context);
   }
 
   void UsePlainCsv() {

@@ -1,0 +1,149 @@
+#include "tests/fuzz/targets.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/type.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "runtime/connectors/changes/postgres/pgoutput.h"
+#include "runtime/expression/expression.h"
+#include "runtime/hop/import.h"
+#include "runtime/pipeline/load.h"
+#include "tenon/v1/discovery.pb.h"
+#include "tests/support/batches.h"
+#include "tests/support/reading.h"
+
+namespace tenon::fuzz {
+namespace {
+
+/// An unknown error is a fault of tenon's, not of the input.
+Status AllowRefusal(const Status& status) {
+  return status.IsUnknownError() ? status : Status::OK();
+}
+
+Result<test::Table> ReadCsv(const std::string& path, int64_t split_bytes) {
+  test::Sandbox sandbox;
+  sandbox.job.split_bytes = split_bytes;
+  v1::ReadFile options;
+  options.add_path(path);
+  ARROW_ASSIGN_OR_RAISE(auto found, DiscoverReadFile(options, false, sandbox.context));
+  Result<test::Table> table = test::ScanFiles(options, found, sandbox.context);
+  if (!IsNeedsSurvey(table.status())) return table;
+  ARROW_ASSIGN_OR_RAISE(found, DiscoverReadFile(options, true, sandbox.context));
+  return test::ScanFiles(options, found, sandbox.context);
+}
+
+Status TryCsv(std::string_view bytes) {
+  const std::string path = testing::TempDir() + "tenon-fuzz-" + std::to_string(getpid()) + ".csv";
+  std::ofstream(path, std::ios::binary) << bytes;
+  const Result<test::Table> whole = ReadCsv(path, 0);
+  const Result<test::Table> split = ReadCsv(path, std::ssize(bytes) / 5 + 1);
+  std::filesystem::remove(path);
+  if (whole.ok() != split.ok() || (whole.ok() && *whole != *split)) {
+    return Status::Invalid("splits change the result: ", whole.status(), ", ", split.status());
+  }
+  return AllowRefusal(whole.status());
+}
+
+Status TryExpression(std::string_view sql) {
+  static const arrow::Schema schema({
+      arrow::field("i", arrow::int64()),
+      arrow::field("n", arrow::int32()),
+      arrow::field("f", arrow::float64()),
+      arrow::field("m", arrow::decimal128(38, 2)),
+      arrow::field("s", arrow::utf8()),
+      arrow::field("b", arrow::boolean()),
+      arrow::field("d", arrow::date32()),
+      arrow::field("t", arrow::timestamp(arrow::TimeUnit::MICRO)),
+  });
+  static const Batch rows = [] {
+    std::vector<Column> columns;
+    for (const char* json : {
+             "[7, -9223372036854775808, null]",
+             "[-1, 2147483647, null]",
+             "[2.5, NaN, null]",
+             R"(["1.50", "-999999999999999999999999999999999999.99", null])",
+             R"(["12", "né ", null])",
+             "[true, false, null]",
+             "[20000, -719162, null]",
+             "[0, 253402300799999999, null]",
+         }) {
+      columns.push_back(
+          test::ColumnOf(schema.field(static_cast<int>(columns.size()))->type(), json));
+    }
+    return test::BatchOf(columns);
+  }();
+  const Result<Expression> bound = Expression::Bind(sql, schema);
+  if (!bound.ok()) return AllowRefusal(bound.status());
+  // One row that overflows would hide what the others do.
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    const Result<Column> value = bound->Evaluate(rows.Slice(row, 1));
+    ARROW_RETURN_NOT_OK(AllowRefusal(value.status()));
+    if (value.ok() && ((*value)->length() != 1 || !(*value)->type()->Equals(bound->type()))) {
+      return Status::Invalid("the value is not of the type that was bound");
+    }
+  }
+  return Status::OK();
+}
+
+/// A resolved pipeline is sent as a request, and must come out of it the same.
+Status CheckResolved(const v1::Pipeline& pipeline) {
+  const Result<v1::Pipeline> again = ResolvePipeline(RequestFor(pipeline));
+  if (!again.ok()) return AllowRefusal(again.status());
+  for (int i = 0; i < pipeline.transforms_size(); ++i) {
+    if (again->transforms(i).ShortDebugString() != pipeline.transforms(i).ShortDebugString()) {
+      return Status::Invalid("transform ", i, " changes when it is sent");
+    }
+  }
+  return Status::OK();
+}
+
+Status TryPipeline(std::string_view yaml) {
+  v1::SubmitRequest request;
+  request.set_yaml(yaml);
+  const Result<v1::Pipeline> pipeline = ResolvePipeline(request);
+  return pipeline.ok() ? CheckResolved(*pipeline) : AllowRefusal(pipeline.status());
+}
+
+Status TryHop(std::string_view xml) {
+  hop::Settings settings;
+  settings.file = "/fuzz/pipeline.hpl";
+  settings.folder = "/fuzz";
+  settings.connections = {{"db", "sqlite:db.sqlite"}};
+  settings.describe = [](const v1::Pipeline&, const std::string&) {
+    return arrow::schema({arrow::field("id", arrow::int64()), arrow::field("name", arrow::utf8())});
+  };
+  const Result<hop::Imported> imported = hop::Import(xml, settings);
+  return imported.ok() ? CheckResolved(imported->pipeline) : AllowRefusal(imported.status());
+}
+
+Status TryPgoutput(std::string_view bytes) {
+  pgoutput::Message message;
+  if (const Status status = pgoutput::Decode(bytes, message); !status.ok()) {
+    return AllowRefusal(status);
+  }
+  for (const auto* row : {&message.old_row, &message.new_row}) {
+    for (const pgoutput::Value& value : *row) {
+      if (!value.text.empty() &&
+          (value.text.begin() < bytes.begin() || value.text.end() > bytes.end())) {
+        return Status::Invalid("a value lies outside its message");
+      }
+    }
+  }
+  return Status::OK();
+}
+
+}  // namespace
+
+Status Try(std::string_view parser, std::string_view bytes) {
+  if (parser == "csv") return TryCsv(bytes);
+  if (parser == "expression") return TryExpression(bytes);
+  if (parser == "pipeline") return TryPipeline(bytes);
+  if (parser == "hop") return TryHop(bytes);
+  if (parser == "pgoutput") return TryPgoutput(bytes);
+  return Status::Invalid("there is no parser called '", parser, "'");
+}
+
+}  // namespace tenon::fuzz
