@@ -81,7 +81,7 @@ class MessageDecoder {
   }
 
   std::string_view Wrap(std::string_view bare, const arrow::Field& column) {
-    constexpr Spelling kJson{.syntax = Spelling::Syntax::kJson};
+    static const Spelling kJson{.syntax = Spelling::Syntax::kJson};
     const std::string text = JsonString(bare).value_or(std::string(bare));
     const bool is_number = arrow::is_numeric(column.type()->id()) && !text.empty() &&
                            text.find_first_not_of("0123456789+-.eE") == std::string::npos;
