@@ -29,7 +29,7 @@ Result<SchemaPtr> Describe(const v1::Pipeline& pipeline, const std::string& outp
     if (!NeedsDiscovery(transform)) continue;
     Context context{.job = job, .cancelled = cancelled};
     ARROW_ASSIGN_OR_RAISE((*planned.mutable_discoveries())[transform.name()],
-                          Discover(transform, /*survey=*/false, context));
+                          Discover(pipeline, transform, /*survey=*/false, context));
   }
   const auto plan = Plan::Bind(planned);
   if (!plan.ok()) return Status::Invalid(plan.status().message());
