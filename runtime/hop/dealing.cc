@@ -155,6 +155,7 @@ Result<Stream> ErrorRows(Instance& instance) {
   Fields fields = read.fields;
   Fields taken = rejects->rows.fields;
   std::vector<Selected> kept;
+  kept.reserve(fields.size());
   for (const Field& field : fields) kept.push_back({field, field.name});
   std::vector<Computed> added;
   for (size_t i = 0; i < names.size(); ++i) {

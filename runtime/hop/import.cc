@@ -157,7 +157,8 @@ class Translation {
       ARROW_ASSIGN_OR_RAISE(Stream all, instance.Union(results));
       if (!IsOwn(all.name)) instance.Filter(all, "true");
       name = all.name;
-      if (results.size() == 1 && instance.outputs().main) instance.outputs().main->name = name;
+      std::optional<Stream>& main = instance.outputs().main;
+      if (results.size() == 1 && main) main->name = name;
     }
     if (!IsOwn(name)) name = draft.pipeline().transforms(draft.size() - 1).name();
     draft.Rename(name, node_.name, first_);
@@ -216,7 +217,7 @@ Result<Imported> Import(std::string_view xml, const Settings& settings) {
 
   Findings findings(settings.file);
   Graph graph(root, project, variables, findings);
-  if (const Status marked = MarkFiles(graph, settings); !marked.ok()) {
+  if (Status marked = MarkFiles(graph, settings); !marked.ok()) {
     ARROW_RETURN_NOT_OK(findings.status());
     return marked;
   }

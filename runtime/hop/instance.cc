@@ -243,6 +243,7 @@ Status Instance::Describe(Stream& rows) {
   ARROW_ASSIGN_OR_RAISE(const arrow::FieldVector columns, Ask(rows.name));
   Fields fields = rows.fields;
   std::vector<Selected> names;
+  names.reserve(fields.size());
   for (const Field& field : fields) names.push_back({field, field.name});
   std::vector<Computed> casts;
   for (size_t i = fields.size(); i < columns.size(); ++i) {

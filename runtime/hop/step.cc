@@ -57,6 +57,7 @@ void Step::Select(Stream& rows, const std::vector<Selected>& columns) {
     return column.from == field.name && column.field.name == field.name;
   };
   Fields fields;
+  fields.reserve(columns.size());
   for (const Selected& column : columns) fields.push_back(column.field);
   if (!std::ranges::equal(columns, rows.fields, stays)) {
     const std::string input = rows.name;
@@ -74,6 +75,7 @@ void Step::Select(Stream& rows, const std::vector<Selected>& columns) {
 
 void Step::Keep(Stream& rows, const Fields& fields) {
   std::vector<Selected> columns;
+  columns.reserve(fields.size());
   for (const Field& field : fields) columns.push_back({field, field.name});
   Select(rows, columns);
 }

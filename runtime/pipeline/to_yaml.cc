@@ -196,8 +196,9 @@ Value OfMessage(const Message& message, bool may_shorten) {
 }  // namespace
 
 std::string PipelineToYaml(v1::Pipeline resolved) {
-  resolved.clear_origin();
-  const Value root = OfMessage(RequestFor(std::move(resolved)).pipeline(), false);
+  v1::SubmitRequest escaped = RequestFor(std::move(resolved));
+  escaped.mutable_pipeline()->clear_origin();
+  const Value root = OfMessage(escaped.pipeline(), false);
   std::string yaml;
   for (size_t i = 0; i < root.items.size(); ++i) {
     yaml += root.heads[i];

@@ -182,7 +182,7 @@ def test_a_malformed_file_is_refused_with_its_line(hop, text, message):
     [("in>a>b>a", "form a loop"), ("in>a>c in>b", "names 'c'"), ("in>a", "no rows lead to it")],
 )
 def test_bad_hops_are_refused(hop, hops, message):
-    hop.write([NUMBERS, dummy("a"), dummy("b")], hops)
+    hop.write([NUMBERS, dummy("a"), step("b", "JoinRows")], hops)
     assert message in hop.error()
 
 

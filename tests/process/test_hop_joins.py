@@ -167,7 +167,7 @@ def test_xml_join(hop):
     assert result() == ['<r><o id="n2"><q><empty/></q></o><o id="nit\'s"><p>é€</p></o></r>']
     tags = {"targetXPath": "/r", "encoding": "ISO-8859-1", "omitNullValues": True}
     hop.write(xml_join([["<r/>"]], **tags), "a>j b>j")
-    assert result() == ['<?xml version="1.0" encoding="ISO-8859-1"?><r><p>é&#x20AC;</p></r>']
+    assert result() == ['<?xml version="1.0" encoding="ISO-8859-1"?><r><p>é&#8364;</p></r>']
     hop.write(xml_join([], **tags), "a>j b>j")
     assert result() == []
     hop.write(xml_join([["<s/>"]], **tags), "a>j b>j")

@@ -53,6 +53,7 @@ class DatabaseLookup {
     const std::vector<const Element*> values = xml_.All("value");
     if (keys.empty()) return Status::Invalid("it has no keys; list the fields to look up by");
     std::vector<std::string> names;
+    names.reserve(keys.size());
     for (const Element* key : keys) names.push_back(key->Text("field"));
     for (const Element* value : values) names.push_back(value->Text("name"));
     ARROW_ASSIGN_OR_RAISE(const arrow::FieldVector columns,

@@ -14,7 +14,7 @@ using Options = v1::DimensionLookup;
 using v1::NewKeys;
 
 Result<Field> Named(const Stream& rows, const Element& element, std::string_view path) {
-  const Result<Field> field = rows.Find(element.Text(path));
+  Result<Field> field = rows.Find(element.Text(path));
   ARROW_RETURN_NOT_OK(Prefix("line " + std::to_string(element.At(path).line), field.status()));
   return field;
 }
@@ -248,6 +248,7 @@ Status TranslateCombinationLookup(Step& step) {
   rows.fields.push_back(key);
   CastKey(step, rows, key);
   std::vector<Selected> kept;
+  kept.reserve(output.size());
   for (const Field& field : output) kept.push_back({field, field.name});
   key.name = FreeName(output, lookup.surrogate_key());
   kept.push_back({key, lookup.surrogate_key_as()});

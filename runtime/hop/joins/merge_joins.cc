@@ -33,7 +33,7 @@ Result<Side> MergeSide(Stream rows, const std::vector<std::string>& keys, std::s
     ARROW_RETURN_NOT_OK(Prefix("the keys of " + Quote(source),
                                side.rows.Find(key).Value(&side.keys.emplace_back())));
   }
-  if (const std::optional<Stream::Sorted> sorted = side.rows.sorted) {
+  if (const std::optional<Stream::Sorted>& sorted = side.rows.sorted) {
     side.rows.name = sorted->before;
     side.sorted_by = sorted->by;
   }
@@ -72,8 +72,7 @@ class Joining {
     }
     arrow::FieldVector native;
     for (Side& side : sides_) {
-      const Fields own = side.rows.fields;
-      for (const Field& field : own) {
+      for (const Field& field : side.rows.fields) {
         AppendField(native, field.name, arrow::null());
         joined_.fields.push_back(field);
         joined_.fields.back().name = native.back()->name();
@@ -126,6 +125,7 @@ class Joining {
     for (size_t i = 0; !alike && i < sides_.size(); ++i) {
       Side& side = sides_[i];
       std::vector<Selected> names;
+      names.reserve(side.rows.fields.size());
       for (const Field& field : side.rows.fields) names.push_back({*next++, field.name});
       for (Fields* fields : {&side.keys, &side.sorted_by}) {
         for (Field& field : *fields) {

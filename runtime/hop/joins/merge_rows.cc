@@ -68,6 +68,7 @@ class MergeRows {
     AddDiff(key_columns, value_columns.empty() ? key_columns : value_columns);
 
     std::vector<Selected> output;
+    output.reserve(layout_.fields.size());
     for (const Field& field : layout_.fields) output.push_back({field, field.name});
     Fields names = layout_.fields;
     const auto append = [&](Field field, const std::string& from) {
@@ -84,6 +85,7 @@ class MergeRows {
       append(passed.field, passed.from_reference ? Old(passed.column) : passed.column);
     }
     std::vector<Ranking> by;
+    by.reserve(key_columns.size());
     for (const Field& key : key_columns) by.push_back({key.name, key.descending});
     if (step_.order_shows()) {
       const Computed deleted{{.name = "deleted"}, SqlName(diff_->flag()) + " = 'deleted'"};

@@ -45,7 +45,7 @@ std::string WithKey(std::string_view xpath) {
 }
 
 Result<Field> Named(const Step& step, const Stream& rows, const std::string& tag) {
-  const Result<Field> field = rows.Find(step.Expanded(tag));
+  Result<Field> field = rows.Find(step.Expanded(tag));
   ARROW_RETURN_NOT_OK(Prefix("<" + tag + ">", field.status()));
   return field;
 }
