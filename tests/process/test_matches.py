@@ -228,7 +228,7 @@ def test_a_row_that_a_condition_rejects_is_no_near_miss(pipelines, flags):
 @pytest.mark.parametrize("cache", [{}, {"load_all": True}], ids=["asked", "loaded"])
 def test_database_lookups_find_near_misses_in_their_tables(tenon, tmp_path, database, cache):
     database.sql(
-        "create table t (id int primary key, k varchar(9));"
+        "create table t (id int primary key, k varchar(9));\n"
         "insert into t values (1, 'AB'), (2, 'CD'), (3, '00042')"
     )
     pipelines = Pipelines(tenon, tmp_path, database.url)

@@ -96,7 +96,7 @@ def test_a_running_job_has_series_of_its_own(cluster):
 
 
 def test_every_line_of_a_json_log_is_json(cluster):
-    flags = ["--listen=127.0.0.1:0", "--http=", "--log-format=json"]
+    flags = ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", "--log-format=json"]
     coordinator = cluster.spawn("coordinator", *flags)
     cluster.address = coordinator.expect(r'listening on ([^"]+)')
     worker = cluster.spawn_worker("--log-format=json")

@@ -238,3 +238,12 @@ def test_only_the_page_itself_can_cancel(cluster):
     assert send("POST", "/api/cancel?id=none", **own) == 404
     assert send("POST", cancel, **own, Host="localhost:7080") == 200
     assert cluster.ask("status", job)["state"] == "JOB_STATE_CANCELLED"
+
+
+def test_the_token_is_the_password_of_the_page(cluster, chromium):
+    token, file = "0123456789abcdef" * 2, cluster.folder / "token"
+    file.write_text(token)
+    flags = ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", f"--token-file={file}"]
+    coordinator = cluster.spawn("coordinator", *flags)
+    chromium.open(f"http://anyone:{token}@{coordinator.http_address}/")
+    chromium.expect("#jobs", "No jobs yet")
