@@ -85,7 +85,7 @@ def test_a_job_is_drawn_as_it_waits_and_runs(cluster, browser):
         step("priced", "database_lookup", input="known", table="products", keys="sku"),
         step("report", "write_file", input="priced", path="priced.parquet"),
         step("to_review", "write_file", input="priced.rejected", path="review.csv"),
-        flags=["--split-bytes=500000"],
+        flags=["--split-bytes=500000", "--job-key=orders-2026-01-31"],
     )
 
     browser.open(home(cluster))
@@ -113,6 +113,7 @@ def test_a_job_is_drawn_as_it_waits_and_runs(cluster, browser):
         assert any(p["right"] < q["left"] or p["bottom"] < q["top"] for p, q in [(a, b), (b, a)])
     assert browser.each(".node", "e.scrollHeight <= e.clientHeight") == [True] * 6
 
+    browser.resize(1280, 1010)
     colours = set()
     for scheme in ("light", "dark"):
         browser.prefer(scheme)
