@@ -73,7 +73,8 @@ Status CheckIdentifies(Database& database, const Table& table, const std::string
           std::string("SELECT c.oid::regclass::text FROM ") + kParts +
               " WHERE relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute "
               "ON attrelid = indrelid AND attnum = ANY((indkey::int2[])[:indnkeyatts - 1]) WHERE "
-              "indexrelid = pg_get_replica_identity_index(c.oid) AND attname = ?::name)",
+              "indrelid = c.oid AND indimmediate AND CASE relreplident WHEN 'd' THEN indisprimary "
+              "WHEN 'i' THEN indisreplident END AND attname = ?::name)",
           {database.Name(table.name), column}));
   if (lacking.empty()) return Status::OK();
   return Status::Invalid("the log of table ", table.name.Shown(), " does not identify rows by ",
