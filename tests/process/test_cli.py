@@ -225,7 +225,7 @@ def test_a_name_that_is_not_utf8_is_refused_clearly(shell):
 def test_a_flag_wins_over_its_variable(shell):
     assert "--memory cannot be" in shell.run("run p.yaml", 2, env={"TENON_MEMORY": "x"})[1]
     assert "--threads" in shell.run("run p.yaml", 2, env={"TENON_THREADS": "x"})[1]
-    assert "TENON_TLS_CA" in shell.run("run p.yaml", 2, env={"TENON_TLS_CA": "ca.pem"})[1]
+    assert "--allow-path" in shell.run("run p.yaml", 2, env={"TENON_ALLOW_PATH": "absent"})[1]
     shell.run("run p.yaml --memory 1GB", env={"TENON_MEMORY": "x"})
 
 
