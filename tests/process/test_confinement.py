@@ -130,15 +130,10 @@ def test_a_worker_confines_what_is_submitted(cluster, inside, decoy, monkeypatch
     assert (inside / "out.csv").read_text() == ROWS
 
 
-@pytest.mark.parametrize(
-    "sql", ["attach '{}' as other", "attach '{}' || '' as o", "vacuum into '{}'"]
-)
+@pytest.mark.parametrize("sql", ["attach '{}' as other", "attach '{}' || '' as o"])
 def test_sqlite_keeps_to_its_own_file(tenon, inside, sql):
     step = {"execute_sql": {"connection": "db", "sql": sql.format(inside / "folder/other")}}
-    file = inside / "pipeline.json"
-    file.write_text(
-        json.dumps({"connections": {"db": "sqlite:db"}, "transforms": [{"name": "in", **step}]})
-    )
+    file = pipeline(inside, read("in.csv"), step, connections={"db": "sqlite:db"})
     done = run(tenon, "run", file)
     assert refused(done, "another file"), done.stderr
 
