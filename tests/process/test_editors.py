@@ -117,8 +117,8 @@ def test_the_schema_is_valid_and_describes_every_option(schema):
 
 
 SHELLS = {
-    "bash": (["bash", "--norc", "-i"], "source script"),
-    "zsh": ([PACKAGING / "zsh", "-f", "-i"], "autoload compinit; compinit -uD; source script"),
+    "bash": (["bash", "--norc", "-i"], "source ./script"),
+    "zsh": ([PACKAGING / "zsh", "-f", "-i"], "autoload compinit; compinit -uD; source ./script"),
 }
 # What is typed before the Tab key, and what the last word becomes.
 LINES = {
@@ -160,7 +160,7 @@ def typed_into(shell, folder):
 
 def asked_of_fish(folder):
     def complete(line):
-        script = f"source script; complete --do-complete '{line}'"
+        script = f"source ./script; complete --do-complete '{line}'"
         offers = output_of([PACKAGING / "fish", "--no-config", "-c", script], cwd=folder)
         return offers.splitlines()[0].split("\t")[0] if offers else line.split()[-1]
 

@@ -7,8 +7,7 @@ import shutil
 import ssl
 import subprocess
 import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -106,16 +105,28 @@ def test_the_archive_reads_other_encodings(unpacked, tmp_path):
     assert print_rows(command, tmp_path, source) == "name\n東京\n"
 
 
+class OneRecord(BaseHTTPRequestHandler):
+    """Enough of a web server, and of S3, to give one record at any path."""
+
+    def do_HEAD(self):
+        first, last = re.findall(r"\d+", self.headers.get("Range", "0-99"))
+        part = b'{"n": 1}\n'[int(first) : int(last) + 1]
+        self.send_response(206 if "Range" in self.headers else 200)
+        self.send_header("Content-Length", str(len(part)))
+        self.end_headers()
+        return part
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+
 @pytest.fixture
 def https(tmp_path):
-    """Serves a record at /bucket/in.jsonl, with the authority ca.crt. Gives the server's URL."""
+    """Gives the URL of a OneRecord whose authority is ca.crt."""
     output_of([ROOT / "k8s/make-secrets", tmp_path])
-    (tmp_path / "bucket").mkdir()
-    (tmp_path / "bucket/in.jsonl").write_text('{"n": 1}\n')
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "tls.crt", tmp_path / "tls.key")
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), OneRecord) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield f"https://127.0.0.1:{server.server_port}"
