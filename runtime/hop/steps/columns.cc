@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <format>
 #include <map>
 
 #include "runtime/base/names.h"
@@ -165,9 +166,9 @@ class Selection {
     std::string field = "case";
     std::string description = "case";
     for (const auto& [name, type, fails] : risks_) {
-      field += " when " + fails + " then " + SqlText(name);
-      description +=
-          " when " + fails + " then " + SqlText(name + " could not be converted to " + type);
+      const std::string when = " when " + fails + " then ";
+      field += when + SqlText(name);
+      description += when + SqlText(std::format("{} could not be converted to {}", name, type));
     }
     const std::string failed = risks_.empty() ? NullOf({}) : field + " end";
     step_.Reject({.rows = step_.Filter(rows, failed + " is null"),
@@ -307,7 +308,7 @@ std::string ChecksumInput(const Step& step, const Fields& fields) {
     } else {
       add_text(JavaText(SqlName(field.name), field));
     }
-    any = (&field == fields.data() ? "" : any + " or ") + SqlName(field.name) + " is not null";
+    any += " or " + SqlName(field.name) + " is not null";
   }
   add_setting("suffix");
   std::string joined = "binary ''";

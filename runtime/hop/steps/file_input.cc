@@ -217,7 +217,7 @@ Stream ReadText(Step& step, const std::string& path, const TextLayout& layout) {
     if (is_text) expr = Parsed(text, field);
     if (layout.ignores_errors) {
       expr = Call("try", {expr});
-      fails.push_back("(trim(" + text + ") <> '' and " + expr + " is null) is true");
+      fails.push_back("(" + Call("trim", {text}) + " <> '' and " + expr + " is null) is true");
     }
     field.trim = Trim::kNone;
     field.never_empty = step.empty_is_null();

@@ -17,6 +17,7 @@ using Native = v1::GroupAdjacent;
 /// Gives the columns that stand for these fields when Hop compares them.
 std::vector<std::string> KeyColumns(Step& step, Stream& rows, const Fields& keys) {
   std::vector<std::string> exprs;
+  exprs.reserve(keys.size());
   for (const Field& key : keys) exprs.push_back(Comparable(step, key));
   return AsColumns(step, rows, exprs);
 }

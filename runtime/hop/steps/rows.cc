@@ -27,9 +27,10 @@ Stream Inline(Step& step, const Fields& fields, const std::vector<Line>& lines) 
   std::string& csv = *grid.mutable_csv();
   for (const Line& line : lines) {
     for (const std::optional<std::string>& cell : line) {
-      const bool quoted = cell && (TrimBlanks(*cell).empty() || TrimBlanks(*cell) != *cell ||
-                                   cell->find_first_of(",\"\r\n") != std::string::npos);
-      csv.append(quoted ? SqlName(*cell) : cell.value_or("")) += &cell == &line.back() ? '\n' : ',';
+      const std::string text = cell.value_or("");
+      const bool quoted = cell && (text.empty() || TrimBlanks(text) != text ||
+                                   text.find_first_of(",\"\r\n") != std::string::npos);
+      csv.append(quoted ? SqlName(text) : text) += &cell == &line.back() ? '\n' : ',';
     }
   }
   return rows;

@@ -64,6 +64,7 @@ Stream Generate(Step& step, int64_t count) {
 Stream NoRows(Step& step, const Fields& fields) {
   Stream rows = Generate(step, 0);
   std::vector<Computed> columns;
+  columns.reserve(fields.size());
   for (const Field& field : fields) columns.push_back({field, NullOf(field)});
   step.Compute(rows, columns);
   return rows;
@@ -80,6 +81,7 @@ void Append(Step& step, Stream& rows, std::vector<Computed> columns) {
 
 std::vector<Computed> Unchanged(const Fields& fields) {
   std::vector<Computed> columns;
+  columns.reserve(fields.size());
   for (const Field& field : fields) columns.push_back({field, SqlName(field.name)});
   return columns;
 }
@@ -107,6 +109,7 @@ void Project(Step& step, Stream& rows, const std::vector<Computed>& columns) {
   for (const Computed& column : columns) exprs.push_back(column.expr);
   const std::vector<std::string> names = AsColumns(step, rows, exprs);
   std::vector<Selected> selected;
+  selected.reserve(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) selected.push_back({columns[i].field, names[i]});
   step.Select(rows, selected);
 }
