@@ -115,7 +115,7 @@ def test_the_grpcurl_example_follows_a_job(cluster, pipeline):
     assert submit() == (1, "JOB_STATE_FAILED")
 
 
-def test_many_clients_succeed_and_leave_nothing_in_memory(cluster, pipeline, python_client):
+def test_many_clients_succeed_and_the_coordinator_stays_small(cluster, pipeline, python_client):
     for _ in range(2):
         cluster.spawn_worker().joined()
     resident = []
@@ -135,7 +135,7 @@ with ThreadPoolExecutor(20) as pool:
     print("the coordinator's heap and stacks, in KiB:", resident)
     # The sanitizer holds freed memory back.
     if os.environ.get("TENON_PRESET") != "sanitize":
-        assert resident[1] - resident[0] < 4096
+        assert resident[1] - resident[0] < 2048
 
 
 def test_the_baseline_catches_a_removed_field(tmp_path):
