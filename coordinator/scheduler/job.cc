@@ -158,7 +158,7 @@ void Job::Conclude(const Outcome& outcome) {
       return Abandon(v1::JOB_STATE_FAILED, outcome.message);
     case Outcome::kUnreachable:
       // At the very start, a wrong address is likelier than an outage.
-      if (!moved_rows_ && record_.run == 0) return Abandon(v1::JOB_STATE_FAILED, outcome.message);
+      if (!moved_rows_ && record_.run == 1) return Abandon(v1::JOB_STATE_FAILED, outcome.message);
       outage_ = outcome.message;
       pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
       [[fallthrough]];

@@ -20,13 +20,17 @@ class Followed(Streams):
     def steps(self, **options):
         return super().steps(**({"connection": "db", "table": "t"} | options))
 
+    def spawn(self, cluster, path):
+        """A run that is killed leaves its scratch folder."""
+        return cluster.spawn("run", path, "--spill-dir", self.folder)
+
     def follow(self, cluster, **options):
         """Starts a job that does not end, and waits for its first checkpoint."""
         path = self.save(*self.steps(**options))
         path.write_text(
             json.dumps(json.loads(path.read_text()) | {"checkpoint": {"interval_ms": 20}})
         )
-        job = cluster.spawn("run", path)
+        job = self.spawn(cluster, path)
         self.news(at_least=1)
         return job
 
@@ -222,7 +226,7 @@ def test_a_busy_job_keeps_its_connection(sql, stream, cluster):
             execute function nap()""")
     try:
         copy = step("copy", "write_sql", input="source", table="copy", mode="upsert", keys="id")
-        cluster.spawn("run", stream.save(stream.steps()[0], copy))
+        stream.spawn(cluster, stream.save(stream.steps()[0], copy))
         reader = "select active_pid from pg_replication_slots where active"
         eventually(lambda: sql("select * from copy"), "the snapshot is served")
         first = eventually(lambda: sql(reader), "the job streams")
@@ -372,7 +376,7 @@ def test_a_server_that_restarts_is_waited_for(tenon, tmp_path, cluster):
             assert "ALTER SYSTEM SET wal_level = logical" in stream.error()
         copy = step("copy", "write_sql", input="source", table="copy", mode="upsert", keys="id")
         with server.serving("--wal_level=logical"):
-            job = cluster.spawn("run", stream.save(*stream.steps(), copy))
+            job = stream.spawn(cluster, stream.save(*stream.steps(), copy))
             assert stream.news(at_least=1) == ["1,insert"]
             sql("insert into t values (2)")
         job.expect("waiting for a server: .*cannot connect")

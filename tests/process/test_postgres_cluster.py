@@ -172,7 +172,7 @@ def test_the_live_example(logged, cluster, tenon, tmp_path):
     copy = shutil.copytree(EXAMPLE, tmp_path / "example")
     flags = [copy / "postgres.yaml", "--connection", f"shop={logged.url}"]
     logged.sql((copy / "tables.sql").read_text())
-    cluster.spawn("run", *flags)
+    cluster.spawn("run", *flags, "--spill-dir", tmp_path)
     eventually(lambda: "sales_with_customers" in logged.tables(), "the job has started")
     logged.sql((copy / "changes.sql").read_text())
 
