@@ -54,6 +54,8 @@ WARNED = {
     "padded": (CLEAN.replace("Bonn", "Bonn "), "'Bonn '"),
     "no-century": (dated("31.01.26", "01.02.26"), "no century"),
     "either-order": (dated("01/02/2026", "02/01/2026"), "day first and month first"),
+    "all-quoted": ('"id","town"\n"1",""\n', "empty_is_null"),
+    "empty-text-among-dates": (CLEAN + '3,Ulm,"",1\n', "'day' stays text"),
     "row-of-nulls": (CLEAN + ",,,\n", "skip_empty_rows: true"),
 }
 
@@ -88,6 +90,15 @@ def test_a_doubt_is_named(job: Job, form: str):
     assert (done.returncode, words in done.stderr) == (0, True), done.stderr
 
 
+def test_files_may_differ_in_how_they_spell_dates(job: Job):
+    forms = {"iso": CLEAN, "day": SAME["day-first"][0], "month": SAME["month-first"][0]}
+    forms["either"] = WARNED["either-order"][0]
+    iso, day, month, either = (job.write(f"{name}.csv", text) for name, text in forms.items())
+    assert job.rows([iso, day]) == job.rows([month, iso]) == CLEAN + FIRST + SECOND
+    assert "day first and month first" in job.run([iso, either]).stderr
+    assert "'day' stays text" in job.run([day, month]).stderr
+
+
 def test_a_clean_file_gets_no_warning(job: Job):
     assert "warning" not in job.run(job.write("t.csv", CLEAN + "007,Ulm,,\n")).stderr
 
@@ -113,6 +124,14 @@ def test_times_may_have_month_names_and_halves_of_the_day(job: Job):
         "2026-01-31 00:05:00,2026-01-31 08:30:00,2026-01-31 12:00:01",
         "2026-02-01 13:05:09,2026-02-01 23:59:00,2026-02-01 13:00:00",
     ]
+
+
+def test_numbers_stored_as_text_are_named(job: Job):
+    text = '{"a": 1, "b": "1,5", "zip": "10115"}\n{"a": "2", "b": "2,5", "zip": "80331"}'
+    warnings = job.run(job.write("t.jsonl", text)).stderr
+    assert "such as '2', are stored as text" in warnings
+    assert "'1,5' is not a plain number" in warnings
+    assert "zip" not in warnings
 
 
 SAVINGS = {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from cluster import Cluster
-from file_jobs import Job, workbook
+from file_jobs import WRITERS, Job, workbook
 
 MIB = 1 << 20
 CAP = 1024 * MIB
@@ -85,6 +85,12 @@ def keys(count: int) -> str:
     return "{" + ",".join(f'"{i:x}":1' for i in range(count)) + "}"
 
 
+def wide_arrow(columns: int) -> bytes:
+    schema = f"pa.schema((str(i), pa.int8()) for i in range({columns}))"
+    script = f"import pyarrow as pa, sys; pa.ipc.new_stream(sys.stdout.buffer, {schema}).close()"
+    return subprocess.check_output([WRITERS, "-c", script])
+
+
 def cell(text: str) -> str:
     return f'<x:row><x:c t="str"><x:v>{text}</x:v></x:c></x:row>'
 
@@ -108,11 +114,13 @@ PAST: dict[str, tuple[Callable[[], Files], str]] = {
     "xml-depth": (lambda: xml(1_000_000), "limit of 2048"),
     "csv-record": (lambda: reading("t.csv.gz", endless(b'a,b\n1,"', b"some text\n")), RECORD),
     "csv-header": (lambda: reading("t.csv.gz", endless(b"a", b",")), "than the limit of"),
+    "csv-cells": (lambda: reading("t.csv.gz", endless(b"a,b\n1", b",")), RECORD),
     "jsonl-record": (lambda: reading("t.jsonl.gz", endless(b'{"a":"', b"x")), RECORD),
     "json-record": (lambda: reading("t.json.gz", endless(b'[{"a":[', b"1,\n")), RECORD),
     "log-record": (lambda: following("t.jsonl.gz", endless(b'{"a":"', b"x")), RECORD),
     "csv-columns": (lambda: reading("t.csv", header(100_001)), "limit of 100000"),
     "json-columns": (lambda: reading("t.jsonl", keys(3_000_000)), "limit of 100000"),
+    "arrow-columns": (lambda: reading("t.arrow", wide_arrow(100_001)), "limit of 100000"),
     "sheet-cell": (lambda: reading("t.xlsx", workbook(cell("x" * 20 * MIB))), "limit of 256 KiB"),
     "sheet-depth": (lambda: reading("t.xlsx", workbook("<a>" * MIB)), "limit of 256"),
     "sheet-rows": (lambda: reading("t.xlsx", workbook('<x:row r="9999999999"/>')), "16777216"),

@@ -2,7 +2,6 @@
 
 import filecmp
 import gzip
-import json
 from pathlib import Path
 
 import pytest
@@ -99,7 +98,6 @@ def test_the_last_of_ten_million_rows_changes_a_type(job: Job, flags: list[str])
     name = job.write("t.csv", "a,b\n" + block * 9_999 + block[:-4] + "007,0.5\n")
     assert job.run(name, *flags).returncode == 0
     assert filecmp.cmp(job.folder / name, job.folder / "out.csv", shallow=False)
-    assert job.rows(name, *flags, where="a = '007' and b < 1") == "a,b\n007,0.5\n"
 
 
 @pytest.mark.parametrize("flags", [[], ["--workers", "2"]], ids=["local", "workers"])

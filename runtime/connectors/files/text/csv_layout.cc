@@ -18,6 +18,11 @@ namespace tenon {
 namespace {
 
 constexpr int kSampleLines = 1000;
+
+/// Of long lines, fewer are looked at.
+constexpr size_t kSampleBytes = 1 << 20;
+constexpr int kLeastSampleLines = 8;
+
 constexpr size_t kMostTitleRows = 30;
 
 /// In the order that wins a tie: the commoner in ordinary text, the later.
@@ -167,8 +172,10 @@ void SkipTitles(Reading& reading) {
   }
 }
 
-Result<Reading> Read(const TextHead& head, char delimiter, const v1::ReadFile& options) {
+Result<Reading> Read(const TextHead& head, char delimiter, const v1::ReadFile& options,
+                     bool sheet = false) {
   Reading reading;
+  reading.dialect.set_from_sheet(sheet);
   reading.dialect.set_delimiter(std::string(1, delimiter));
   reading.dialect.set_quote(options.has_quote() ? options.quote() : "\"");
   const bool header = !options.has_header() || options.header();
@@ -223,6 +230,21 @@ Result<Reading> BestReading(const TextHead& head, const v1::ReadFile& options,
                        " could be the delimiter, and the first was taken; set 'delimiter'");
   }
   return std::move(readings[0]);
+}
+
+/// Whether a file has empty cells, but puts every cell in quotes, so that it cannot spell NULL.
+bool QuotesItsNulls(std::string_view text, const Reading& reading) {
+  const std::string& quote = reading.dialect.quote();
+  const std::string between = quote + reading.dialect.delimiter() + quote;
+  int64_t unquoted = 0;
+  bool empty = false;
+  for (const Row& row : std::span(reading.rows).subspan(reading.top)) {
+    if (row.blank() || row.cells.empty()) continue;
+    unquoted += std::ssize(row.cells) - 1;
+    empty |= std::ranges::count(row.cells, "") > 0;
+  }
+  for (size_t at = 0; (at = text.find(between, at)) != std::string_view::npos; ++at) --unquoted;
+  return empty && unquoted <= 0 && !quote.empty() && !reading.dialect.from_sheet();
 }
 
 /// What numbers prove of their style. 1,234 and 1.234 prove nothing.
@@ -384,7 +406,8 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
   const bool marked = head.start.offset > 0;
   const std::string announced = sheet ? "" : AnnouncedDelimiter(head.text);
   SkipLines(head, std::max<size_t>(options.skip_rows(), announced.empty() ? 0 : 1));
-  const size_t sampled = SizeOfLines(head.text, kSampleLines);
+  const size_t sampled = std::clamp(kSampleBytes, SizeOfLines(head.text, kLeastSampleLines),
+                                    SizeOfLines(head.text, kSampleLines));
   head.whole &= sampled == head.text.size();
   head.text = head.text.substr(0, sampled);
 
@@ -393,10 +416,9 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
   if (delimiter.empty()) delimiter = announced.empty() && tabs ? "\t" : announced;
   ARROW_ASSIGN_OR_RAISE(const Reading reading, delimiter.empty()
                                                    ? BestReading(head, options, layout.warnings)
-                                                   : Read(head, delimiter[0], options));
+                                                   : Read(head, delimiter[0], options, sheet));
   layout.dialect = reading.dialect;
   *layout.dialect.mutable_null_values() = options.null_values();
-  layout.dialect.set_from_sheet(sheet);
   layout.start = head.start;
   layout.dialect.set_ragged(options.ragged());
   layout.dialect.set_empty_is_null(options.empty_is_null());
@@ -422,6 +444,11 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
   if (reading.titles) {
     layout.warnings.push_back("the header is taken to be line " + std::to_string(top.start.line) +
                               ", and what is above it a title; set 'skip_rows' to say where it is");
+  }
+  if (!options.empty_is_null() && QuotesItsNulls(head.text, reading)) {
+    layout.warnings.emplace_back(
+        "every cell is in quotes, and \"\" is read as empty text; if it means NULL, set "
+        "'empty_is_null: true'");
   }
   // Databases, and tenon, write a row of NULLs as spreadsheets write a blank one.
   const bool by_spreadsheet = marked || !announced.empty() || reading.top > 0 ||

@@ -14,6 +14,8 @@
 namespace tenon {
 namespace {
 
+constexpr size_t kHugeBytes = 4 << 20;
+
 /// 64 bytes of text, of which each question gives a bit for each byte.
 class Stripe {
  public:
@@ -90,10 +92,15 @@ CsvRecords::CsvRecords(RecordInput input, const v1::CsvDialect& dialect,
 
 void CsvRecords::Index(std::string_view text, bool at_end) {
   if (text.size() + 1 > capacity_) {
-    capacity_ = text.size() + 1;
-    ends_ = std::make_unique_for_overwrite<uint32_t[]>(capacity_);
-    line_ends_ = std::make_unique_for_overwrite<uint32_t[]>(capacity_);
-    unescaped_ = std::make_unique_for_overwrite<char[]>(capacity_ + Cell::kPadding);
+    // For a huge record, counting is cheaper than room for an end at every byte.
+    const bool huge = text.size() > kHugeBytes;
+    const size_t most_lines = (huge ? CountLineEnds(text) : text.size()) + 1;
+    const size_t most_cells = most_lines + (huge ? std::ranges::count(text, delimiter_) : 0);
+    capacity_ = huge ? 0 : text.size() + 1;
+    ends_.reset();
+    ends_ = std::make_unique_for_overwrite<uint32_t[]>(most_cells);
+    line_ends_ = std::make_unique_for_overwrite<uint32_t[]>(most_lines);
+    unescaped_ = std::make_unique_for_overwrite<char[]>(text.size() + 1 + Cell::kPadding);
   }
   found_ = {};
   uint32_t* const ends = ends_.get();

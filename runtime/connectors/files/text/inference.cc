@@ -31,6 +31,8 @@ enum Fit : uint32_t {
   kNoFraction = 1 << 12,
   /// A date but for its century.
   kShortDate = 1 << 13,
+  /// A plain number that JSON or a sheet holds as text, perhaps on purpose.
+  kQuotedNumber = 1 << 14,
 };
 
 constexpr uint32_t kNumbers = kInteger | kDouble | kDoubleOrCode | kNoFraction | kNumeric | kNearly;
@@ -96,6 +98,8 @@ uint32_t MomentFits(std::string_view text, uint32_t open) {
     if (const std::optional<Moment> moment = ExactMoment(text, order)) {
       fits |= fit | (moment->kind == Moment::Kind::kZoned ? kZoned : kTimestamp);
       if (moment->kind == Moment::Kind::kDate) fits |= kDate;
+      // Such a date reads only one way, so it may stand among any others.
+      if (fit == kYearFirst) return fits | kOrders;
     }
   }
   return fits;
@@ -107,6 +111,10 @@ uint32_t Fits(const Cell& cell, uint32_t open, const NumberStyle& style, Respelt
     if ((open & kBoolean) != 0 && ExactBoolean(cell.text()).has_value()) return kBoolean;
     const uint32_t fits = (open & kNumbers) != 0 ? NumberFits(cell, style, room) : 0;
     if (fits != 0) return fits;
+  } else if ((open & kNearly) != 0 && IsNearlyNumber(cell.text())) {
+    double value = 0;
+    if (cell.size > 0 && !ExactDouble(cell.text(), false, value)) return kNearly;
+    return kNearly | kQuotedNumber;
   }
   const uint32_t fits = MomentFits(cell.text(), open);
   return fits == 0 && (open & kShortDate) != 0 && IsShortDate(cell.text()) ? kShortDate : fits;
@@ -132,7 +140,8 @@ void TypeGuess::Add(std::span<const Cell> cells, const NumberStyle& style) {
       stray_ = cell.text().substr(0, 256);
     }
     has_digits_ = has_digits_ || std::ranges::any_of(cell.text(), IsAsciiDigit);
-    if ((fits & (kInteger | kDouble)) == 0 && (fits & kNearly) != 0 && odd_number_.empty()) {
+    if ((fits & (kInteger | kDouble | kQuotedNumber)) == 0 && (fits & kNearly) != 0 &&
+        odd_number_.empty()) {
       odd_number_ = Quote(cell.text());
     }
   }
@@ -168,8 +177,9 @@ ColumnRule TypeGuess::Rule(std::string name) const {
   } else if (fits(kMoments) && fits(kOrders) && !undecided()) {
     rule.type = fits(kDate) ? arrow::date32()
                             : arrow::timestamp(arrow::TimeUnit::MICRO, fits(kZoned) ? "UTC" : "");
-    if (fits(kDayFirst)) rule.date_order = DateParts::kDayFirst;
-    if (fits(kMonthFirst)) rule.date_order = DateParts::kMonthFirst;
+    if (!fits(kYearFirst)) {
+      rule.date_order = fits(kDayFirst) ? DateParts::kDayFirst : DateParts::kMonthFirst;
+    }
   }
   return rule;
 }
@@ -196,6 +206,17 @@ std::string TypeGuess::WhyText() const {
     }
     return odd_number_ + " is not a plain number; if it should be one, declare the " +
            "column's type, list stand-ins in 'null_values', or convert it with compute";
+  }
+  if (typed_ > 0 && strays_ > 0 && stray_.empty()) {
+    return "\"\" is empty text, not NULL; declare the column's type";
+  }
+  if ((fits_ & kNearly) != 0 && typed_ > 0 && strays_ > 0) {
+    return "some of its numbers, such as " + Quote(stray_) + ", are stored as text; to read them " +
+           "as numbers, declare the column's type";
+  }
+  if (typed_ > 0 && strays_ == 0) {
+    return "its numbers or dates are not all of one kind, or in one order; read files that "
+           "differ with separate transforms, and declare the column's type in each";
   }
   // Ids such as 007 are text on purpose.
   const bool id = stray_.find_first_not_of("+0123456789") == std::string::npos;

@@ -192,7 +192,9 @@ std::optional<Moment> ExactMoment(std::string_view text, DateParts order) {
                     (text.size() > 13 && text[13] == ':' && LowerAscii(text.back()) != 'm'));
   const std::string_view given = text;
   if (!iso) text = IsoSpelling(text, order, room);
-  if (text.empty() && order == DateParts::kYearFirst) text = IsoSpellingOfNamed(given, room);
+  if (text.empty() && order != DateParts::kYearFirst)
+    return ExactMoment(given, DateParts::kYearFirst);
+  if (text.empty()) text = IsoSpellingOfNamed(given, room);
   if (text.size() == kDateSize) {
     const std::optional<int32_t> days = ParseDate(text);
     if (!days) return std::nullopt;

@@ -204,7 +204,7 @@ Status RefuseOtherFormat(std::string_view head) {
 
 /// Names a byte-order mark, and line ends other than LF.
 std::string DescribeMarks(const TextHead& head) {
-  const std::string mark = head.start.offset > 0 ? " with a byte-order mark" : "";
+  std::string mark = head.start.offset > 0 ? " with a byte-order mark" : "";
   const std::string_view end =
       head.text.substr(std::min(head.text.find_first_of("\r\n"), head.text.size()));
   if (!end.starts_with('\r')) return mark;

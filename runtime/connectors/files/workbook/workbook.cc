@@ -63,7 +63,8 @@ class Loader {
     if (root) ARROW_RETURN_NOT_OK(LoadLinks(""));
     const std::string main = PartOfKind("officeDocument");
     if (!main.ends_with(".xml")) {
-      return Status::Invalid("it is a zip archive, but no .xlsx workbook; save it as one");
+      return Status::Invalid("it is a zip archive that holds no .xlsx workbook, or is cut short; ",
+                             "save it as one, or get a whole copy");
     }
     ARROW_RETURN_NOT_OK(LoadLinks(main));
     ARROW_RETURN_NOT_OK(LoadSheets(main));
