@@ -9,7 +9,7 @@ from pathlib import Path
 from cluster import PATIENCE
 
 PRODUCER, CONSUMER = 0, 1
-COPY, BEGINNING, PARTITION_EOF = 2, -2, -191
+COPY, PARTITION_EOF = 2, -191
 
 
 class Message(ctypes.Structure):
@@ -57,7 +57,7 @@ class Kafka:
         self.addresses = call("mock_cluster_bootstraps", self._mock, gives=c_char_p).decode()
         self.url = f"kafka://{self.addresses}"
         self._producer = client(
-            PRODUCER, {"bootstrap.servers": self.addresses, "enable.idempotence": "true"}
+            PRODUCER, {"bootstrap.servers": self.addresses, "max.in.flight": "1"}
         )
         self._partitions = {}
 
@@ -109,7 +109,7 @@ class Kafka:
         def text(data, size):
             return ctypes.string_at(data, size).decode() if data else None
 
-        assert call("consume_start", topic, partition, c_int64(BEGINNING)) == 0
+        assert call("consume_start", topic, partition, c_int64(0)) == 0
         deadline, error = time.monotonic() + PATIENCE, 0
         while error != PARTITION_EOF:
             assert time.monotonic() < deadline

@@ -75,7 +75,7 @@ def test_later_runs_keep_the_first_runs_columns(job, kafka):
     kafka.send("t", {"id": 2, "v": 5, "w": 6})
     assert "'w' is left out" in job.run(*job.steps(**TOPIC), flags="--until-caught-up").errors
     assert job.news() == ["2,5,insert"]
-    assert "does not fit" in job.error(2, **TOPIC, columns=[{"name": "w", "type": "int64"}])
+    assert "does not fit" in job.error(**TOPIC, columns=[{"name": "w", "type": "int64"}])
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_a_missing_forbidden_or_empty_topic_is_explained(job, kafka):
         ("?acks=0", "could lose messages"),
         ("?no.such=1", "no.such"),
         ("?client.id", "SETTING=VALUE"),
-        ("?linger.ms=${secret:pw}", "linger.ms"),
+        ("?security.protocol=${secret:pw}", "security.protocol"),
         ("/t", "kafka://HOST:PORT"),
     ],
 )
@@ -161,7 +161,7 @@ def test_only_allowed_hosts_and_paths_are_reached(cluster, tmp_path):
             return done.stderr
 
         assert "--allow-host" in refusal("near", f"kafka://{second}")
-        assert second in refusal("far", f"kafka://{first}")
+        assert f"port {second.split(':')[1]}" in refusal("far", f"kafka://{first}")
         assert "--allow-path" in refusal("near", f"kafka://{first}?ssl.ca.location=ca.pem")
         token = f"sasl.oauthbearer.token.endpoint.url=http://{second}/"
         assert "--allow-host" in refusal("near", f"kafka://{first}?{token}")
@@ -206,6 +206,7 @@ def test_a_running_job_waits_for_a_broker_that_restarts(job, kafka, cluster):
     kafka.send("t", {"id": 1})
     run = cluster.spawn("run", job.save(*job.steps(**TOPIC), to_topic("source")))
     assert job.news(1) == ["1,insert"]
+    eventually(lambda: kafka.messages("out"), "the first change is in the topic")
     kafka.mock("broker_set_down", 1)
     run.expect("waiting for the brokers")
     kafka.mock("broker_set_up", 1)
@@ -215,6 +216,24 @@ def test_a_running_job_waits_for_a_broker_that_restarts(job, kafka, cluster):
     kafka.mock("broker_set_down", 1)
     run.signal(signal.SIGINT)
     assert run.wait() == 130
+
+
+def test_a_running_job_waits_for_its_sinks_broker(job, kafka, cluster):
+    kafka.send("t", {"id": 1})
+    with closing(Kafka()) as other:
+        other.create("out")
+        sink = step("sink", "write_kafka", input="source", connection="other", topic="out")
+        url = other.url + "?message.timeout.ms=2000"
+        run = cluster.spawn("run", job.save(*job.steps(**TOPIC), sink, other=url))
+        eventually(lambda: other.messages("out"), "the first change is in the topic")
+        other.mock("broker_set_down", 1)
+        kafka.send("t", {"id": 2})
+        run.expect("was not written")
+        other.mock("broker_set_up", 1)
+        eventually(lambda: other.messages("out")[-1][0] == '{"id":2}', "the second is too")
+        assert job.news(2) == ["1,insert", "2,insert"]
+        run.signal(signal.SIGINT)
+        assert run.wait() == 130
 
 
 def test_the_report_shows_a_backlog(job, kafka, cluster):

@@ -1,5 +1,7 @@
 """read_changes from a REST endpoint on loopback."""
 
+import signal
+
 import pytest
 from pipelines import step
 from streams import Streams
@@ -49,6 +51,8 @@ def test_a_running_job_polls_and_waits_out_a_server_that_is_down(job, site, clus
     site.serve("/2", *[Answer(status=503)] * 5, page(items(b=3)))
     assert job.news(1) == ["b,3,update"]
     run.expect("waiting for the server")
+    run.signal(signal.SIGINT)
+    assert run.wait() == 130
 
 
 @pytest.mark.parametrize(

@@ -326,7 +326,7 @@ Result<std::vector<TopicReader::Range>> StartSample(TopicReader& reader, Context
     ARROW_ASSIGN_OR_RAISE(auto ranges, reader.Ranges(context));
     for (int i = 0; ranges && i < std::ssize(*ranges); ++i) {
       if ((*ranges)[i].first >= (*ranges)[i].end) continue;
-      ARROW_RETURN_NOT_OK(reader.Start(i, RD_KAFKA_OFFSET_BEGINNING));
+      ARROW_RETURN_NOT_OK(reader.Start(i, (*ranges)[i].first));
     }
     if (ranges) return *std::move(ranges);
     std::this_thread::sleep_for(kLongestWait);

@@ -173,7 +173,9 @@ void Client::OnError(rd_kafka_t* /*handle*/, int code, const char* reason, void*
 void Client::OnDelivery(rd_kafka_t* /*handle*/, const rd_kafka_message_t* message, void* client) {
   if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) return;
   Client& self = *static_cast<Client*>(client);
-  self.Fail(self.Error("a message was not written: " + Describe(message->err)));
+  const Status error = self.Error("a message was not written: " + Describe(message->err));
+  const bool late = message->err == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT;
+  self.Fail(late ? Unreachable(error.message()) : error);
 }
 
 // Every connection starts here, whether the URL or a broker named the host.

@@ -75,7 +75,8 @@ class Producer {
                                 {"partitioner", "murmur2_random"},
                                 {"queue.buffering.max.messages", std::to_string(2 * queue_kib)},
                                 {"queue.buffering.max.kbytes", std::to_string(queue_kib)}};
-    if (form_.changes) defaults.emplace_back("message.timeout.ms", "0");
+    // A streaming job then says what it waits for, and tries again.
+    if (form_.changes) defaults.emplace_back("message.timeout.ms", "30000");
     return Client::Open(job, form_.options.connection(), form_.options.topic(), RD_KAFKA_PRODUCER,
                         std::move(defaults))
         .Value(&client_);

@@ -81,6 +81,15 @@ int Lock(const fs::path& folder) {
   return -1;
 }
 
+/// RocksDB's writer drops its file from the system's cache, so each first look-up in a block of it
+/// would wait for the disk.
+void ReadAhead(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  posix_fadvise(descriptor, 0, 0, POSIX_FADV_WILLNEED);
+  close(descriptor);
+}
+
 void RemoveAbandoned(const std::string& parent) {
   std::error_code error;
   for (fs::directory_iterator entry(parent, error), end; !error && entry != end;
@@ -140,6 +149,7 @@ class Rocks final : public ColdStore {
     }
     if (error_ == nullptr) api_.sstfilewriter_finish(file.get(), &error_);
     ARROW_RETURN_NOT_OK(Outcome());
+    ReadAhead(path);
 
     const Owned<rocksdb_ingestexternalfileoptions_t> how(api_.ingestexternalfileoptions_create(),
                                                          api_.ingestexternalfileoptions_destroy);
