@@ -1,6 +1,9 @@
 # cmake --install: the program, which uses the libraries where they were when it was built, with
 # its completions and JSON Schema. scripts/package adds the libraries.
-set_target_properties(tenon PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# CMake would itself leave out folders that are within the checkout, as .env/ is.
+list(TRANSFORM CMAKE_PREFIX_PATH APPEND /lib OUTPUT_VARIABLE library_folders)
+cmake_path(GET MARIADB_LIBRARY PARENT_PATH mariadb_folder)
+set_target_properties(tenon PROPERTIES INSTALL_RPATH "${mariadb_folder};${library_folders}")
 install(TARGETS tenon)
 install(FILES LICENSE DESTINATION share/licenses/tenon)
 
