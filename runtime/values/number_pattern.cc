@@ -197,6 +197,8 @@ void NumberPattern::AppendDecimal(Int128 unscaled, int scale, std::string& out) 
 }
 
 void NumberPattern::AppendDouble(double value, std::string& out) const {
+  // Java multiplies the double itself, which may make or break a tie.
+  if (shift_ > 0) value *= static_cast<double>(kPowersOfTen[shift_]);
   if (std::isnan(value)) {
     out += "NaN";
   } else if (std::isinf(value)) {
@@ -225,7 +227,7 @@ void NumberPattern::AppendDouble(double value, std::string& out) const {
 
 void NumberPattern::Append(Text plain, const double* exact, std::string& out) const {
   Digits digits(plain);
-  const int shift = digits.count > 0 ? shift_ : 0;
+  const int shift = digits.count > 0 && exact == nullptr ? shift_ : 0;
   const int kept =
       exponent_digits_ > 0 ? most_whole_ + most_places_ : digits.point + shift + most_places_;
   if (exact != nullptr && digits.TiesAt(kept) && options_.rounding <= Rounding::kHalfDown) {
