@@ -148,7 +148,9 @@ def test_the_archive_trusts_the_systems_authorities_or_else_its_own(unpacked, ht
 def test_the_image_runs_the_example(package, example, tmp_path):
     helpers = next(PACKAGING.parent.glob("**/netavark")).parent
     settings = tmp_path / "containers.conf"
-    settings.write_text(f'engine.helper_binaries_dir = ["{helpers}"]\nnetwork.network_config_dir = "{tmp_path}"\n')
+    settings.write_text(
+        f'engine.helper_binaries_dir = ["{helpers}"]\nnetwork.network_config_dir = "{tmp_path}"\n'
+    )
     buildah = ["env", f"CONTAINERS_CONF={settings}", PACKAGING / "buildah", "--storage-driver=vfs"]
     buildah += [f"--root={tmp_path / 'store'}", f"--runroot={tmp_path / 'run'}"]
     policy = tmp_path / "policy.json"
@@ -164,7 +166,8 @@ def test_the_image_runs_the_example(package, example, tmp_path):
     assert all(path.stat().st_mode & 0o004 for path in root.rglob("*"))
     env = dict(setting.split("=", 1) for setting in image["Env"])
     assert (root / "tmp").stat().st_mode & 0o777 == 0o777
-    sandbox = in_image(root, user, env, {"/work": example.parent, "/tmp": root / "tmp"}, network=False)
+    mounts = {"/work": example.parent, "/tmp": root / "tmp"}
+    sandbox = in_image(root, user, env, mounts, network=False)
     assert output_of([*sandbox, *image["Entrypoint"], "run", "/work/pipeline.yaml"]) == EXPECTED
 
 
