@@ -11,7 +11,7 @@ tenon_room(tenon_files
   USES tenon_runtime Parquet::parquet_shared simdjson::simdjson ${ICONV_LIBRARY} ${CMAKE_DL_LIBS}
        $<LINK_ONLY:LibXml2::LibXml2>)
 set_source_files_properties(connectors/files/workbook/xml_part.cc
-  PROPERTIES INCLUDE_DIRECTORIES ${LIBXML2_INCLUDE_DIR})
+  PROPERTIES COMPILE_OPTIONS "-isystem;${LIBXML2_INCLUDE_DIR}")
 
 tenon_room(tenon_http FOLDERS connectors/http USES tenon_files CURL::libcurl)
 

@@ -136,7 +136,7 @@ class UrlMaker {
 
  private:
   Result<std::string> Setting(std::string_view key) const {
-    const std::string text = variables_.Expand(settings_.Text(key));
+    std::string text = variables_.Expand(settings_.Text(key));
     const size_t open = text.find("${");
     const size_t close = text.find('}', open);
     if (close == std::string::npos || text.substr(open).starts_with(kSecret)) return text;

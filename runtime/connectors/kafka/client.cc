@@ -94,7 +94,7 @@ Status Client::Connect(rd_kafka_type_t role, const Settings& settings) {
   if (!Has(settings, "debug")) Api().conf_set_log_cb(conf.get(), nullptr);
   handle_.reset(Api().create(role, conf.get(), reason, sizeof reason));
   if (!handle_) return refused();
-  ARROW_UNUSED(conf.release());  // The handle has it now.
+  [[maybe_unused]] const auto* given = conf.release();  // The handle has it now.
   topic_.reset(Api().topic_new(handle(), topic_name_.c_str(), nullptr));
   return topic_ ? Status::OK() : Error(Describe(Api().last_error()));
 }

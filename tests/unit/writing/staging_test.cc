@@ -117,7 +117,7 @@ TEST_F(Staging, ARelayKeepsTaskOrderHoweverTasksInterleaveAndSpill) {
   const arrow::Schema columns({arrow::field("line", arrow::utf8())});
   for (int seed = 0; seed < 20; ++seed) {
     std::mt19937 random(seed);
-    Relay relay({root_ + "/out", *MakeEncoding({OutputFormat::Kind::kText}, columns)});
+    Relay relay({root_ + "/out", *MakeEncoding({OutputFormat::Kind::kText}, columns), false});
     std::map<uint32_t, Relay::Backlog> running;
     for (uint32_t task = 0; task < kTasks; ++task) running.emplace(task, context);
     std::vector<std::string> texts(kTasks);

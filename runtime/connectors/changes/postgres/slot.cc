@@ -98,7 +98,7 @@ Status Slot::Publish(const std::vector<TableName>& tables) const {
                                           {publication_}));
   if (!found.empty()) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(const int version, ServerVersion(database_));
-  const Status created = database_.Run(
+  Status created = database_.Run(
       "CREATE PUBLICATION " + database_.Name(publication_) + " FOR TABLE " +
       ListOf(tables.size(), [&](size_t i) { return database_.Name(tables[i]); }) +
       " WITH (publish_via_partition_root = true" +

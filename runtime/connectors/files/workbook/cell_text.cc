@@ -89,7 +89,8 @@ std::string SpellNumber(double value, Shown shown, bool from_1904) {
   const int64_t millis = std::llround(std::abs(value) * kMillisPerDay);
   const int64_t day = millis / kMillisPerDay;
   const bool has_date = shown == Shown::kDate || shown == Shown::kDateAndTime;
-  if (shown == Shown::kDuration || (day == 0 && !(has_date && (from_1904 || value < 0)))) {
+  const bool day_zero_is_a_date = has_date && (from_1904 || value < 0);
+  if (shown == Shown::kDuration || (day == 0 && !day_zero_is_a_date)) {
     const std::string clock(out, FormatTime(millis % kMillisPerDay, 1000, out));
     const int64_t hours = millis / (kMillisPerDay / 24);
     return (value < 0 ? "-" : "") + (hours < 24 ? clock : std::to_string(hours) + clock.substr(2));

@@ -193,8 +193,7 @@ class Loader {
 
 Result<std::shared_ptr<const Workbook>> Workbook::Open(OpenFile file, const Context& context) {
   ARROW_RETURN_NOT_OK(CheckSignature(*file));
-  const auto book =
-      std::make_shared<Workbook>(Workbook{std::move(file), Reservation(context.memory())});
+  auto book = std::make_shared<Workbook>(Workbook{std::move(file), Reservation(context.memory())});
   ARROW_RETURN_NOT_OK(Loader(*book, context).Load());
   return book;
 }
