@@ -171,7 +171,7 @@ v1::Transform& Instance::Add(Stream& rows, std::string_view purpose) {
 }
 
 Result<std::string> Instance::Connection(std::string_view path) {
-  const std::string name = Expanded(path);
+  std::string name = Expanded(path);
   if (name.empty()) return Status::Invalid("<", path, "> is empty; choose a connection");
   if (shared_.databases.contains(name)) return name;
   const Settings& settings = shared_.settings;

@@ -90,6 +90,7 @@ class Joining {
   void Finish(int present, bool first_fastest) {
     if (step_.order_shows()) {
       std::vector<Ranking> by;
+      by.reserve(sides_.front().keys.size() + sides_.size());
       for (size_t i = 0; i < sides_.front().keys.size(); ++i) {
         by.push_back({JoinedKey(i, present), sides_.front().keys[i].descending});
       }
