@@ -128,7 +128,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (route.acts ? request.method() != http::verb::post : !reads) {
       return {405, route.acts ? "use POST\n" : "use GET\n"};
     }
-    if (route.acts && request.count("X-Tenon-Request") == 0) {
+    if (route.acts && !request.contains("X-Tenon-Request")) {
       return {403, "send the header X-Tenon-Request\n"};
     }
     if (site_.local_names_only && !NamesLoopback(request[http::field::host])) {

@@ -1,5 +1,6 @@
 #include "runtime/matching/match_notes.h"
 
+#include <arrow/array/array_base.h>
 #include <arrow/type.h>
 
 #include <algorithm>

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "runtime/base/names.h"
@@ -307,7 +308,7 @@ class Grouping {
     const std::string& type = options.Text("type");
     const std::string text = type == "MEDIAN" ? "50" : step_.Expand(options.Text("valuefield"));
     const std::optional<double> setting = ParseDouble(text);
-    if (!setting || !(*setting >= 0 && *setting <= INT32_MAX)) {
+    if (!setting || std::isnan(*setting) || *setting < 0 || *setting > INT32_MAX) {
       return Status::Invalid("<valuefield> is ", Quote(text), "; ", type, " needs a number");
     }
     if (type == "MOVING_AVG") {

@@ -72,7 +72,7 @@ class Grouper final : public Transform {
     runs_ = {};
     keys_.clear();
     values_.clear();
-    rows_.emplace(context_);
+    rows_ = std::make_unique<HeldRows>(context_);
     memory_.Resize(0);
   }
 
@@ -177,7 +177,7 @@ class Grouper final : public Transform {
   Runs runs_;
   std::vector<Batch> keys_;
   std::vector<Batch> values_;
-  std::optional<HeldRows> rows_;
+  std::unique_ptr<HeldRows> rows_;
 };
 
 class GroupAdjacent final : public Operator {

@@ -186,7 +186,9 @@ Status CheckOptions(const Options& options) {
   if (options.of().empty() && !is(Spec::FUNCTION_COUNT, Spec::FUNCTION_ROW_NUMBER)) {
     return Status::Invalid("it has no 'of'; name the column that it summarises");
   }
-  if (ranks && !(options.has_percent() && options.percent() >= 0 && options.percent() <= 100)) {
+  const bool has_percent =
+      options.has_percent() && options.percent() >= 0 && options.percent() <= 100;
+  if (ranks && !has_percent) {
     return Status::Invalid("it needs a 'percent' from 0 to 100; the median is 50");
   }
   if (moves && options.window() == 0) return Status::Invalid("it needs a 'window' of 1 or more");

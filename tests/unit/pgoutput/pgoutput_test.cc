@@ -114,8 +114,8 @@ TEST_F(Pgoutput, RefusesWhatIsCutShortTooLongOrUnknown) {
 }
 
 TEST_F(Pgoutput, PointsOnlyIntoDamagedBytes) {
-  std::mt19937 random(1);
   for (const std::string& whole : Samples()) {
+    std::mt19937 random(whole.size());
     for (int round = 0; round < 2000; ++round) {
       std::string bytes = whole;
       bytes[random() % bytes.size()] = static_cast<char>(random());
