@@ -34,6 +34,12 @@ std::pair<StateKey, Cell> TakeWrite(std::string_view& block) {
   return {StateKey(space, key), TakeCell(block)};
 }
 
+/// Unlike assignment, which Arrow's allocator may turn into a copy, this cannot throw.
+void Replace(HotTable& table, HotTable by) {
+  std::destroy_at(&table);
+  std::construct_at(&table, std::move(by));
+}
+
 }  // namespace
 
 // A worker may have two stores for a job, and each epoch's changes need room too.
@@ -90,7 +96,7 @@ void StateStore::Repack() {
     if (entry.value()) packed.Set({entry.space(), entry.key()}, entry.value(), true);
     return true;
   });
-  hot_ = std::move(packed);
+  Replace(hot_, std::move(packed));
 }
 
 Status StateStore::Spill() {
@@ -110,7 +116,7 @@ Status StateStore::Spill() {
     spilled_bytes_ += write.key.size() + (write.value ? write.value->size() : 0);
     return write;
   }));
-  hot_ = {};
+  Replace(hot_, {});
   return Status::OK();
 }
 
