@@ -11,6 +11,7 @@
 #include <random>
 
 #include "runtime/connectors/files/write/relay.h"
+#include "tenon/v1/files.pb.h"
 #include "tests/support/batches.h"
 
 namespace tenon::test {
@@ -115,9 +116,11 @@ TEST_F(Staging, ARelayKeepsTaskOrderHoweverTasksInterleaveAndSpill) {
   Sandbox small({.memory_bytes = 1 << 20, .spill_dir = root_});
   Context& context = small.context;
   const arrow::Schema columns({arrow::field("line", arrow::utf8())});
+  const OutputFormat lines{.kind = OutputFormat::Kind::kText,
+                           .options = std::make_shared<v1::WriteFile>()};
   for (int seed = 0; seed < 20; ++seed) {
     std::mt19937 random(seed);
-    Relay relay({root_ + "/out", *MakeEncoding({OutputFormat::Kind::kText}, columns), false});
+    Relay relay({root_ + "/out", *MakeEncoding(lines, columns), false});
     std::map<uint32_t, Relay::Backlog> running;
     for (uint32_t task = 0; task < kTasks; ++task) running.emplace(task, context);
     std::vector<std::string> texts(kTasks);
