@@ -128,6 +128,7 @@ struct Step {
   /// Whether streamed batches end in one more column, to be passed on last in every output.
   bool carries_ordinal = false;
 
+  /// For kRoute, the ranges. For a broadcast, how many tasks stream past the held rows.
   int buckets = 0;
 
   /// Whether other tasks stream other rows past the same held rows.
