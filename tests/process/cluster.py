@@ -102,6 +102,11 @@ class Process:
     def signal(self, number: signal.Signals) -> None:
         self._popen.send_signal(number)
 
+    def freeze(self) -> None:
+        """Returns once every thread has stopped, which is some time after the signal is sent."""
+        self.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._popen.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
     def resume(self) -> None:
         self.signal(signal.SIGCONT)
 

@@ -142,7 +142,7 @@ def test_a_worker_is_ready_only_while_it_is_a_member(cluster):
     worker.joined()
     assert http(worker.http_address, "/readyz?probe=1") == (200, "ready\n")
 
-    cluster.coordinator.signal(signal.SIGSTOP)
+    cluster.coordinator.freeze()
     worker.signal(signal.SIGTERM)
     worker.expect("draining")
     assert http(worker.http_address, "/readyz")[0] == 503

@@ -133,7 +133,7 @@ def test_workers_give_a_frozen_coordinator_up_and_return(cluster, workload, tmp_
     job = workload.job("lookup", tmp_path)
     job_id = cluster.submit(*job.arguments())
     victim = cluster.paused()
-    cluster.coordinator.signal(signal.SIGSTOP)
+    cluster.coordinator.freeze()
     victim.resume()
     for worker in workers:
         worker.expect("lost the coordinator")

@@ -252,7 +252,7 @@ def test_reset_drops_what_the_server_keeps_and_stops_the_job(sql, stream, cluste
 def test_a_second_job_takes_the_slot_from_a_frozen_one(sql, stream, cluster):
     job = stream.follow(cluster)
     eventually(lambda: sql("select 1 from pg_replication_slots where active"), "the job streams")
-    job.signal(signal.SIGSTOP)
+    job.freeze()
     sql("update t set v = 'b'")
     assert stream.catch_up() == ["1,b,update"]
     job.resume()

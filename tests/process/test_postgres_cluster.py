@@ -107,8 +107,8 @@ def test_every_change_counts_once_whatever_is_killed(logged, cluster, tmp_path):
         assert second.wait() == 0
         goes_on(lanes=2)
         # One of the two has the slot and the sink's connection, and wakes when it has lost them.
-        third.signal(signal.SIGSTOP)
-        fourth.signal(signal.SIGSTOP)
+        third.freeze()
+        fourth.freeze()
         fifth = cluster.spawn_worker()
         goes_on(lanes=1)
         third.resume()
