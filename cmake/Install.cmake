@@ -3,7 +3,9 @@
 # CMake would itself leave out folders that are within the checkout, as .env/ is.
 list(TRANSFORM CMAKE_PREFIX_PATH APPEND /lib OUTPUT_VARIABLE library_folders)
 cmake_path(GET MARIADB_LIBRARY PARENT_PATH mariadb_folder)
-set_target_properties(tenon PROPERTIES INSTALL_RPATH "${mariadb_folder};${library_folders}")
+# A build with a path of its own is padded with empty entries, which mean the working directory.
+set_target_properties(tenon PROPERTIES
+  INSTALL_RPATH "${library_folders};${mariadb_folder}" BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS tenon)
 install(FILES LICENSE DESTINATION share/licenses/tenon)
 
