@@ -1,12 +1,12 @@
 """Runs the data-file cases in tests/cases/. docs/contributing.md describes their format."""
 
 import re
-import sqlite3
 import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from servers import Database
 
 SMALL_SPLITS = ["--split-bytes", "16"]
 MODES = {
@@ -18,22 +18,6 @@ MODES = {
 TIMEOUT_SECONDS = 120
 FILE_NAME = r"[\w/]+\.\w+"
 SECTION_NAME = rf"{FILE_NAME}|transforms|want( in order| exit| stderr| select .+)?"
-
-
-@dataclass
-class Database:
-    url: str
-    # Runs statements, and gives each row as its comma-separated cells.
-    run: Callable[[str], list[str]]
-
-
-def sqlite_database(path: Path) -> Database:
-    def run(sql: str) -> list[str]:
-        with closing(sqlite3.connect(path, isolation_level=None)) as db:
-            rows = [row for statement in sql.split(";\n") for row in db.execute(statement)]
-        return [",".join("" if cell is None else str(cell) for cell in row) for row in rows]
-
-    return Database(f"sqlite:{path.name}", run)
 
 
 def records(text: str) -> list[str]:
@@ -55,11 +39,11 @@ class Case:
     def check(self, tenon: Path, mode: str, folder: Path, database: Database) -> None:
         for name, text in self.sections.items():
             if name == "setup.sql":
-                database.run(text)
+                database.sql(text)
             elif re.fullmatch(FILE_NAME, name):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_text(text, encoding="utf-8")
-        (folder / "pipeline.yaml").write_text(self._pipeline(database), encoding="utf-8")
+        (folder / "pipeline.yaml").write_text(self.pipeline(database.url), encoding="utf-8")
         done = subprocess.run(
             [str(tenon), "run", "pipeline.yaml", *MODES[mode]],
             cwd=folder,
@@ -76,10 +60,10 @@ class Case:
             assert not out.exists(), "a failed run left its output"
         self._check_rows(records(out.read_bytes().decode()) if out.exists() else [], database)
 
-    def _pipeline(self, database: Database) -> str:
+    def pipeline(self, url: str) -> str:
         """Adds a reader for each input that the transforms do not name, and a writer."""
         body = self.sections["transforms"]
-        lines = [f'connections: {{db: "{database.url}"}}'] if self.uses_database else []
+        lines = [f'connections: {{db: "{url}"}}'] if self.uses_database else []
         lines.append("transforms:")
         named = {"out.csv", *re.findall(FILE_NAME, body)}
         for name in self.sections:
@@ -97,7 +81,7 @@ class Case:
             elif name == "want in order":
                 assert got == records(text)
             elif name.startswith("want select"):
-                assert database.run(name.removeprefix("want ")) == text.splitlines(), name
+                assert database.sql(name.removeprefix("want ")) == text.splitlines(), name
 
 
 def load(path: Path) -> Iterator[Case]:

@@ -10,9 +10,10 @@ import subprocess
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -26,11 +27,13 @@ START_SECONDS = 120
 type Command = Sequence[str | Path]
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port: int = probe.getsockname()[1]
-        return port
+@contextmanager
+def reserved_port() -> Iterator[int]:
+    """A port that nobody else is given. It refuses connections until a server is told to use it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def succeeds(command: Command) -> bool:
@@ -47,8 +50,10 @@ def output_of(command: Command, stdin: str = "", cwd: Path | None = None) -> str
 
 
 @contextmanager
-def serving(command: Command, ready: Command, folder: Path, stop: signal.Signals) -> Iterator[None]:
-    """Run a server, and go on once the command `ready` succeeds."""
+def serving(
+    command: Command, ready: Callable[[], bool], folder: Path, stop: signal.Signals
+) -> Iterator[None]:
+    """Run a server, and go on once it is `ready`."""
     log = folder / "log"
     with (
         log.open("w") as out,
@@ -56,7 +61,7 @@ def serving(command: Command, ready: Command, folder: Path, stop: signal.Signals
     ):
         try:
             deadline = time.monotonic() + START_SECONDS
-            while not succeeds(ready):
+            while not ready():
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"the server did not start:\n{log.read_text()}")
                 time.sleep(0.1)
@@ -86,7 +91,7 @@ def without_root(folder: Path) -> list[str]:
 class PostgresFolder:
     """A server's files and port. `url` is an administrator's; any other user needs a password."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, port: int) -> None:
         self._folder = folder
         self._prefix = without_root(folder)
         options = ["--username=tenon", "--encoding=UTF8", "--no-locale", "--no-sync"]
@@ -95,21 +100,21 @@ class PostgresFolder:
             "host all,replication tenon 127.0.0.1/32 trust\n"
             "host all all 127.0.0.1/32 scram-sha-256\n"
         )
-        self._port = free_port()
+        self._port = port
         self.url = f"postgresql://tenon@127.0.0.1:{self._port}/postgres"
 
     def serving(self, *settings: str) -> AbstractContextManager[None]:
         """Run the server, and at the end wait for its fast shutdown."""
         usual = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
         postgres = [*self._prefix, str(ENV / "bin/postgres"), "-D", "data", f"--port={self._port}"]
-        ready: Command = [ENV / "bin/pg_isready", "-d", self.url]
+        ready = partial(succeeds, [ENV / "bin/pg_isready", "-d", self.url])
         return serving([*postgres, *usual, *settings], ready, self._folder, signal.SIGINT)
 
 
 @contextmanager
 def postgres_folder() -> Iterator[PostgresFolder]:
-    with tempfile.TemporaryDirectory(prefix="tenon-postgres-") as temp:
-        yield PostgresFolder(Path(temp))
+    with tempfile.TemporaryDirectory(prefix="tenon-postgres-") as temp, reserved_port() as port:
+        yield PostgresFolder(Path(temp), port)
 
 
 @contextmanager
@@ -131,7 +136,7 @@ def mysql_server() -> Iterator[str]:
     """Give an administrator's URL."""
     if not MYSQL_BIN.exists():
         raise RuntimeError("there is no MySQL server; run scripts/setup --tests")
-    with tempfile.TemporaryDirectory(prefix="tenon-mysql-") as temp:
+    with tempfile.TemporaryDirectory(prefix="tenon-mysql-") as temp, reserved_port() as port:
         folder = Path(temp)
         mysqld = [
             str(MYSQL_BIN / "mysqld"),
@@ -145,12 +150,10 @@ def mysql_server() -> Iterator[str]:
             "--skip-log-bin",
         ]
         output_of([*mysqld, "--initialize-insecure"])
-        port = free_port()
         listen = ["--bind-address=127.0.0.1", f"--port={port}", "--mysqlx=OFF", "--socket=socket"]
         url = f"mysql://root@127.0.0.1:{port}/mysql"
-        with serving(
-            [*mysqld, *listen], [*mysql_client(url), "-e", "DO 1"], folder, signal.SIGKILL
-        ):
+        ready = partial(succeeds, [*mysql_client(url), "-e", "DO 1"])
+        with serving([*mysqld, *listen], ready, folder, signal.SIGKILL):
             yield url
 
 

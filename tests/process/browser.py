@@ -7,6 +7,8 @@ import select
 import shutil
 import signal
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +42,7 @@ def find_chromium() -> tuple[str, dict[str, str]]:
 
 
 class Browser:
-    """One tab. `requests` has each address that it asked for, and `faults` each script's error."""
+    """`requests` has each address that the tab asked for, and `faults` each script's error."""
 
     def __init__(self, folder: Path) -> None:
         self.requests: list[str] = []
@@ -61,11 +63,22 @@ class Browser:
         self._unread = b""
         self._calls = 0
         self._session: dict[str, str] = {}
+
+    @contextmanager
+    def tab(self) -> Iterator[None]:
+        """Opens the tab that the other methods use. Nothing of an earlier tab counts in it."""
         tab = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", flatten=True, **tab)
+        self.requests.clear()
+        self.faults.clear()
         for domain in ("Network", "Runtime", "Log"):
             self.call(f"{domain}.enable")
         self.resize(1280, 900)
+        self.prefer("light")
+        yield
+        self.evaluate("0")  # Its answer comes after the events that are still unread.
+        self._session = {}
+        self.call("Target.closeTarget", **tab)
 
     def close(self) -> None:
         os.killpg(self._process.pid, signal.SIGKILL)
@@ -77,7 +90,8 @@ class Browser:
         command = {"id": self._calls, "method": method, "params": params, **self._session}
         self._process.stdin.write(json.dumps(command).encode() + b"\0")
         while (message := self._receive()).get("id") != self._calls:
-            self._note(message.get("method"), message.get("params"))
+            if message.get("sessionId") == self._session.get("sessionId"):
+                self._note(message.get("method"), message.get("params"))
         assert "error" not in message, message
         return message["result"]
 

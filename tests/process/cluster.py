@@ -11,8 +11,11 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
+
+from servers import reserved_port
 
 # Only a test that is about to fail waits this long.
 PATIENCE = 60.0
@@ -69,8 +72,12 @@ class Process:
                 print(f"[{self.pid}] {line}", end="")
                 self.log.append(line)
                 if "pausing at" in line:
-                    os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+                    self._await_stop()
                     on_pause(self)
+
+    def _await_stop(self) -> None:
+        with suppress(ChildProcessError):  # The test has ended it meanwhile.
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def logged(self, pattern: str) -> list[str]:
         """Gives each match so far, or its group."""
@@ -105,7 +112,7 @@ class Process:
     def freeze(self) -> None:
         """Returns once every thread has stopped, which is some time after the signal is sent."""
         self.signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self._popen.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        self._await_stop()
 
     def resume(self) -> None:
         self.signal(signal.SIGCONT)
@@ -134,10 +141,12 @@ class Cluster:
         self._processes: list[Process] = []
         self._paused: queue.Queue[Process] = queue.Queue()
         self._first_pause = threading.Lock()
+        self._ports = ExitStack()
 
     def close(self) -> None:
         for process in reversed(self._processes):
             process.kill()
+        self._ports.close()
 
     def spawn(self, *arguments: Argument, pause_at: str = "") -> Process:
         """Of the processes that reach their `pause_at`, only the first stays: see `paused`."""
@@ -159,7 +168,7 @@ class Cluster:
         self, workers: int = 0, *, lease_ms: int = 60_000, pause_at: str = ""
     ) -> list[Process]:
         """Starts the coordinator and that many workers, and waits until they have joined."""
-        self.address = "127.0.0.1:0"
+        self.address = f"127.0.0.1:{self._ports.enter_context(reserved_port())}"
         self._lease_ms = lease_ms
         self.start_coordinator()
         started = [self.spawn_worker(pause_at=pause_at) for _ in range(workers)]
@@ -177,7 +186,7 @@ class Cluster:
             f"--lease-ms={self._lease_ms}",
             "--heartbeat-ms=100",
         )
-        self.address = self.coordinator.address
+        self.coordinator.expect("listening on")
 
     def spawn_worker(self, *flags: Argument, pause_at: str = "") -> Process:
         """One thread and 512 MiB, unless `flags` say otherwise."""

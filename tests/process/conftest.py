@@ -1,4 +1,4 @@
-"""Fixtures for the tests that start a cluster."""
+"""Fixtures that several files of process tests use."""
 
 import os
 import shutil
@@ -11,10 +11,37 @@ import pytest
 
 pytest.register_assert_rewrite("cluster", "workload")
 
-from cluster import PATIENCE, Cluster, eventually  # noqa: E402
+from cluster import PATIENCE, Cluster  # noqa: E402
 from credentials import Credentials  # noqa: E402
-from servers import ENV, Database, empty_database, output_of  # noqa: E402
+from hop_files import Hop  # noqa: E402
+from pipelines import Pipelines  # noqa: E402
+from servers import ENV, Database, empty_database, output_of, reserved_port  # noqa: E402
+from sites import Site, running_site  # noqa: E402
+from streams import await_idle_slots  # noqa: E402
 from workload import Workload  # noqa: E402
+
+
+@pytest.fixture
+def closed_address() -> Iterator[str]:
+    """Nothing listens there unless the test starts it."""
+    with reserved_port() as port:
+        yield f"127.0.0.1:{port}"
+
+
+@pytest.fixture
+def pipelines(tenon: Path, tmp_path: Path, database: Database) -> Pipelines:
+    return Pipelines(tenon, tmp_path, database.url)
+
+
+@pytest.fixture
+def hop(tenon: Path, tmp_path: Path) -> Hop:
+    return Hop(tenon, tmp_path)
+
+
+@pytest.fixture
+def site() -> Iterator[Site]:
+    with running_site() as server:
+        yield server
 
 
 @pytest.fixture
@@ -32,8 +59,7 @@ def logged(postgres: str) -> Iterator[Database]:
     """An empty PostgreSQL database to follow. Name it before `cluster`, whose jobs end first."""
     with empty_database(postgres) as database:
         yield database
-        active = "select 1 from pg_replication_slots where active"
-        eventually(lambda: not database.sql(active), "no slot is in use")
+        await_idle_slots(database)
 
 
 @pytest.fixture(scope="session")

@@ -10,12 +10,13 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cluster import Process
+from cluster import Process, eventually
 from sandboxes import OPERATIONS, in_image
-from servers import ENV, free_port, output_of, serving
+from servers import ENV, output_of, reserved_port, serving, succeeds
 
 CONTROLLERS = "deployment,replicaset,statefulset,serviceaccount,garbagecollector,disruption"
 
@@ -66,13 +67,20 @@ class Kube:
                 },
             }
             self.run("create", "--filename=-", stdin=json.dumps(definition))
-        self.run("wait", "--for=condition=Established", "crd", "--all")
+            listing = [*self.command, "get", f"{plural}.{group}"]
+            eventually(partial(succeeds, listing), f"the server has {plural}")
 
 
 @contextmanager
 def control_plane(folder: Path) -> Iterator[Kube]:
-    port, token = free_port(), secrets.token_hex()
-    store, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    with ExitStack() as running:
+        yield start_control_plane(folder, running)
+
+
+def start_control_plane(folder: Path, running: ExitStack) -> Kube:
+    port, *others = (running.enter_context(reserved_port()) for _ in range(3))
+    store, peers = (f"http://127.0.0.1:{other}" for other in others)
+    token = secrets.token_hex()
     kube = Kube(folder, port, token)
     key = folder / "accounts.key"
     output_of([ENV / "bin/openssl", "ecparam", "-genkey", "-name", "prime256v1", "-out", key])
@@ -107,13 +115,12 @@ def control_plane(folder: Path) -> Iterator[Kube]:
             f"--controllers={CONTROLLERS}",
         ],
     }
-    with ExitStack() as running:
-        for name, flags in servers.items():
-            (folder / name).mkdir()
-            probe = ready if name == "kube-apiserver" else ["true"]
-            command = [OPERATIONS / name, *flags]
-            running.enter_context(serving(command, probe, folder / name, signal.SIGKILL))
-        yield kube
+    for name, flags in servers.items():
+        (folder / name).mkdir()
+        probe = partial(succeeds, ready if name == "kube-apiserver" else ["true"])
+        command = [OPERATIONS / name, *flags]
+        running.enter_context(serving(command, probe, folder / name, signal.SIGKILL))
+    return kube
 
 
 class Node:

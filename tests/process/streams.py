@@ -4,6 +4,13 @@ from dataclasses import dataclass
 
 from cluster import eventually
 from pipelines import Pipelines, step
+from servers import Database
+
+
+def await_idle_slots(database: Database) -> None:
+    """PostgreSQL lets a slot go some time after its reader has ended."""
+    active = "select 1 from pg_replication_slots where active"
+    eventually(lambda: not database.sql(active), "no slot is in use")
 
 
 @dataclass

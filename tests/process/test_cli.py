@@ -5,14 +5,13 @@ import json
 import os
 import pty
 import signal
-import socket
 import subprocess
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from cluster import PATIENCE, eventually
 
 SALES = "id,customer,amount\n1,10,2.5\n2,11,4\n3,99,1.5\n"
 CUSTOMERS = "customer,name\n10,Ada\n11,Bo\n"
@@ -37,7 +36,6 @@ transforms:
   - {name: all, cross_join: {inputs: [n, n, n], where: n + n_1 + n_2 < 0, max_rows: 1e15}}
   - {name: out, write_file: {input: all, path: out.csv}}
 """
-TIMEOUT = 60
 
 
 class Shell:
@@ -77,7 +75,7 @@ class Shell:
 
 def finish(process, status, stdin=""):
     try:
-        out, err = process.communicate(stdin, timeout=TIMEOUT)
+        out, err = process.communicate(stdin, timeout=PATIENCE)
     finally:
         process.kill()
     assert process.returncode == status, err
@@ -87,13 +85,6 @@ def finish(process, status, stdin=""):
 def rows(text):
     header, *rest = text.splitlines()
     return [header, *sorted(rest)]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def await_line(process, text):
@@ -131,14 +122,6 @@ def serve(shell):
             return process
 
         yield start
-
-
-@pytest.fixture
-def closed_port():
-    """An address that is ours, and where nothing listens."""
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
 @pytest.fixture
@@ -284,9 +267,9 @@ def test_a_closed_pipe_is_no_failure_but_a_full_disk_is(shell):
 def test_ctrl_c_while_reading_standard_input_leaves_nothing(shell):
     shell.write({"p.yaml": COPY})
     with shell.start("run p.yaml") as process:
-        wait_for(lambda: list(shell.temp.glob("*/*")))
+        eventually(lambda: list(shell.temp.glob("*/*")), "the input is being copied")
         process.send_signal(signal.SIGINT)
-        assert process.wait(TIMEOUT) == 130
+        assert process.wait(PATIENCE) == 130
     assert not list(shell.temp.iterdir())
 
 
@@ -380,7 +363,7 @@ def test_a_secret_is_used_but_never_shown(shell, line):
         shell.write({"p.yaml": pipeline, "key": "swordfish\n", "report.json": ""})
         env = {"TENON_SECRET_TOKEN": "hunter 2"}
         process = shell.start(f"{line} p.yaml --secrets-dir .", env=env)
-        shown = "".join(process.communicate(timeout=TIMEOUT)) + shell.read("report.json")
+        shown = "".join(process.communicate(timeout=PATIENCE)) + shell.read("report.json")
         server.shutdown()
     assert process.returncode in (1, 2)
     assert seen[0] == ("/?t=hunter%202", "swordfish ${secret:key}")
@@ -389,16 +372,16 @@ def test_a_secret_is_used_but_never_shown(shell, line):
     assert "swordfish" not in shown
 
 
-def test_an_unreachable_coordinator_is_status_3(shell, closed_port):
+def test_an_unreachable_coordinator_is_status_3(shell, closed_address):
     lines = ["submit p.yaml", "jobs", "workers", "status a", "wait a", "cancel a"]
-    processes = [shell.start(line, env={"TENON_COORDINATOR": closed_port}) for line in lines]
+    processes = [shell.start(line, env={"TENON_COORDINATOR": closed_address}) for line in lines]
     for process in processes:
-        assert f"cannot reach a coordinator at {closed_port}" in finish(process, 3)[1]
+        assert f"cannot reach a coordinator at {closed_address}" in finish(process, 3)[1]
 
 
-def test_submit_refuses_standard_streams(shell, closed_port):
+def test_submit_refuses_standard_streams(shell, closed_address):
     shell.write({"p.yaml": COPY})
-    assert "tenon run" in shell.run(f"submit p.yaml --coordinator {closed_port}", status=2)[1]
+    assert "tenon run" in shell.run(f"submit p.yaml --coordinator {closed_address}", status=2)[1]
 
 
 @pytest.mark.parametrize("flags", ["", "--workers 2"])
@@ -419,7 +402,7 @@ def test_workers_die_with_their_parent(start_endless):
     workers = children_of(process.pid)
     assert len(workers) == 2
     process.kill()
-    wait_for(lambda: not any(map(is_alive, workers)))
+    eventually(lambda: not any(map(is_alive, workers)), "the workers have died")
 
 
 def test_a_run_fails_when_all_its_workers_die(shell, start_endless):
@@ -432,9 +415,9 @@ def test_a_run_fails_when_all_its_workers_die(shell, start_endless):
     assert shell.files() == sorted([*before, "report.json"])
 
 
-def test_a_client_outlasts_a_restart_but_not_a_long_absence(shell, serve):
-    flags = "--http 127.0.0.1:0 --state-dir state"
-    coordinator = serve(f"coordinator --listen 127.0.0.1:0 {flags}")
+def test_a_client_outlasts_a_restart_but_not_a_long_absence(shell, serve, closed_address):
+    line = f"coordinator --listen {closed_address} --http 127.0.0.1:0 --state-dir state"
+    coordinator = serve(line)
     address = await_line(coordinator, "listening on").split()[-1]
     patient = serve(f"submit p.yaml --coordinator {address}")
     hasty = serve(f"submit p.yaml --coordinator {address} --reconnect-ms 200")
@@ -442,7 +425,7 @@ def test_a_client_outlasts_a_restart_but_not_a_long_absence(shell, serve):
         await_line(client, "is queued")
     coordinator.kill()
     assert "the outcome is unknown" in finish(hasty, 3)[1]
-    serve(f"coordinator --listen {address} {flags}")
+    serve(line)
     serve(f"worker --coordinator {address}")
     assert "3 rows written" in finish(patient, 0)[1]
     assert len(json.loads(shell.run(f"jobs --json --coordinator {address}")[0])) == 2
@@ -489,4 +472,4 @@ def test_the_client_commands_against_a_cluster(shell, serve):
 
     for server in (worker, coordinator):
         server.terminate()
-        assert server.wait(TIMEOUT) == 0
+        assert server.wait(PATIENCE) == 0

@@ -118,8 +118,9 @@ def test_the_grpcurl_example_follows_a_job(cluster, pipeline):
 def test_many_clients_succeed_and_the_coordinator_stays_small(cluster, pipeline, python_client):
     for _ in range(2):
         cluster.spawn_worker().joined()
-    resident = []
-    for name in ("first", "second"):
+
+    def run_round(name):
+        """Gives the size of the coordinator's heap and stacks afterwards, in KiB."""
         python_client(f"""
 from concurrent.futures import ThreadPoolExecutor
 def work(number):
@@ -131,11 +132,15 @@ with ThreadPoolExecutor(20) as pool:
     list(pool.map(work, range(20)))""")
         assert [file.read_text() for file in Path(name).iterdir()] == [JOINED] * 200
         status = Path(f"/proc/{cluster.coordinator.pid}/status").read_text()
-        resident.append(int(status.split("RssAnon:")[1].split()[0]))
-    print("the coordinator's heap and stacks, in KiB:", resident)
+        return int(status.split("RssAnon:")[1].split()[0])
+
+    resident = [run_round("0"), run_round("1")]
     # The sanitizer holds freed memory back.
     if os.environ.get("TENON_PRESET") != "sanitize":
-        assert resident[1] - resident[0] < 2048
+        # A leak shows in every round. A new peak of threads shows only in the round that has it.
+        while resident[-1] - resident[-2] >= 2048:
+            assert len(resident) < 5, resident
+            resident.append(run_round(str(len(resident))))
 
 
 def test_the_baseline_catches_a_removed_field(tmp_path):

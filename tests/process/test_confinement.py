@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from cluster import PATIENCE
-from test_http import Answer, running_site
+from sites import Answer, running_site
 
 ROWS = "n\n1\n"
 EVENT = '{"op":"c","source":{"table":"t"},"after":{"n":1}}\n'

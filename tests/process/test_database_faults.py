@@ -34,22 +34,24 @@ def assert_written_once(database: Database) -> None:
         assert database.sql(f"select k from {table} order by k") == ["1", "2"]
 
 
-def sessions(database: Database, running: str = "") -> list[str]:
-    """The other connections to the database; with `running`, those that are running that."""
+def sessions(database: Database, *, asleep: bool = False) -> list[str]:
+    """The other connections to the database, or only those that are in a call of sleep()."""
     if database.kind == "mysql":
-        return database.sql(f"""select id from information_schema.processlist
-            where db = database() and id <> connection_id()
-            and coalesce(info, '') like '%{running}%'""")
-    return database.sql(f"""select pid from pg_stat_activity
-        where datname = current_database() and pid <> pg_backend_pid() and query like '%{running}%'
-        and ('{running}' = '' or state = 'active')""")
+        query = """select id from information_schema.processlist
+            where db = database() and id <> connection_id()"""
+        return database.sql(query + (" and state = 'User sleep'" if asleep else ""))
+    query = """select pid from pg_stat_activity
+        where datname = current_database() and pid <> pg_backend_pid()"""
+    return database.sql(query + (" and wait_event = 'PgSleep'" if asleep else ""))
 
 
 def drop_sessions(database: Database) -> None:
-    for session in sessions(database):
+    dropped = set(sessions(database))
+    for session in dropped:
         mysql = database.kind == "mysql"
         with suppress(RuntimeError):  # It may have ended by itself.
             database.sql(f"kill {session}" if mysql else f"select pg_terminate_backend({session})")
+    eventually(lambda: dropped.isdisjoint(sessions(database)), "the sessions have ended")
 
 
 @contextmanager
@@ -147,14 +149,14 @@ def test_a_slow_query_is_cut_short(
         slow = step("q", kind, input="r", sql=f"select {sleep}(?) as z", parameters="k")
     path = pipelines.save(rows("r", "k int64", "600"), slow, printed("q"))
     run = cluster.spawn("run", path)
-    eventually(lambda: sessions(database, running="sleep("), "the query runs")
+    eventually(lambda: sessions(database, asleep=True), "the query runs")
     if cancelled:
         run.signal(signal.SIGINT)
     else:
         drop_sessions(database)
     assert run.wait() == (130 if cancelled else 1)
     assert cancelled or run.logged("connection 'db': the connection was lost")
-    eventually(lambda: not sessions(database, running="sleep("), "the server stops the query")
+    eventually(lambda: not sessions(database, asleep=True), "the server stops the query")
 
 
 def test_jobs_that_create_and_upsert_at_once(

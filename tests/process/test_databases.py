@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import case_files
 import pytest
 from pipelines import Pipelines, printed, rows, step
-from servers import Database, free_port
+from servers import Database
 
 on_servers = pytest.mark.parametrize("database", ["postgres", "mysql"], indirect=True)
 on_postgres = pytest.mark.parametrize("database", ["postgres"], indirect=True)
@@ -24,11 +24,6 @@ MYSQL_CASES = [
 ]
 
 UUID = "123e4567-e89b-12d3-a456-426614174000"
-
-
-@pytest.fixture
-def pipelines(tenon: Path, tmp_path: Path, database: Database) -> Pipelines:
-    return Pipelines(tenon, tmp_path, database.url)
 
 
 def read(pipelines: Pipelines, table: str) -> list[str]:
@@ -49,7 +44,7 @@ def with_user(database: Database, password: str, grant: str) -> str:
 def test_case_on_mysql(
     case: case_files.Case, tenon: Path, tmp_path: Path, database: Database
 ) -> None:
-    case.check(tenon, "tiny", tmp_path, case_files.Database(database.url, database.sql))
+    case.check(tenon, "tiny", tmp_path, database)
 
 
 def test_every_type_survives_and_is_found_as_a_key(pipelines: Pipelines) -> None:
@@ -301,8 +296,8 @@ def test_passwords(pipelines: Pipelines, database: Database) -> None:
 
 
 @pytest.mark.parametrize("scheme", ["postgresql", "mysql"])
-def test_no_server(scheme: str, tenon: Path, tmp_path: Path) -> None:
-    pipelines = Pipelines(tenon, tmp_path, f"{scheme}://u:hidden@127.0.0.1:{free_port()}/d")
+def test_no_server(scheme: str, tenon: Path, tmp_path: Path, closed_address: str) -> None:
+    pipelines = Pipelines(tenon, tmp_path, f"{scheme}://u:hidden@{closed_address}/d")
     outcome = pipelines.run(step("t", "read_sql", table="t"), printed("t"), status=1)
     assert "cannot connect" in outcome.errors and "hidden" not in outcome.errors
 

@@ -27,11 +27,6 @@ FLAGS = [
 type Row = dict[str, str]  # NULL is "".
 
 
-@pytest.fixture
-def pipelines(tenon: Path, tmp_path: Path, database: Database) -> Pipelines:
-    return Pipelines(tenon, tmp_path, database.url)
-
-
 def draw(seed: int, count: int = 150) -> list[Row]:
     dice = random.Random(seed)
     choices = {

@@ -35,7 +35,7 @@ def test_the_examples_and_the_cases_that_run_fit_the_schema(schema, tmp_path):
         for case in case_files.load(path):
             if case.sections.get("want exit", "0").strip() == "0":
                 files.append(tmp_path / f"{case.name.replace('/', '-')}.yaml")
-                files[-1].write_text(case._pipeline(case_files.Database("sqlite:db", list)))
+                files[-1].write_text(case.pipeline("sqlite:db"))
     assert refused(schema, files) == set()
 
 

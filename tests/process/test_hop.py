@@ -7,16 +7,11 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
-from hop_files import Hop, grid, step
+from hop_files import grid, step
 from servers import Database, empty_database
 
 NUMBERS = grid("in", "n:Integer", *[[n] for n in range(1, 8)])
 COUNT = {"fields": {"field": {"aggregate": "rows", "type": "COUNT_ANY"}}}
-
-
-@pytest.fixture
-def hop(tenon, tmp_path):
-    return Hop(tenon, tmp_path)
 
 
 def dummy(name, **tags):

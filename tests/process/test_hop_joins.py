@@ -6,18 +6,13 @@ import json
 import random
 
 import pytest
-from hop_files import Hop, grid, step
+from hop_files import grid, step
 
 SPREAD = ["--workers", "2", "--strategy", "partitioned", "--batch-rows", "3"]
 SQLITE_AND_POSTGRES = pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)
 POSTGRES = pytest.mark.parametrize("database", ["postgres"], indirect=True)
 OUT = step("out", "Dummy")
 BAD = step("bad", "Dummy")
-
-
-@pytest.fixture
-def hop(tenon, tmp_path):
-    return Hop(tenon, tmp_path)
 
 
 def sort(name, *fields, ascending=True, case_sensitive=True):

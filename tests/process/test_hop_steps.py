@@ -7,14 +7,9 @@ import zlib
 from contextlib import closing
 
 import pytest
-from hop_files import Hop, grid, step
+from hop_files import grid, step
 
 DB = ["--connection", "db=sqlite:db.sqlite"]
-
-
-@pytest.fixture
-def hop(tenon, tmp_path):
-    return Hop(tenon, tmp_path)
 
 
 def fields(*declared):

@@ -5,72 +5,13 @@ import json
 import os
 import signal
 import subprocess
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from sites import Answer, Site, running_site
 
 SECRET = "s3cr3t/t0ken"
 AUTHORIZED = {"Authorization": "Bearer ${secret:token}"}
-
-
-@dataclass
-class Answer:
-    body: object = b""
-    status: int = 200
-    headers: dict[str, str] = field(default_factory=dict)
-
-
-class Site(ThreadingHTTPServer):
-    """Gives each path's answers in turn, and the last one ever after."""
-
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.answers: dict[str, list[Answer]] = {}
-        self.requests: list[tuple[str, str | None]] = []
-        self.asked = threading.Event()
-
-    def serve(self, path: str, *answers: Answer) -> str:
-        self.answers[path] = list(answers)
-        return self.url + path
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self) -> None:
-        self.server.requests.append((self.path, self.headers["Authorization"]))
-        answers = self.server.answers.get(self.path, [Answer(b"no such page", 404)])
-        answer = answers.pop(0) if len(answers) > 1 else answers[0]
-        body = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
-        self.send_response(answer.status)
-        for name, value in {"Content-Length": str(len(body)), **answer.headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-        self.server.asked.set()
-
-    def log_message(self, *_: object) -> None:
-        pass
-
-
-@contextmanager
-def running_site() -> Iterator[Site]:
-    with Site() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-@pytest.fixture
-def site() -> Iterator[Site]:
-    with running_site() as server:
-        yield server
 
 
 class Job:

@@ -34,12 +34,8 @@ def chromium(tmp_path_factory):
 def browser(chromium, cluster):
     """Its page must raise no error, and ask nothing of anyone but the coordinator."""
     cluster.start()
-    chromium.requests.clear()
-    chromium.faults.clear()
-    chromium.prefer("light")
-    chromium.resize(1280, 900)
-    yield chromium
-    chromium.open("about:blank")
+    with chromium.tab():
+        yield chromium
     assert chromium.faults == []
     assert [url for url in chromium.requests if not url.startswith(home(cluster))] == []
 
@@ -246,5 +242,6 @@ def test_the_token_is_the_password_of_the_page(cluster, chromium):
     file.write_text(token)
     flags = ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", f"--token-file={file}"]
     coordinator = cluster.spawn("coordinator", *flags)
-    chromium.open(f"http://anyone:{token}@{coordinator.http_address}/")
-    chromium.expect("#jobs", "No jobs yet")
+    with chromium.tab():
+        chromium.open(f"http://anyone:{token}@{coordinator.http_address}/")
+        chromium.expect("#jobs", "No jobs yet")

@@ -4,14 +4,8 @@ import signal
 
 import pytest
 from pipelines import step
+from sites import Answer
 from streams import Streams
-from test_http import Answer, running_site
-
-
-@pytest.fixture
-def site():
-    with running_site() as server:
-        yield server
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from cluster import PATIENCE, eventually
 from pipelines import printed, step
 from servers import Database, postgres_folder
-from streams import Streams
+from streams import Streams, await_idle_slots
 
 # Too long and too random to be kept in the row.
 TOASTED = "(select string_agg(md5(n::text), '') from generate_series(1, 300) n)"
@@ -218,16 +218,16 @@ def test_the_report_shows_the_lag(sql, stream, cluster):
 
 def test_a_busy_job_keeps_its_connection(sql, stream, cluster):
     """The sink is held up for longer than the server lets a reader be silent."""
-    sql("""alter role tenon set wal_sender_timeout = 1000;
+    sql("""alter role tenon set wal_sender_timeout = 3000;
         create table copy (like t);
         create function nap() returns trigger language plpgsql
-            as 'begin perform pg_sleep(1.5); return new; end';
+            as 'begin perform pg_sleep(3.5); return new; end';
         create trigger nap before insert on copy for each row when (new.id = 2)
             execute function nap()""")
     try:
         copy = step("copy", "write_sql", input="source", table="copy", mode="upsert", keys="id")
         stream.spawn(cluster, stream.save(stream.steps()[0], copy))
-        reader = "select active_pid from pg_replication_slots where active"
+        reader = "select pid from pg_stat_replication where state = 'streaming'"
         eventually(lambda: sql("select * from copy"), "the snapshot is served")
         first = eventually(lambda: sql(reader), "the job streams")
         sql("insert into t values (2, 'b')")
@@ -328,8 +328,9 @@ def test_a_table_that_cannot_be_followed_is_refused(setup, options, words, sql, 
         ("alter table t drop v", "the columns of 'source' were"),
     ],
 )
-def test_a_gap_in_the_log_is_an_error_until_reset(damage, words, sql, stream):
+def test_a_gap_in_the_log_is_an_error_until_reset(damage, words, logged, sql, stream):
     stream.catch_up(slot="s", publication="p")
+    await_idle_slots(logged)
     sql(f"insert into t values (2, 'b'); {damage}")
     error = stream.error(slot="s", publication="p")
     assert words in error

@@ -1,32 +1,24 @@
 """s3:// paths, against a MinIO server on loopback."""
 
 import os
-import socket
+import signal
 import subprocess
-import time
 from contextlib import suppress
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from change_logs import Join, append, random_events, written
+from cluster import http
 from copying import copy, duckdb, numbers
+from servers import reserved_port, serving
 
 SECRET = "not-to-be-shown"
 SPLIT = ["--split-bytes", "50000", "--threads", "2"]
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def wait_until_ready(server, url):
-    deadline = time.monotonic() + 60
-    while server.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError), build_opener(ProxyHandler({})).open(url, timeout=5):
-            return
-        time.sleep(0.1)
-    pytest.fail("MinIO did not start")
+def is_ready(address):
+    with suppress(OSError):
+        return http(address, "/minio/health/cluster")[0] == 200
+    return False
 
 
 @pytest.fixture(scope="module")
@@ -35,16 +27,13 @@ def minio(tmp_path_factory):
     home = tmp_path_factory.mktemp("minio")
     bucket = home / "data/bucket"
     bucket.mkdir(parents=True)
-    address = f"127.0.0.1:{free_port()}"
-    settings = {f"MINIO_{name}": "off" for name in ("UPDATE", "CALLHOME_ENABLE", "BROWSER")}
-    settings |= {"MINIO_ROOT_USER": "tenon", "MINIO_ROOT_PASSWORD": SECRET}
-    command = ["minio", "server", "--quiet", "--address", address, "--certs-dir", "certs", "data"]
-    with subprocess.Popen(command, cwd=home, env=os.environ | settings) as server:
-        try:
-            wait_until_ready(server, f"http://{address}/minio/health/cluster")
+    settings = [f"MINIO_{name}=off" for name in ("UPDATE", "CALLHOME_ENABLE", "BROWSER")]
+    settings += ["MINIO_ROOT_USER=tenon", f"MINIO_ROOT_PASSWORD={SECRET}"]
+    with reserved_port() as port:
+        address = f"127.0.0.1:{port}"
+        server = ["minio", "server", "--address", address, "--certs-dir", "certs", "data"]
+        with serving(["env", *settings, *server], lambda: is_ready(address), home, signal.SIGKILL):
             yield f"http://{address}", bucket
-        finally:
-            server.kill()
 
 
 @pytest.fixture
@@ -125,17 +114,17 @@ def test_a_wrong_path_is_explained(tenon, tmp_path, objects, source, target, wor
     assert words in said and SECRET not in said
 
 
-def test_a_wrong_key_or_endpoint_is_explained(tenon, tmp_path, objects, monkeypatch):
+def test_a_wrong_key_or_endpoint_is_explained(
+    tenon, tmp_path, objects, closed_address, monkeypatch
+):
     numbers(tmp_path, 3)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", f"wrong-{SECRET}")
     said = copy(tenon, tmp_path, "in.csv", "s3://bucket/refused/a.csv", status=1)
     assert "AWS_SECRET_ACCESS_KEY" in said and SECRET not in said
     assert objects("refused") == []
 
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
-        assert "AWS_ENDPOINT_URL" in copy(tenon, tmp_path, "s3://bucket/a.csv", "o.csv", status=1)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{closed_address}")
+    assert "AWS_ENDPOINT_URL" in copy(tenon, tmp_path, "s3://bucket/a.csv", "o.csv", status=1)
 
 
 def test_a_stream_resumes_from_a_checkpoint_on_s3(tenon, objects, tmp_path):

@@ -36,6 +36,7 @@ def test_jobs_outlive_a_killed_coordinator(cluster, tmp_path):
     done = cluster.submit(pipeline)
     report = cluster.finish(done)
     worker.kill()
+    cluster.coordinator.expect("left: its connection ended")
     (tmp_path / "out.csv").unlink()
     cancelled, queued = cluster.submit(pipeline), cluster.submit(pipeline)
     cluster.output("cancel", cancelled)

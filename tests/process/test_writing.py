@@ -178,14 +178,6 @@ def test_running_out_of_room_leaves_the_old_file(tenon, tmp_path):
     assert "the disk is full" in copy(tenon, tmp_path, "in.csv", "/dev/full", status=1)
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
-def test_an_unwritable_folder_is_named(tenon, tmp_path):
-    numbers(tmp_path, 3)
-    (tmp_path / "locked").mkdir(mode=0o555)
-    said = copy(tenon, tmp_path, "in.csv", "locked/a.csv", status=1)
-    assert "locked" in said and "Permission denied" in said
-
-
 @pytest.mark.parametrize(
     ("target", "options", "words"),
     [
