@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "runtime/base/names.h"
+#include "runtime/expression/expression.h"
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
 
@@ -158,6 +159,23 @@ Status JoinedColumns::Gather(const Combinations& rows, const ColumnSet& wanted,
       ARROW_ASSIGN_OR_RAISE(batch.columns[column], GatherColumn(column, rows.sides, ids));
     }
     ARROW_RETURN_NOT_OK(take(std::move(batch)));
+  }
+  return Status::OK();
+}
+
+Status JoinedColumns::Filter(const Expression& condition, const ColumnSet& tested,
+                             Combinations& rows) const {
+  std::vector<size_t> kept;
+  size_t first = 0;
+  ARROW_RETURN_NOT_OK(Gather(rows, tested, [&](const Batch& batch) {
+    ARROW_ASSIGN_OR_RAISE(const std::vector<uint32_t> selected, condition.Select(batch));
+    for (const uint32_t row : selected) kept.push_back(first + row);
+    first += batch.rows;
+    return Status::OK();
+  }));
+  for (std::vector<RowId>& ids : rows.ids) {
+    for (size_t i = 0; i < kept.size(); ++i) ids[i] = ids[kept[i]];
+    ids.resize(kept.size());
   }
   return Status::OK();
 }

@@ -10,6 +10,8 @@
 
 namespace tenon {
 
+class Expression;
+
 /// The rows of each side of a join. An empty store stands for a side that is absent.
 using Sides = std::vector<const RowStore*>;
 
@@ -48,6 +50,9 @@ class JoinedColumns {
   /// Gathers the `wanted` columns, and hands them to `take` in pieces of bounded size.
   Status Gather(const Combinations& rows, const ColumnSet& wanted,
                 const std::function<Status(Batch)>& take) const;
+
+  /// Drops the combinations that do not meet `condition`, which reads the `tested` columns.
+  Status Filter(const Expression& condition, const ColumnSet& tested, Combinations& rows) const;
 
  private:
   struct Source {

@@ -46,7 +46,9 @@ class Product {
   Status Emit(const Sides& sides, Output& out) {
     return Multiply(sides, [&](Combinations& rows) {
       ARROW_RETURN_NOT_OK(context_.CheckCancelled());
-      if (crossing_.where) ARROW_RETURN_NOT_OK(Filter(*crossing_.where, rows));
+      if (crossing_.where) {
+        ARROW_RETURN_NOT_OK(crossing_.columns.Filter(*crossing_.where, crossing_.tested, rows));
+      }
       emitted_ += rows.size();
       if (emitted_ > crossing_.max_rows) {
         return Status::Invalid("more than max_rows (", crossing_.max_rows,
@@ -58,22 +60,6 @@ class Product {
   }
 
  private:
-  Status Filter(const Expression& where, Combinations& rows) const {
-    std::vector<uint32_t> kept;
-    uint32_t first = 0;
-    ARROW_RETURN_NOT_OK(crossing_.columns.Gather(rows, crossing_.tested, [&](const Batch& batch) {
-      ARROW_ASSIGN_OR_RAISE(const std::vector<uint32_t> selected, where.Select(batch));
-      for (const uint32_t row : selected) kept.push_back(first + row);
-      first += batch.rows;
-      return Status::OK();
-    }));
-    for (std::vector<RowId>& ids : rows.ids) {
-      for (size_t i = 0; i < kept.size(); ++i) ids[i] = ids[kept[i]];
-      ids.resize(kept.size());
-    }
-    return Status::OK();
-  }
-
   const Crossing& crossing_;
   const Context& context_;
   uint64_t emitted_ = 0;

@@ -176,7 +176,9 @@ Status JoinProbe::JoinInGeneral(Output& out) {
 
 Status JoinProbe::TakePairs(Output& out) {
   ARROW_RETURN_NOT_OK(context_.CheckCancelled());
-  if (spec_.where) ARROW_RETURN_NOT_OK(DropFailingPairs());
+  if (spec_.where) {
+    ARROW_RETURN_NOT_OK(spec_.inner_columns.Filter(*spec_.where, spec_.where_columns, rows_));
+  }
   for (RowId id : rows_.ids[streamed_]) matched_[RowOf(id)] = 1;
   MarkHeld(rows_.ids[held_]);
   if (spec_.emits_pairs) {
@@ -184,23 +186,6 @@ Status JoinProbe::TakePairs(Output& out) {
     ARROW_RETURN_NOT_OK(Emit(out));
   }
   rows_.Clear();
-  return Status::OK();
-}
-
-Status JoinProbe::DropFailingPairs() {
-  std::vector<size_t> passing;
-  size_t first = 0;
-  ARROW_RETURN_NOT_OK(
-      spec_.inner_columns.Gather(rows_, spec_.where_columns, [&](const Batch& pairs) {
-        ARROW_ASSIGN_OR_RAISE(const std::vector<uint32_t> selected, spec_.where->Select(pairs));
-        for (uint32_t pair : selected) passing.push_back(first + pair);
-        first += pairs.rows;
-        return Status::OK();
-      }));
-  for (std::vector<RowId>& ids : rows_.ids) {
-    for (size_t i = 0; i < passing.size(); ++i) ids[i] = ids[passing[i]];
-    ids.resize(passing.size());
-  }
   return Status::OK();
 }
 

@@ -66,7 +66,6 @@ class JoinProbe final : public Transform {
   Status JoinAtMostOnce(int64_t hits, Output& out);
   Status JoinInGeneral(Output& out);
   Status TakePairs(Output& out);
-  Status DropFailingPairs();
   void MarkHeld(std::span<const RowId> ids);
   Status EmitAlone(int side, std::vector<RowId> ids, Output& out);
   Status Emit(Output& out, bool alone_but_matched = false);
