@@ -156,7 +156,6 @@ Status CheckPipeline(const v1::Pipeline& pipeline) {
       return refuse("another transform has this name; rename one");
     if (spec.type_case() == Spec::TYPE_NOT_SET)
       return refuse("it has no type; add one, such as 'join'");
-    if (!Types().contains(spec.type_case())) return refuse("this type is not built yet");
   }
   return CheckDistinctTargets(pipeline);
 }

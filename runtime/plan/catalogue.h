@@ -12,8 +12,7 @@ class Pipeline;
 class Transform;
 }  // namespace v1
 
-/// Checks what needs no schema: that there are transforms, each with a type that is built and a
-/// name of its own.
+/// Checks what needs no schema: that there are transforms, each with a type and a name of its own.
 Status CheckPipeline(const v1::Pipeline& pipeline);
 
 /// Such as "join"; empty if none is set.
