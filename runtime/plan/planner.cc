@@ -8,6 +8,7 @@
 
 #include "runtime/plan/flow.h"
 #include "runtime/plan/script.h"
+#include "runtime/transform/guess.h"
 
 namespace tenon {
 namespace {
@@ -51,6 +52,13 @@ std::string Describe(const v1::Store& store) {
     default:
       return "store";
   }
+}
+
+/// Whether a run can be given up with nothing printed, sent or asked of a server twice.
+bool LeavesNoTrace(const Plan& plan) {
+  return std::ranges::none_of(plan.nodes, [](const Node& node) {
+    return node.op->traits().waits || node.type == "log_rows";
+  });
 }
 
 Size SumExcept(std::span<const Size> sizes, int skipped) {
@@ -349,6 +357,7 @@ class Planner::Impl {
   Script PlanByKey(int node) {
     const Traits& traits = TraitsOf(node);
     const int ports = static_cast<int>(traits.ports.size());
+    const bool guesses = GuessingOperator::Guesses(*NodeAt(node).op) && LeavesNoTrace(*plan_);
     std::vector<Flow> flows;
     std::vector<Size> sizes;
     std::vector<bool> can_stream;
@@ -358,7 +367,8 @@ class Planner::Impl {
       flows.push_back(named ? TakeInput(node, port) : std::move(nodes_[node].scan));
       sizes.push_back(flows.back().estimate);
       can_stream.push_back(traits.ports[port].can_stream);
-      can_spread.push_back(ports > 1 && can_stream.back() && traits.ports[port].can_spread);
+      can_spread.push_back(ports > 1 && can_stream.back() &&
+                           (traits.ports[port].can_spread || guesses));
     }
     auto count_buckets = [&] {
       const int streamed = traits.grows ? -1 : Sizing::StreamedPort(sizes, can_stream);

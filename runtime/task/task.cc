@@ -8,6 +8,7 @@
 #include "runtime/stream/streaming.h"
 #include "runtime/task/chain.h"
 #include "runtime/task/epoch_task.h"
+#include "runtime/transform/guess.h"
 
 namespace tenon {
 namespace {
@@ -73,6 +74,11 @@ class Task::Impl {
     if (status.ok() && chain_) status = chain_->Finish(result);
     const Node* culprit = chain_ ? chain_->culprit() : nullptr;
     chain_ = nullptr;
+    const Node* guesser = culprit ? GuesserBefore(*culprit) : nullptr;
+    if (guesser && !status.ok() && !status.IsCancelled() && !IsNeedsSurvey(status)) {
+      status = NeedsSurvey(Prefix(culprit->label, status).message());
+      culprit = guesser;
+    }
     if (status.ok() && assignment_.chain().has_epoch()) {
       EpochTask epoch(*run_, plan_, assignment_.chain(), work_, cancelled_);
       status = epoch.Run(result);
@@ -118,6 +124,16 @@ class Task::Impl {
     if (!is_new) return;
     work->second.context.matches = std::make_shared<MatchNotes>(
         run_->context_, node, assignment_.id().task(), run_->job_plan()->tuning().hide_keys());
+  }
+
+  /// A node of the chain that comes before `later` and may have given it wrong rows, or null.
+  const Node* GuesserBefore(const Node& later) const {
+    for (const v1::Step& step : assignment_.chain().steps()) {
+      const Node& node = plan_->nodes[step.node()];
+      const bool is_shared = step.spread() && step.buckets() > 1;
+      if (&node < &later && is_shared && GuessingOperator::Guesses(*node.op)) return &node;
+    }
+    return nullptr;
   }
 
   Status Discover(v1::TaskResult& result) const {
