@@ -25,6 +25,11 @@ Result<Column> CastWhole(const Column& values, const TypePtr& type) {
   ARROW_ASSIGN_OR_RAISE(Column cast, Cast(values, type));
   const Kind from = KindOf(*values->type());
   const Kind to = KindOf(*type);
+  if (to == Kind::kDate && from == Kind::kText) {
+    ARROW_ASSIGN_OR_RAISE(const Column times, Cast(values, arrow::timestamp(arrow::TimeUnit::MICRO),
+                                                   OnBadValue::kNull));
+    ARROW_RETURN_NOT_OK(CastWhole(times, type));
+  }
   const bool may_cut = (to == Kind::kInteger && (from == Kind::kFloat || from == Kind::kDecimal)) ||
                        (to == Kind::kDate && from == Kind::kTimestamp);
   if (!may_cut) return cast;

@@ -2,12 +2,13 @@
 
 #include <arrow/type.h>
 
+#include <functional>
 #include <utility>
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/sql/connection.h"
+#include "runtime/connectors/sql/deferred_rows.h"
 #include "runtime/connectors/sql/statements.h"
-#include "runtime/connectors/sql/transaction.h"
 #include "runtime/values/parse.h"
 #include "tenon/v1/databases.pb.h"
 #include "tenon/v1/discovery.pb.h"
@@ -48,33 +49,12 @@ struct Script {
   }
 };
 
-/// Keeps the rows on disk until the commit, so that no statement races the job's readers.
-class DeferredRun final : public Transform {
- public:
-  DeferredRun(const Script& script, std::shared_ptr<Transaction> transaction, Context& context)
-      : script_(script),
-        transaction_(std::move(transaction)),
-        rows_(std::make_shared<SpillFile>(context.spill())) {}
-
-  Status Push(Batch batch, Output& /*out*/) override { return rows_.Append(batch); }
-
-  Status Finish(Output& /*out*/) override {
-    transaction_->Defer([script = script_, rows = rows_](Transaction& own, Context& context) {
-      ARROW_ASSIGN_OR_RAISE(Database* const database, own.Use(context));
-      for (size_t i = 0; i < rows.batches(); ++i) {
-        ARROW_ASSIGN_OR_RAISE(const Batch batch, rows.Read(i));
-        ARROW_RETURN_NOT_OK(script.Run(*database, batch));
-      }
-      return Status::OK();
-    });
-    return Status::OK();
-  }
-
- private:
-  const Script& script_;
-  const std::shared_ptr<Transaction> transaction_;
-  SpilledRows rows_;
-};
+Status RunScript(const Script& script, const SpilledRows& rows, Transaction& transaction,
+                 Context& context) {
+  ARROW_ASSIGN_OR_RAISE(Database* const database, transaction.Use(context));
+  ARROW_RETURN_NOT_OK(transaction.ResolveNamesAs(script.connection));
+  return rows.ForEach([&](const Batch& batch) { return script.Run(*database, batch); });
+}
 
 class ExecuteSql final : public Operator {
  public:
@@ -92,7 +72,10 @@ class ExecuteSql final : public Operator {
   Result<std::unique_ptr<Transform>> Start(const Step& /*step*/, Context& context) const override {
     ARROW_ASSIGN_OR_RAISE(Transaction::Joined joined,
                           Transaction::Join(context, script_.connection, kAnyTable));
-    return std::make_unique<DeferredRun>(script_, std::move(joined.transaction), context);
+    // At the commit, no statement races the job's readers.
+    return std::make_unique<DeferredRows>(std::move(joined.transaction),
+                                          Transaction::Turn::kStatements,
+                                          std::bind_front(RunScript, script_), context);
   }
 
  private:
@@ -123,8 +106,10 @@ Result<OperatorPtr> BindExecuteSql(const v1::ExecuteSql& options, Binding& bindi
     ARROW_ASSIGN_OR_RAISE(std::vector<std::string> statements, sql::Statements(dialect, text));
     for (std::string& statement : statements) {
       sql::Command& command = script.commands.emplace_back(std::move(statement));
-      if (parameters.empty()) continue;
-      for (size_t left = sql::CutAtMarkers(dialect, command.sql).size(); left > 1; --left) {
+      const std::vector<std::string> pieces = sql::CutAtMarkers(dialect, command.sql);
+      // With no markers to fill, nothing else would turn ?? into ?.
+      if (pieces.size() == 1) command.sql = pieces.front();
+      for (size_t left = pieces.size(); left > 1 && !parameters.empty(); --left) {
         command.parameters.push_back(parameters[markers++ % parameters.size()]);
       }
     }

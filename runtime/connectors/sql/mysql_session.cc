@@ -380,8 +380,8 @@ Status Session::Failure(unsigned code, Text state, const std::string& message) {
       code == ER_COLUMNACCESS_DENIED_ERROR) {
     return Denied(owner_.Error(StatusCode::IOError, message));
   }
-  // The classes of bad SQL and bad data.
-  const bool invalid = state.starts_with("42") || state.starts_with('2');
+  // The classes of bad SQL and bad data, and of what a function signals.
+  const bool invalid = state.starts_with("42") || state.starts_with("45") || state.starts_with('2');
   return owner_.Error(invalid ? StatusCode::Invalid : StatusCode::IOError, message);
 }
 

@@ -66,7 +66,13 @@ class Session::PipelineCursor final : public Cursor {
       }
       // After an error the server skips the other runs, and the connection stays of use.
       if (failure_.ok()) failure_ = session_.Check(reply_.get());
-      if (PQresultStatus(reply_.get()) == PGRES_PIPELINE_SYNC) {
+      const ExecStatusType kind = PQresultStatus(reply_.get());
+      if (kind == PGRES_COPY_IN || kind == PGRES_COPY_OUT) {
+        return session_.owner_.Error(
+            StatusCode::Invalid,
+            "a COPY cannot use STDIN or STDOUT here; use read_sql or write_sql");
+      }
+      if (kind == PGRES_PIPELINE_SYNC) {
         PQexitPipelineMode(session_.connection_);
         ARROW_RETURN_NOT_OK(failure_);
         return false;
@@ -198,8 +204,8 @@ Status Session::Check(const PGresult* reply) const {
   }
   if (Field(reply, PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") return Lost(message);
   if (state == "42501") return Denied(owner_.Error(StatusCode::IOError, message));
-  // The classes of bad SQL and bad data.
-  constexpr auto kFaults = std::to_array<Text>({"0A", "21", "22", "23", "25", "3F", "42"});
+  // The classes of bad SQL and bad data, and of what a function raises.
+  constexpr auto kFaults = std::to_array<Text>({"0A", "21", "22", "23", "25", "3F", "42", "P0"});
   const bool invalid = std::ranges::count(kFaults, Text(state).substr(0, 2)) > 0;
   return owner_.Error(invalid ? StatusCode::Invalid : StatusCode::IOError, message);
 }

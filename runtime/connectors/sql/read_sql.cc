@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/sql/transaction.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/databases.pb.h"
@@ -53,6 +54,8 @@ Status AddPartitions(const v1::ReadSql& options, const Table& table, int column,
                         Connect(context.job, options.connection(), false));
   ARROW_RETURN_NOT_OK(database->Run("BEGIN ISOLATION LEVEL REPEATABLE READ"));
   ARROW_RETURN_NOT_OK(database->Run("SET LOCAL idle_in_transaction_session_timeout = 0"));
+  ARROW_RETURN_NOT_OK(database->Ask("SELECT pg_advisory_xact_lock_shared(hashtextextended(?, 0))",
+                                    0, {SnapshotToken(context.job)}));
   ARROW_ASSIGN_OR_RAISE(const std::string source, SourceOf(*database, options, table));
   const std::string name = database->Name(table.schema()->field(column)->name());
   database->Watch([&context] { return context.cancelled.load(); });
@@ -177,6 +180,9 @@ Result<Table> DescribeResult(Database& database, const std::string& query, bool 
 Result<v1::Discovery> DiscoverReadSql(const v1::ReadSql& options, bool /*survey*/,
                                       Context& context) {
   ARROW_ASSIGN_OR_RAISE(const sql::Table table, sql::DescribeSource(options, context));
+  if (table.columns.empty()) {
+    return Status::Invalid("table ", table.name.Shown(), " has no columns; name another");
+  }
   ARROW_ASSIGN_OR_RAISE(v1::Discovery discovery, sql::DiscoveryOf(table));
   if (!options.partition_column().empty()) {
     ARROW_ASSIGN_OR_RAISE(const int column,

@@ -88,8 +88,10 @@ Result<std::unique_ptr<TableWriter>> TableWriter::Open(Context& context,
 Result<std::unique_ptr<TableWriter>> TableWriter::Open(Context& context, Transaction::Joined joined,
                                                        const NewTable& if_absent, Sharing sharing) {
   ARROW_ASSIGN_OR_RAISE(Database * database, joined.transaction->Use(context));
-  auto writer = std::make_unique<TableWriter>(context, std::move(joined.transaction), *database);
-  ARROW_RETURN_NOT_OK(writer->Prepare(joined.table, if_absent, sharing));
+  const TableName name = joined.table;
+  auto writer = std::make_unique<TableWriter>(context, std::move(joined), *database);
+  ARROW_RETURN_NOT_OK(writer->ResolveNames());  // For the table's triggers.
+  ARROW_RETURN_NOT_OK(writer->Prepare(name, if_absent, sharing));
   return writer;
 }
 
@@ -125,6 +127,11 @@ Database& TableWriter::database() {
   // Another writer in this task may have gone, and taken the watch with it.
   database_.Watch([&cancelled = context_.cancelled] { return cancelled.load(); });
   return database_;
+}
+
+Status TableWriter::ResolveNames() {
+  database();  // It renews the watch on the task.
+  return transaction_->ResolveNamesAs(connection_);
 }
 
 Result<Column> TableWriter::Conform(int column, const Column& values) const {

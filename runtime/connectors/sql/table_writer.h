@@ -48,8 +48,11 @@ class TableWriter {
   static Result<std::unique_ptr<TableWriter>> Open(Context& context, Transaction::Joined joined,
                                                    const NewTable& if_absent, Sharing sharing);
 
-  TableWriter(Context& context, std::shared_ptr<Transaction> transaction, Database& database)
-      : context_(context), transaction_(std::move(transaction)), database_(database) {}
+  TableWriter(Context& context, Transaction::Joined joined, Database& database)
+      : context_(context),
+        transaction_(std::move(joined.transaction)),
+        connection_(std::move(joined.connection)),
+        database_(database) {}
   ~TableWriter() { database_.Watch(nullptr); }
 
   /// As declared, not surveyed. Another job may have created it since this one was bound, and in
@@ -59,6 +62,9 @@ class TableWriter {
   /// The transaction's connection, which sees the job's own writes. For FetchCandidates and
   /// Execute.
   Database& database();
+
+  /// Transaction::ResolveNamesAs, for this writer's connection. Another writer may undo it.
+  Status ResolveNames();
 
   /// Gives values as `column` would store them: cast to its type, unless it is loose.
   Result<Column> Conform(int column, const Column& values) const;
@@ -77,6 +83,7 @@ class TableWriter {
 
   Context& context_;
   const std::shared_ptr<Transaction> transaction_;
+  const std::string connection_;
   Database& database_;
   Table table_;
 };

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <ranges>
 #include <utility>
+#include <vector>
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/sql/connection.h"
@@ -68,6 +69,20 @@ Result<std::unique_ptr<Database>> ConnectAside(Context& context, const std::stri
   ARROW_ASSIGN_OR_RAISE(auto database, Connect(context.job, connection, true));
   database->Watch([&context] { return context.cancelled.load(); });
   return database;
+}
+
+/// Gives a statement that makes another session look for tables where this one does, or nothing.
+Result<std::string> DefaultSchemasOf(Database& database) {
+  if (database.dialect() == Dialect::kSqlite) return "";
+  if (database.dialect() == Dialect::kMysql) {
+    ARROW_ASSIGN_OR_RAISE(const auto schema, database.AskList("SELECT DATABASE()"));
+    return schema.front().empty() ? "" : "USE " + database.Name(schema.front());
+  }
+  ARROW_ASSIGN_OR_RAISE(
+      const auto path,
+      database.AskList("SELECT quote_literal(replace(current_setting("
+                       "'search_path'), '\"$user\"', quote_ident(current_user)))"));
+  return "SELECT set_config('search_path', " + path.front() + ", true)";
 }
 
 /// Adds the marker's row in `database`'s transaction. The key lets only one outcome in.
@@ -177,6 +192,7 @@ Result<Transaction::Joined> Transaction::Join(Context& context, const std::strin
   ARROW_ASSIGN_OR_RAISE(const TableName name, TableName::Parse(table));
   ARROW_ASSIGN_OR_RAISE(const Lease database, Lease::Take(context, connection));
   ARROW_ASSIGN_OR_RAISE(const std::string identity, database->Identity());
+  ARROW_ASSIGN_OR_RAISE(std::string default_schemas, DefaultSchemasOf(*database));
   Table described{.name = name};
   // SQLite's names need no resolving, and the transaction may have locked readers out.
   if (database->dialect() != Dialect::kSqlite) {
@@ -190,8 +206,9 @@ Result<Transaction::Joined> Transaction::Join(Context& context, const std::strin
         Marker{Token(context.job, context.job.run), connection, described.name.schema},
         database->dialect());
   }
+  transaction->default_schemas_[connection] = std::move(default_schemas);
   context.staged.push_back(Stage(transaction->marker_));
-  return Joined{transaction, described.name};
+  return Joined{transaction, connection, described.name};
 }
 
 Result<Database*> Transaction::Use(Context& context) {
@@ -209,6 +226,14 @@ Result<Database*> Transaction::Use(Context& context) {
   if (begun.ok()) return database_.get();
   database_.reset();
   return begun;
+}
+
+Status Transaction::ResolveNamesAs(const std::string& connection) {
+  const std::string& statement = default_schemas_[connection];
+  if (statement.empty() || std::exchange(resolves_as_, connection) == connection) {
+    return Status::OK();
+  }
+  return database_->Run(statement);
 }
 
 Result<Table> Transaction::Describe(const TableName& table) {
@@ -239,7 +264,13 @@ Status Transaction::Prepare(Context& context) {
 Status Transaction::RunDeferredAndMark(Context& context) {
   ARROW_RETURN_NOT_OK(Use(context));
   if (dialect_ == Dialect::kSqlite) ARROW_RETURN_NOT_OK(database_->Run("PRAGMA cache_spill = 1"));
-  for (const Work& work : std::exchange(deferred_, {})) ARROW_RETURN_NOT_OK(work(*this, context));
+  if (deferred_.contains(Turn::kStatements) && dialect_ == Dialect::kPostgres) {
+    // A TRUNCATE or DROP would wait for ever for the job's own snapshot of its table.
+    ARROW_RETURN_NOT_OK(database_->Evict(SnapshotToken(context.job)));
+  }
+  for (const auto& [turn, work] : std::exchange(deferred_, {})) {
+    ARROW_RETURN_NOT_OK(work(*this, context));
+  }
   ARROW_RETURN_NOT_OK(Use(context));
   if (dialect_ == Dialect::kPostgres) {
     ARROW_RETURN_NOT_OK(database_->Run("SET CONSTRAINTS ALL IMMEDIATE"));
@@ -260,6 +291,8 @@ Result<bool> Transaction::Commit(Context& context) {
   }
   return *committed_;
 }
+
+std::string SnapshotToken(const JobContext& job) { return Token(job, 0) + " snapshot"; }
 
 Status SettleTable(const std::string& connection, const std::string& table, bool publish,
                    std::span<const std::string> staged, Context& context) {

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "runtime/connectors/sql/database.h"
 #include "runtime/transform/context.h"
@@ -19,6 +20,7 @@ class Transaction : public std::enable_shared_from_this<Transaction> {
  public:
   struct Joined {
     std::shared_ptr<Transaction> transaction;
+    std::string connection;
     TableName table;
   };
 
@@ -33,7 +35,8 @@ class Transaction : public std::enable_shared_from_this<Transaction> {
     std::string schema;
   };
 
-  Transaction(Marker marker, Dialect dialect) : marker_(std::move(marker)), dialect_(dialect) {}
+  Transaction(Marker marker, Dialect dialect)
+      : marker_(std::move(marker)), dialect_(dialect), resolves_as_(marker_.connection) {}
 
   const Marker& marker() const { return marker_; }
   Dialect dialect() const { return dialect_; }
@@ -42,9 +45,14 @@ class Transaction : public std::enable_shared_from_this<Transaction> {
   /// has it watch nothing.
   Result<Database*> Use(Context& context);
 
+  /// Makes a name with no schema mean what it does on a connection that has joined. Call it before
+  /// any SQL that a user wrote. Requires Use.
+  Status ResolveNamesAs(const std::string& connection);
+
   /// Puts work off until just before the commit, when the job has no readers left.
+  enum class Turn { kWrites, kStatements };
   using Work = std::function<Status(Transaction&, Context&)>;
-  void Defer(Work work) { deferred_.push_back(std::move(work)); }
+  void Defer(Turn turn, Work work) { deferred_.emplace(turn, std::move(work)); }
 
   /// Describes a table, which may be one that Create made. Requires Use.
   Result<Table> Describe(const TableName& table);
@@ -64,11 +72,20 @@ class Transaction : public std::enable_shared_from_this<Transaction> {
   const Marker marker_;
   const Dialect dialect_;
   std::unique_ptr<Database> database_;
-  std::vector<Work> deferred_;
+  std::multimap<Turn, Work> deferred_;
+
+  /// By connection, a statement that gives its default schemas; and whose are in force.
+  std::map<std::string, std::string> default_schemas_;
+  std::string resolves_as_;
+
   std::set<std::string> created_;
   std::optional<Status> prepared_;
   std::optional<Result<bool>> committed_;
 };
+
+/// A PostgreSQL transaction that holds a snapshot for the job's readers takes a shared lock on
+/// this, so that Database::Evict can end it.
+std::string SnapshotToken(const JobContext& job);
 
 /// The whole `settle` of a transform that writes `table`: commits or rolls back the job's
 /// transaction there. If that is gone, it succeeds if the transaction had committed, and else makes

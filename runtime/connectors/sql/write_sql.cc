@@ -9,6 +9,7 @@
 #include "runtime/base/names.h"
 #include "runtime/batch/gather.h"
 #include "runtime/connectors/sql/connection.h"
+#include "runtime/connectors/sql/deferred_rows.h"
 #include "runtime/connectors/sql/upsert.h"
 #include "runtime/connectors/sql/write_changes.h"
 #include "runtime/values/types.h"
@@ -98,6 +99,7 @@ class Load {
 
   Status Clear() {
     if (!std::exchange(must_clear_, false)) return Status::OK();
+    ARROW_RETURN_NOT_OK(writer_->ResolveNames());
     Database& database = writer_->database();
     std::string sql = "DELETE FROM " + database.Name(writer_->table().name);
     if (!spec_.options.replace_where().empty()) {
@@ -127,50 +129,29 @@ class DirectWrite final : public Transform {
   const std::unique_ptr<Load> load_;
 };
 
-/// A large write to SQLite locks out readers, the job's own among them. So its rows wait on disk
-/// until the commit.
-class DeferredWrite final : public Transform {
- public:
-  DeferredWrite(const Spec& spec, std::string name, Transaction::Joined joined, Context& context)
-      : spec_(spec),
-        name_(std::move(name)),
-        joined_(std::move(joined)),
-        rows_(std::make_shared<SpillFile>(context.spill())) {}
-
-  Status Push(Batch batch, Output& /*out*/) override { return rows_.Append(batch); }
-
-  Status Finish(Output& /*out*/) override {
-    joined_.transaction->Defer([spec = spec_, name = name_, table = joined_.table, rows = rows_](
-                                   Transaction& transaction, Context& context) {
-      return Prefix("writing " + Quote(name),
-                    Replay(spec, {transaction.shared_from_this(), table}, rows, context));
-    });
-    return Status::OK();
-  }
-
- private:
-  static Status Replay(const Spec& spec, Transaction::Joined joined, const SpilledRows& rows,
-                       Context& context) {
-    ARROW_ASSIGN_OR_RAISE(const auto load, Load::Open(spec, std::move(joined), context));
-    for (size_t i = 0; i < rows.batches(); ++i) {
-      ARROW_ASSIGN_OR_RAISE(Batch batch, rows.Read(i));
-      ARROW_RETURN_NOT_OK(load->Add(std::move(batch)));
-    }
-    return load->Finish();
-  }
-
-  const Spec& spec_;
-  const std::string name_;
-  const Transaction::Joined joined_;
-  SpilledRows rows_;
-};
+Status LoadAll(const Spec& spec, const TableName& table, const SpilledRows& rows,
+               Transaction& transaction, Context& context) {
+  ARROW_ASSIGN_OR_RAISE(
+      const auto load,
+      Load::Open(spec, {transaction.shared_from_this(), spec.options.connection(), table},
+                 context));
+  ARROW_RETURN_NOT_OK(rows.ForEach([&](Batch batch) { return load->Add(std::move(batch)); }));
+  return load->Finish();
+}
 
 Result<std::unique_ptr<Transform>> StartWriting(const Spec& spec, const std::string& name,
                                                 const std::string& table, Context& context) {
   ARROW_ASSIGN_OR_RAISE(Transaction::Joined joined,
                         Transaction::Join(context, spec.options.connection(), table));
   if (joined.transaction->dialect() == Dialect::kSqlite) {
-    return std::make_unique<DeferredWrite>(spec, name, std::move(joined), context);
+    // A large write to SQLite locks out readers, the job's own among them.
+    const auto write = [spec, name, resolved = joined.table](
+                           const SpilledRows& rows, Transaction& transaction, Context& committing) {
+      return Prefix("writing " + Quote(name),
+                    LoadAll(spec, resolved, rows, transaction, committing));
+    };
+    return std::make_unique<DeferredRows>(std::move(joined.transaction), Transaction::Turn::kWrites,
+                                          write, context);
   }
   ARROW_ASSIGN_OR_RAISE(auto load, Load::Open(spec, std::move(joined), context));
   return std::make_unique<DirectWrite>(std::move(load));

@@ -10,6 +10,7 @@
 #include "runtime/base/names.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/parse.h"
+#include "runtime/values/types.h"
 
 namespace tenon::dimension {
 namespace {
@@ -32,8 +33,22 @@ KeySource::KeySource(const Layout& layout, sql::TableWriter& writer)
       random_(Seeded()) {}
 
 Result<Column> KeySource::Draw(int64_t count) {
+  if (layout_.dimension.options.new_keys().source() == NewKeys::SOURCE_UUID) return Uuids(count);
+  ARROW_ASSIGN_OR_RAISE(Column drawn, DrawIntegers(count));
+  const std::optional<int64_t> unknown = ParseInteger(layout_.unknown_key);
+  const Values<int64_t> keys(*drawn);
+  int64_t clash = 0;
+  while (clash < count && keys[clash] != unknown) ++clash;
+  if (clash == count) return drawn;
+  ARROW_ASSIGN_OR_RAISE(const Column spare, DrawIntegers(1));
+  return MakeColumn<int64_t>(arrow::int64(), Validity(count), [&](int64_t row) -> int64_t {
+    const int64_t from = row < clash ? row : row + 1;
+    return from < count ? keys[from] : Values<int64_t>(*spare)[0];
+  });
+}
+
+Result<Column> KeySource::DrawIntegers(int64_t count) {
   const NewKeys& options = layout_.dimension.options.new_keys();
-  if (options.source() == NewKeys::SOURCE_UUID) return Uuids(count);
   if (options.source() == NewKeys::SOURCE_SEQUENCE) return FromSequence(options.name(), count);
   const bool identity = options.source() != NewKeys::SOURCE_HIGHEST;
   if (identity && !column_.sequence.empty()) return FromSequence(column_.sequence, count);
@@ -55,11 +70,17 @@ Result<Column> KeySource::Draw(int64_t count) {
 Result<int64_t> KeySource::Highest() {
   sql::Database& database = writer_.database();
   const std::string text = database.dialect() == Dialect::kMysql ? "CHAR" : "TEXT";
-  ARROW_ASSIGN_OR_RAISE(
-      const auto found,
-      database.AskList("SELECT CAST(MAX(" + database.Name(column_.name) + ") AS " + text +
-                       ") FROM " + database.Name(writer_.table().name)));
+  const auto highest_of = [&](const std::string& keys) {
+    return database.AskList("SELECT CAST(MAX(" + keys + ") AS " + text + ") FROM " +
+                            database.Name(writer_.table().name));
+  };
+  const std::string name = database.Name(column_.name);
+  ARROW_ASSIGN_OR_RAISE(std::vector<std::string> found, highest_of(name));
   if (found.front().empty()) return 0;
+  if (KindOf(*column_.type) == Kind::kText && ParseInteger(found.front())) {
+    // As text, 9 comes after 10.
+    ARROW_ASSIGN_OR_RAISE(found, highest_of("CAST(" + name + " AS DECIMAL(38,0))"));
+  }
   if (const auto highest = ParseDecimal(found.front(), 19, 0); highest && *highest <= INT64_MAX) {
     return static_cast<int64_t>(*highest);
   }
@@ -95,6 +116,7 @@ Result<Column> KeySource::FromSequence(const std::string& sequence, int64_t coun
   if (database.dialect() != Dialect::kPostgres) {
     return Status::Invalid("'new_keys' can name a sequence only on PostgreSQL; use identity");
   }
+  ARROW_RETURN_NOT_OK(writer_.ResolveNames());
   const auto draw = [&] {
     return database.AskList("SELECT nextval(?::regclass)::text FROM generate_series(1, ?::int8)",
                             {sequence, std::to_string(count)});

@@ -14,10 +14,12 @@ class KeySource {
  public:
   KeySource(const Layout& layout, sql::TableWriter& writer);
 
-  /// Gives `count` new keys, which is at least one. Not for keys that an input column gives.
+  /// Gives `count` new keys, which is at least one, and never the unknown row's. Not for keys that
+  /// an input column gives.
   Result<Column> Draw(int64_t count);
 
  private:
+  Result<Column> DrawIntegers(int64_t count);
   Result<int64_t> Highest();
   Result<int64_t> HighestEverGiven();
   Result<Column> FromSequence(const std::string& sequence, int64_t count);

@@ -247,20 +247,31 @@ Status LockedTable::Update(Batch rows) {
   auto [columns, values] = Present(rows);
   if (columns.empty()) return Status::OK();
   values.columns.push_back(key);
-  if (!number) return writer_->Update(std::move(columns), surrogate, std::move(values));
+  if (layout_.parts.front().input < 0 || !layout_.dimension.versioned()) {
+    return writer_->Update(std::move(columns), surrogate, std::move(values));
+  }
 
   sql::Database& database = writer_->database();
   const size_t count = columns.size();
-  columns.insert(columns.end(), {surrogate, version});
-  values.columns.push_back(number);
+  columns.push_back(surrogate);
+  if (number) {
+    columns.push_back(version);
+    values.columns.push_back(number);
+  }
   const sql::SqlColumns named = writer_->table().Pick(columns);
   const auto equals = [&](size_t i) { return database.Name(named[i].name) + " = ?"; };
   sql::Statement statement{"UPDATE " + database.Name(writer_->table().name) + " SET " +
-                           sql::ListOf(count, equals) + " WHERE " + equals(count) + " AND " +
-                           equals(count + 1)};
+                           sql::ListOf(count, equals) + " WHERE " + equals(count) +
+                           (number ? " AND " + equals(count + 1) : "")};
   ARROW_ASSIGN_OR_RAISE(statement.parameters, writer_->Conform(columns, std::move(values)));
   ++context_.counters.queries;
-  return database.Execute(statement).status();
+  ARROW_ASSIGN_OR_RAISE(const int64_t changed, database.Execute(statement));
+  if (changed <= rows.rows) return Status::OK();
+  return Status::Invalid("several rows of table ", layout_.table().name.Shown(), " have the same ",
+                         Quote(named[count].name), number ? " and version" : "",
+                         ", so one cannot be changed alone; give each its own key in ",
+                         Quote(layout_.input->field(layout_.parts.front().input)->name()),
+                         number ? "" : ", or add 'version'");
 }
 
 }  // namespace tenon::dimension

@@ -35,7 +35,7 @@ class LockedTable {
   Result<Column> DrawKeys(int64_t count);
 
   /// These write the columns that `rows` has. An update finds its rows by their surrogate keys,
-  /// and their version numbers if it has them.
+  /// and their version numbers if it has them. It fails if these do not tell versions apart.
   Status Insert(const Batch& rows);
   Status Update(Batch rows);
 

@@ -198,7 +198,18 @@ Status Window::Load(const sql::DistinctKeys& keys, std::span<const Digest> diges
       numbers.push_back(versions->IsNull(row) ? 0 : Values<int64_t>(*versions)[row]);
   }
   ARROW_ASSIGN_OR_RAISE(const std::vector<Period> periods, PeriodsOf(layout_, stored_, true));
+  const int surrogate = layout_.ColumnOf(Role::kSurrogate);
+  const int key = layout_.query.table_key.front().column;
+  ARROW_ASSIGN_OR_RAISE(const Column unknown,
+                        ParseValue(layout_.unknown_key, table_.TypeOf(surrogate)));
   for (const Period& period : periods) {
+    // With nulls_equal a NULL key finds the unknown row, which is no version of it.
+    const std::vector<Column>& stored = stored_.batches()[BatchOf(period.row)].columns;
+    const int64_t row = RowOf(period.row);
+    if (layout_.dimension.versioned() && stored[key]->IsNull(row) &&
+        stored[surrogate]->RangeEquals(row, row + 1, 0, *unknown)) {
+      continue;
+    }
     const int64_t at = stored_.Position(period.row);
     history.Load({period, owners[at], numbers[at], digests[at]});
   }
