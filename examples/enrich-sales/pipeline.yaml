@@ -3,6 +3,7 @@
 name: enrich-sales
 params:
   since: "2026-01-01" # Try: -p since=2026-02-01
+  out: "-" # Standard output. A cluster needs a file: -p out=revenue.csv
 transforms:
   - name: sales
     read_file:
@@ -56,4 +57,4 @@ transforms:
     sort: {input: totals, by: [{name: revenue, descending: true}, country, category]}
 
   - name: print
-    write_file: {input: ranked, path: "-"}
+    write_file: {input: ranked, path: "${out}"}

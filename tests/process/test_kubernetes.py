@@ -111,12 +111,10 @@ def check_scaling(kube, namespace):
 
 def check_job(node, coordinator, workers):
     shutil.copytree(EXAMPLE, node.data, dirs_exist_ok=True)
-    pipeline = node.data / "pipeline.yaml"
-    pipeline.write_text(pipeline.read_text().replace('path: "-"', "path: out.csv"))
     client = [coordinator, "tenon"]
     where = "--coordinator=tenon-coordinator:7070"
     spread = ["--strategy=partitioned", "--split-bytes=16"]
-    node.execute(*client, "submit", where, "/data/pipeline.yaml", *spread)
+    node.execute(*client, "submit", where, "/data/pipeline.yaml", "-p", "out=out.csv", *spread)
     assert (node.data / "out.csv").read_text() == (EXAMPLE / "expected.csv").read_text()
     members = json.loads(node.execute(*client, "workers", where, "--json"))
     assert {member["address"] for member in members} == {
