@@ -38,6 +38,7 @@ def pipeline(cluster, secured, tmp_path, monkeypatch):
 
 
 def test_python_follows_a_job_through_a_restart(cluster, pipeline, python_client):
+    pipeline.write_text(PIPELINE, encoding="utf-16", newline="\r\n")  # As PowerShell saves it.
     code = """
 with Client() as client:
     job = client.submit("p.yaml", params={"out": "mine.csv"}, job_key="once")

@@ -1,5 +1,6 @@
 """The client of a coordinator."""
 
+import codecs
 import ipaddress
 import os
 import time
@@ -114,8 +115,10 @@ class Client:
         A repeat with the same `job_key` gives the same job, unless that failed or was cancelled.
         """
         file = Path(pipeline)
+        content = file.read_bytes()
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return self.submit_text(
-            file.read_text(encoding="utf-8"),
+            content.decode("utf-16" if wide else "utf-8-sig"),
             folder=file.parent.resolve(),
             file_name=file.name,
             params=params,
