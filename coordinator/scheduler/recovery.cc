@@ -77,7 +77,9 @@ void Run::OnCrash(TaskKey task, const std::string& message) {
 }
 
 void Run::OnDeparture(const Worker& worker, Departure departure) {
-  const bool took_part = briefing_.Knows(worker.key);
+  // A new lane hears nothing until its first epoch has been read.
+  const bool took_part =
+      briefing_.Knows(worker.key) || std::ranges::count(epochs_.lanes, worker.key) > 0;
   briefing_.Forget(worker.key);
   if (!took_part) return;
   const std::string why = "worker " + worker.id + " was lost";

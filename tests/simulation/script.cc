@@ -78,12 +78,15 @@ class ScriptedStages final : public StageSource {
     return script_[node].caches.empty() ? "" : "broadcast";
   }
 
+  const Stage* epoch() const override { return script_.back().streams ? &epoch_ : nullptr; }
+
   double planned_share() const override {
     return static_cast<double>(planned_) / static_cast<double>(script_.size());
   }
 
  private:
   const Script& script_;
+  const Stage epoch_{.tasks = {v1::Chain()}};
   PlanOutline outline_;
   uint32_t planned_ = 0;
   uint32_t measured_ = 0;

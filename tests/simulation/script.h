@@ -26,6 +26,9 @@ struct StageScript {
 
   /// How many buckets each task reports on.
   int buckets = 1;
+
+  /// Of the last stage: epochs follow it.
+  bool streams = false;
 };
 
 using Script = std::vector<StageScript>;

@@ -14,6 +14,22 @@ using ClusterTest = Rig;
 
 constexpr auto kLeased = Scheduler::Lease::kExpires;
 
+TEST_F(ClusterTest, AStreamStartsOverWhenALaneIsLostBeforeItsFirstTask) {
+  Join();
+  Begin({{.streams = true}});
+  Join();
+  const WorkerKey lane = Join();
+  Finish({"0.0"});
+  const Pending read = Task(std::to_string(kEpochStage) + ".0");
+  ASSERT_EQ(read.assignment.chain().epoch().lanes(), 3);
+  ASSERT_NE(read.worker, lane);
+  Kill(lane);
+  v1::TaskResult result;
+  *result.mutable_id() = read.assignment.id();
+  Answer(read, result);
+  EXPECT_THAT(Running(), ElementsAre("discover s0"));
+}
+
 TEST_F(ClusterTest, ALostWorkerCostsItsOwnOutputsAsFarBackAsNeeded) {
   Join();
   Join();
