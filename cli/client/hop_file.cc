@@ -1,15 +1,14 @@
 #include "cli/client/hop_file.h"
 
-#include <algorithm>
+#include <utility>
 
+#include "cli/client/local_job.h"
 #include "cli/process/console.h"
 #include "cli/process/limits.h"
 #include "runtime/base/names.h"
 #include "runtime/hop/project.h"
 #include "runtime/plan/catalogue.h"
-#include "runtime/plan/plan.h"
 #include "runtime/values/text.h"
-#include "tenon/v1/tasks.pb.h"
 
 namespace tenon {
 namespace {
@@ -18,22 +17,10 @@ Result<SchemaPtr> Describe(const v1::Pipeline& pipeline, const std::string& outp
                            const Options::Process& process) {
   ARROW_ASSIGN_OR_RAISE(const Limits limits, LimitsFrom(process));
   Resources resources(limits);
-  JobContext job{.resources = resources,
-                 .access = Access(pipeline.origin().folder(), limits.secrets_dir, limits.allowed),
-                 .id = "import",
-                 .connections = {pipeline.connections().begin(), pipeline.connections().end()}};
-  const std::atomic<bool> cancelled = false;
-  v1::JobPlan planned;
-  *planned.mutable_pipeline() = pipeline;
-  for (const v1::Transform& transform : pipeline.transforms()) {
-    if (!NeedsDiscovery(transform)) continue;
-    Context context{.job = job, .cancelled = cancelled};
-    ARROW_ASSIGN_OR_RAISE((*planned.mutable_discoveries())[transform.name()],
-                          Discover(pipeline, transform, /*survey=*/false, context));
-  }
-  const auto plan = Plan::Bind(planned);
-  if (!plan.ok()) return Status::Invalid(plan.status().message());
-  for (const Node& node : (*plan)->nodes) {
+  LocalJob job{.resources = resources, .id = "import", .labels_errors = false};
+  *job.plan.mutable_pipeline() = pipeline;
+  ARROW_ASSIGN_OR_RAISE(const auto plan, job.DiscoverAndBind());
+  for (const Node& node : plan->nodes) {
     const Traits& traits = node.op->traits();
     if (output == node.name && traits.output) return traits.output;
     if (output == node.name + ".rejected" && traits.rejected) return traits.rejected;

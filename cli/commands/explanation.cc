@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "cli/process/console.h"
+#include "runtime/values/json_string.h"
 #include "runtime/values/types.h"
 
 namespace tenon {
@@ -113,19 +114,9 @@ Texts TransformsOf(const Plan& plan, const Stage& stage) {
 
 /// Gives a string in double quotes, as both JSON and Graphviz read it.
 std::string Quoted(std::string_view text) {
-  constexpr std::string_view kHex = "0123456789abcdef";
-  std::string quoted = "\"";
-  for (const unsigned char c : text) {
-    if (c == '\n') {
-      quoted += "\\n";
-    } else if (c < ' ') {
-      quoted += {'\\', 'u', '0', '0', kHex[c >> 4], kHex[c & 15]};
-    } else {
-      if (c == '"' || c == '\\') quoted += '\\';
-      quoted += static_cast<char>(c);
-    }
-  }
-  return quoted + '"';
+  std::string quoted;
+  AppendJsonString(text, quoted);
+  return quoted;
 }
 
 std::string Array(const Texts& values) { return "[" + Joined(values) + "]"; }

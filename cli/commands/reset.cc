@@ -1,3 +1,4 @@
+#include "cli/client/local_job.h"
 #include "cli/client/request.h"
 #include "cli/commands/commands.h"
 #include "cli/process/console.h"
@@ -12,11 +13,9 @@ Exit ResetCommand(const Options& options) {
   const Result<v1::Pipeline> pipeline = LoadPipeline(options);
   if (!pipeline.ok()) return Fail(pipeline.status());
   Resources resources(*limits);
-  JobContext job{
-      .resources = resources,
-      .access = Access(pipeline->origin().folder(), limits->secrets_dir, limits->allowed),
-      .id = "reset",
-      .connections = {pipeline->connections().begin(), pipeline->connections().end()}};
+  LocalJob local{.resources = resources, .id = "reset"};
+  *local.plan.mutable_pipeline() = *pipeline;
+  JobContext job = local.MakeContext();
   const std::atomic<bool> cancelled = false;
   Context context{.job = job, .cancelled = cancelled};
   const Result<std::string> path = ResetStream(*pipeline, context);

@@ -1,0 +1,79 @@
+#include "cli/client/local_job.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <utility>
+
+#include "runtime/base/parallel.h"
+#include "runtime/control/surveys.h"
+#include "runtime/plan/catalogue.h"
+
+namespace tenon {
+namespace {
+
+/// Discovery mostly waits, on disks and servers, so it may use more threads than there are cores.
+constexpr int kDiscoveryThreads = 8;
+
+Status DiscoverAll(LocalJob& local, const std::vector<std::string>& surveyed) {
+  local.warnings.clear();
+  const v1::Pipeline& pipeline = local.plan.pipeline();
+  JobContext job = local.MakeContext();
+  local.plan.mutable_started_at()->set_seconds(
+      std::chrono::system_clock::to_time_t(job.started_at));
+
+  const std::atomic<bool> cancelled = false;
+  std::vector<Result<v1::Discovery>> found(pipeline.transforms_size());
+  ARROW_RETURN_NOT_OK(ParallelFor(pipeline.transforms_size(), kDiscoveryThreads, [&](int i) {
+    const v1::Transform& transform = pipeline.transforms(i);
+    Context context{.job = job, .cancelled = cancelled, .attempt = std::to_string(i)};
+    const bool survey = std::ranges::count(surveyed, transform.name()) > 0;
+    if (NeedsDiscovery(transform)) found[i] = Discover(pipeline, transform, survey, context);
+    return Status::OK();
+  }));
+  for (int i = 0; i < pipeline.transforms_size(); ++i) {
+    const v1::Transform& transform = pipeline.transforms(i);
+    if (!NeedsDiscovery(transform)) continue;
+    const std::string label = Label(pipeline, transform);
+    ARROW_RETURN_NOT_OK(local.labels_errors ? Prefix(label, found[i].status()) : found[i].status());
+    for (const std::string& warning : found[i]->warnings()) {
+      local.warnings.emplace_back(label).append(": ").append(warning);
+    }
+    (*local.plan.mutable_discoveries())[transform.name()] = *std::move(found[i]);
+  }
+  return Status::OK();
+}
+
+}  // namespace
+
+JobContext LocalJob::MakeContext() const {
+  const v1::Pipeline& pipeline = plan.pipeline();
+  const Limits& limits = resources.limits;
+  const int64_t batch_rows = plan.tuning().batch_rows();
+  return {.resources = resources,
+          .access = Access(pipeline.origin().folder(), limits.secrets_dir, limits.allowed),
+          .id = id,
+          .started_at = std::chrono::system_clock::now(),
+          .batch_rows = batch_rows == 0 ? kDefaultBatchRows : std::min(batch_rows, kMaxBatchRows),
+          .split_bytes = static_cast<int64_t>(plan.tuning().split_bytes()),
+          .runs_alone = runs_alone,
+          .connections = {pipeline.connections().begin(), pipeline.connections().end()}};
+}
+
+Result<std::shared_ptr<const Plan>> LocalJob::DiscoverAndBind() {
+  for (std::vector<std::string> surveyed;;) {
+    ARROW_RETURN_NOT_OK(DiscoverAll(*this, surveyed));
+    Result<std::shared_ptr<const Plan>> bound = Plan::Bind(plan);
+    if (bound.ok()) {
+      warnings.insert(warnings.end(), (*bound)->warnings.begin(), (*bound)->warnings.end());
+      return bound;
+    }
+    const size_t before = surveyed.size();
+    for (std::string& name : SourcesInDoubt(plan, bound.status())) {
+      if (std::ranges::count(surveyed, name) == 0) surveyed.push_back(std::move(name));
+    }
+    if (surveyed.size() == before) return Status::Invalid(bound.status().message());
+  }
+}
+
+}  // namespace tenon
