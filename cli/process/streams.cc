@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <utility>
@@ -109,22 +108,20 @@ std::string Streams::Rename(std::string message) const {
 
 void Streams::Remove() {
   const std::scoped_lock lock(folder_mutex_);
-  std::error_code error;
-  if (!folder_.empty()) fs::remove_all(std::exchange(folder_, ""), error);
+  folder_ = nullptr;
 }
 
 Result<std::string> Streams::Folder(const std::string& name) {
   const std::scoped_lock lock(folder_mutex_);
-  if (folder_.empty()) {
-    std::string folder = fs::path(parent_) / "tenon-XXXXXX";
-    if (mkdtemp(folder.data()) == nullptr) {
-      return Status::IOError("cannot hold ", name, " in ", Quote(parent_), ": ",
-                             std::strerror(errno), "; choose another --spill-dir");
+  if (!folder_) {
+    const Status made = ScratchFolder::Make(parent_).Value(&folder_);
+    if (!made.ok()) {
+      return Status::IOError("cannot hold ", name, " in ", Quote(parent_), ": ", made.message(),
+                             "; choose another --spill-dir");
     }
-    folder_ = folder;
-    allowed_.AlsoAllow(folder);
+    allowed_.AlsoAllow(folder_->path());
   }
-  return folder_;
+  return folder_->path();
 }
 
 Result<std::string> Streams::AddStandIn(const std::string& name, const std::string& extension) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "cli/process/signals.h"
+#include "runtime/base/scratch_folder.h"
 #include "runtime/base/status.h"
 #include "runtime/memory/resources.h"
 #include "tenon/v1/pipeline.pb.h"
@@ -47,7 +49,7 @@ class Streams {
   AllowList& allowed_;
   std::vector<StandIn> stand_ins_;
   std::mutex folder_mutex_;
-  std::string folder_;
+  std::unique_ptr<ScratchFolder> folder_;
   OnSignal on_signal_;
 };
 
