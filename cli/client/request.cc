@@ -1,5 +1,7 @@
 #include "cli/client/request.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -45,8 +47,8 @@ Result<std::string> ReadPipelineFile(const std::string& path) {
                            "; give the path of a .yaml, .json or .hpl file");
   };
   auto close = [](FILE* open) { std::fclose(open); };
-  const std::unique_ptr<FILE, decltype(close)> file(
-      std::fopen(path == "-" ? "/dev/stdin" : path.c_str(), "rbe"));
+  const std::unique_ptr<FILE, decltype(close)> file(path == "-" ? fdopen(dup(STDIN_FILENO), "rb")
+                                                                : std::fopen(path.c_str(), "rbe"));
   if (!file) return refuse();
   std::string text;
   std::array<char, 16384> buffer{};
@@ -101,10 +103,17 @@ Result<v1::Transform*> FindTransform(v1::Pipeline& pipeline, const std::string& 
   return Status::Invalid(flag, ": no transform ", Quote(name), "; ", Suggest(name, names));
 }
 
+/// Empty unless it is a sink.
+const auto& SinkInput(const v1::Transform& transform) {
+  if (transform.has_write_sql()) return transform.write_sql().input();
+  if (transform.has_write_kafka()) return transform.write_kafka().input();
+  return transform.write_file().input();
+}
+
 /// Replaces a transform with a reader of `path`, which keeps the columns that it declared.
 Status Inject(v1::Pipeline& pipeline, const std::string& name, const std::string& path) {
   ARROW_ASSIGN_OR_RAISE(v1::Transform * transform, FindTransform(pipeline, name, "--inject"));
-  if (transform->has_write_file() || transform->has_write_sql()) {
+  if (!SinkInput(*transform).empty()) {
     return Status::Invalid("--inject: ", Quote(name), " gives no rows; name its input");
   }
   v1::ReadFile read;
@@ -124,8 +133,7 @@ Status Capture(v1::Pipeline& pipeline, const std::string& output, const std::str
   ARROW_ASSIGN_OR_RAISE(const v1::Transform* transform, FindTransform(pipeline, name, "--capture"));
   v1::WriteFile write;
   ARROW_ASSIGN_OR_RAISE(*write.mutable_path(), FromWorkingFolder(path));
-  *write.mutable_input() =
-      transform->has_write_sql() ? transform->write_sql().input() : transform->write_file().input();
+  *write.mutable_input() = SinkInput(*transform);
   if (write.input().empty() || name != output) {
     write.clear_input();
     write.add_input(output);
