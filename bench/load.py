@@ -16,6 +16,9 @@ from tenon_client import Client
 CLIENTS = 20
 JOBS_EACH = 10
 
+# The coordinator gives free memory back once a second.
+REST_SECONDS = 2
+
 PIPELINE = """
 params: {out: null}
 transforms:
@@ -44,14 +47,17 @@ def run_jobs(cluster: Cluster, number: int) -> None:
 def measure(cluster: Cluster, rounds: int) -> None:
     (cluster.folder / "rows.csv").write_text("id,n\n" + "".join(f"{n},{n}\n" for n in range(100)))
     worker, _ = cluster.start(2)
-    print("| Round | Jobs a second | Coordinator, MiB | A worker, MiB |", file=sys.__stdout__)
-    print("|---|---|---|---|", file=sys.__stdout__)
+    headings = "| Round | Jobs a second | Coordinator, MiB | After a rest | A worker, MiB |"
+    print(headings, "|---|---|---|---|---|", sep="\n", file=sys.__stdout__)
     for number in range(1, rounds + 1):
         started = time.monotonic()
         with ThreadPoolExecutor(CLIENTS) as pool:
             list(pool.map(run_jobs, [cluster] * CLIENTS, range(CLIENTS)))
         pace = CLIENTS * JOBS_EACH / (time.monotonic() - started)
-        sizes = " | ".join(f"{heap_mib(each.pid):.1f}" for each in (cluster.coordinator, worker))
+        at_once = heap_mib(cluster.coordinator.pid)
+        time.sleep(REST_SECONDS)
+        rested = [heap_mib(each.pid) for each in (cluster.coordinator, worker)]
+        sizes = " | ".join(f"{size:.1f}" for size in (at_once, *rested))
         print(f"| {number} | {pace:.0f} | {sizes} |", file=sys.__stdout__, flush=True)
 
 

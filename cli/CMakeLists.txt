@@ -12,7 +12,7 @@ add_custom_command(OUTPUT ${commented} DEPENDS ${protos}
 tenon_embed(tenon_cli CommentedProtos ${commented})
 
 find_package(CLI11 CONFIG REQUIRED)
-add_executable(tenon main.cc)
+add_executable(tenon command_line.cc main.cc)
 target_compile_definitions(tenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tenon PRIVATE tenon_cli CLI11::CLI11)
 

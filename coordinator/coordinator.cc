@@ -6,7 +6,6 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
-#include <random>
 #include <thread>
 #include <utility>
 
@@ -16,6 +15,7 @@
 #include "coordinator/store/job_store.h"
 #include "net/log.h"
 #include "runtime/base/names.h"
+#include "runtime/base/random.h"
 #include "runtime/pipeline/load.h"
 
 namespace tenon {
@@ -31,12 +31,9 @@ constexpr int64_t kFinishedJobsInMemory = 1'000;
 constexpr int kJobIdDigits = 16;
 constexpr int kIncarnationDigits = 6;
 
-std::string RandomHex(int digits) {
-  std::random_device random;
-  std::string text;
-  for (int i = 0; i < digits; ++i) text += "0123456789abcdef"[random() % 16];
-  return text;
-}
+constexpr const char* kLockedWarning =
+    "the job is on hold, since another token encrypted its pipeline; restart the coordinator with "
+    "that token as --old-token-file, or cancel the job and submit it again";
 
 Millis HeartbeatOf(const CoordinatorOptions& options) {
   return std::max(Millis(1), std::min(options.heartbeat, options.lease / 4));
@@ -52,12 +49,17 @@ SchedulerOptions ForScheduler(const CoordinatorOptions& options) {
 class HostedScheduler final : public Coordinator, private Host {
  public:
   HostedScheduler(const CoordinatorOptions& options, std::unique_ptr<JobStore> store,
-                  std::vector<JobRecord> unfinished)
+                  std::vector<JobRecord> unfinished, std::vector<JobRecord> locked)
       : on_joined_(options.on_joined),
         store_(std::move(store)),
         scheduler_(*this, planning_, ForScheduler(options)),
         tick_(HeartbeatOf(options)) {
     for (JobRecord& record : unfinished) scheduler_.Recover(std::move(record));
+    for (JobRecord& record : locked) {
+      const std::string id = record.status.job_id();
+      LogWarning("job ", id, ": ", kLockedWarning);
+      locked_[id] = std::move(record);
+    }
     AwaitTick();
     ticker_ = std::thread([this] { timers_.run(); });
   }
@@ -102,6 +104,7 @@ class HostedScheduler final : public Coordinator, private Host {
 
   Result<v1::JobStatus> Cancel(const std::string& job_id) override {
     ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    if (locked_.contains(job_id)) ARROW_RETURN_NOT_OK(GiveUp(locked_.at(job_id)));
     scheduler_.Cancel(job_id);
     return Find(job_id);
   }
@@ -111,7 +114,7 @@ class HostedScheduler final : public Coordinator, private Host {
     ARROW_ASSIGN_OR_RAISE(auto saved, store_->List(request.limit()));
     v1::ListResponse response;
     for (v1::JobStatus& status : saved) {
-      std::optional<v1::JobStatus> live = scheduler_.Find(status.job_id());
+      std::optional<v1::JobStatus> live = FindUnfinished(status.job_id());
       *response.add_jobs() = std::move(live).value_or(std::move(status));
     }
     return response;
@@ -222,8 +225,40 @@ class HostedScheduler final : public Coordinator, private Host {
 
   // The rest run under the lock.
 
+  std::optional<v1::JobStatus> FindUnfinished(const std::string& job_id) const {
+    const auto locked = locked_.find(job_id);
+    if (locked == locked_.end()) return scheduler_.Find(job_id);
+    v1::JobStatus status = locked->second.status;
+    if (status.state() == v1::JOB_STATE_RUNNING) status.set_state(v1::JOB_STATE_QUEUED);
+    status.add_warnings(kLockedWarning);
+    return status;
+  }
+
+  /// Ends a locked job. Without its plan, no worker can publish or discard what it staged.
+  Status GiveUp(JobRecord record) {
+    v1::JobStatus& status = record.status;
+    if (record.verdict == v1::JOB_STATE_UNSPECIFIED) {
+      const bool committing = status.state() == v1::JOB_STATE_COMMITTING;
+      record.verdict = committing ? v1::JOB_STATE_FAILED : v1::JOB_STATE_CANCELLED;
+      if (committing) {
+        status.set_error(
+            "the commit was given up; some outputs may have been published: check them and run the "
+            "job again");
+      }
+    }
+    if (status.state() != v1::JOB_STATE_QUEUED) {
+      status.add_warnings("staged output may be left: another token encrypted the pipeline");
+    }
+    status.set_state(record.verdict);
+    if (!status.has_ended_at()) *status.mutable_ended_at() = WallClock();
+    record.finished = true;
+    ARROW_RETURN_NOT_OK(Save(record));
+    locked_.erase(status.job_id());
+    return Status::OK();
+  }
+
   Result<v1::JobStatus> Find(const std::string& job_id) {
-    std::optional<v1::JobStatus> status = scheduler_.Find(job_id);
+    std::optional<v1::JobStatus> status = FindUnfinished(job_id);
     if (!status) {
       ARROW_ASSIGN_OR_RAISE(status, store_->Find(job_id));
     }
@@ -277,6 +312,9 @@ class HostedScheduler final : public Coordinator, private Host {
   WorkerKey last_key_ = kNoWorker;
   Scheduler scheduler_;
 
+  /// By id, the unfinished jobs that another token encrypted. The store keeps them as they were.
+  std::map<std::string, JobRecord> locked_;
+
   const Millis tick_;
   boost::asio::io_context timers_;
   boost::asio::steady_timer timer_{timers_};
@@ -288,8 +326,11 @@ class HostedScheduler final : public Coordinator, private Host {
 Result<std::unique_ptr<Coordinator>> Coordinator::Open(const CoordinatorOptions& options) {
   const int64_t kept = options.state_dir.empty() ? kFinishedJobsInMemory : kFinishedJobsOnDisk;
   ARROW_ASSIGN_OR_RAISE(auto store, JobStore::Open(options.state_dir, kept, options.token));
+  if (!options.old_token.empty()) ARROW_RETURN_NOT_OK(store->Reseal(options.old_token));
   ARROW_ASSIGN_OR_RAISE(auto unfinished, store->Unfinished());
-  return std::make_unique<HostedScheduler>(options, std::move(store), std::move(unfinished));
+  ARROW_ASSIGN_OR_RAISE(auto locked, store->Locked());
+  return std::make_unique<HostedScheduler>(options, std::move(store), std::move(unfinished),
+                                           std::move(locked));
 }
 
 }  // namespace tenon

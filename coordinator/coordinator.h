@@ -19,6 +19,9 @@ struct CoordinatorOptions {
   /// The cluster's token, if any. A stored pipeline that holds a password is encrypted with it.
   std::string token;
 
+  /// The token before a change, if any. What that encrypted is encrypted anew at the start.
+  std::string old_token;
+
   /// A remote worker that is silent for this long is expelled.
   std::chrono::milliseconds lease{10'000};
 

@@ -4,8 +4,8 @@
 #include <openssl/crypto.h>
 
 #include <algorithm>
-#include <random>
 
+#include "runtime/base/random.h"
 #include "runtime/values/text.h"
 
 namespace tenon {
@@ -27,18 +27,13 @@ Result<std::string> ParseToken(std::string_view text) {
   const std::string_view token = TrimBlanks(text);
   auto printable = [](char c) { return c >= ' ' && c <= '~'; };
   if (token.empty() || token.size() > kMostTokenBytes || !std::ranges::all_of(token, printable)) {
-    return Status::Invalid("--token-file must hold one line of up to ", kMostTokenBytes,
+    return Status::Invalid("must hold one line of up to ", kMostTokenBytes,
                            " ASCII characters; make one with 'openssl rand -hex 32'");
   }
   return std::string(token);
 }
 
-std::string RandomToken() {
-  std::random_device random;
-  std::string token;
-  for (int i = 0; i < kRandomTokenDigits; ++i) token += "0123456789abcdef"[random() % 16];
-  return token;
-}
+std::string RandomToken() { return RandomHex(kRandomTokenDigits); }
 
 bool HoldsToken(std::string_view authorization, std::string_view token) {
   const size_t blank = std::min(authorization.find(' '), authorization.size());

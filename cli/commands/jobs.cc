@@ -1,6 +1,5 @@
 #include <chrono>
 #include <csignal>
-#include <random>
 #include <utility>
 
 #include "cli/client/follower.h"
@@ -12,6 +11,7 @@
 #include "cli/process/security.h"
 #include "cli/process/signals.h"
 #include "cli/process/streams.h"
+#include "runtime/base/random.h"
 #include "runtime/pipeline/load.h"
 
 namespace tenon {
@@ -28,10 +28,8 @@ Result<std::unique_ptr<JobApi>> Connect(const Options& options) {
 
 /// A key lets a Submit whose reply was lost be sent again without making a second job.
 std::string FreshKey() {
-  std::random_device random;
-  std::string key = "submit";
-  for (int i = 0; i < 3; ++i) key.append("-").append(std::to_string(random()));
-  return key;
+  constexpr int kDigits = 24;
+  return "submit-" + RandomHex(kDigits);
 }
 
 Result<v1::SubmitRequest> Prepare(const Options& options) {

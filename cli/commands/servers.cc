@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -12,10 +13,14 @@
 #include "coordinator/server.h"
 #include "net/log.h"
 #include "runtime/base/names.h"
+#include "runtime/memory/heap.h"
 #include "worker/worker.h"
 
 namespace tenon {
 namespace {
+
+/// How soon the coordinator gives back the memory that a burst of jobs or calls took.
+constexpr std::chrono::seconds kTrimInterval{1};
 
 Status StartLogging(const Options::Server& flags) {
   if (flags.log_format != "text" && flags.log_format != "json") {
@@ -42,11 +47,19 @@ Status SetInterval(std::string_view flag, std::optional<int> given,
   return Status::OK();
 }
 
-Status Coordinate(const Options& options) {
+Status Coordinate(const Options& options, const std::string& old_token_file) {
+  // It holds no rows, and needs a descriptor for each worker and client.
+  TuneProcess({.memory_bytes = 0});
+  // Its threads come and go with clients, and each would leave an arena of its own behind.
+  mallopt(M_ARENA_MAX, 1);
   const Options::Server& flags = options.server;
   ARROW_RETURN_NOT_OK(StartLogging(flags));
   ARROW_ASSIGN_OR_RAISE(const NetOptions net, NetOptionsFrom(options.security, options.insecure));
   CoordinatorOptions settings{.state_dir = flags.state_dir, .token = net.token};
+  ARROW_ASSIGN_OR_RAISE(settings.old_token, ReadToken("--old-token-file", old_token_file));
+  if (settings.token.empty() && !settings.old_token.empty()) {
+    return Status::Invalid("--old-token-file needs the new token; give that as --token-file");
+  }
   ARROW_RETURN_NOT_OK(SetInterval("--lease-ms", flags.lease_ms, settings.lease));
   ARROW_RETURN_NOT_OK(SetInterval("--heartbeat-ms", flags.heartbeat_ms, settings.heartbeat));
   CoordinatorServerOptions serving{.net = net};
@@ -61,7 +74,8 @@ Status Coordinate(const Options& options) {
   LogInfo("listening on ", server->address());
   if (!server->http_address().empty()) LogInfo("serving HTTP on ", server->http_address());
   if (flags.state_dir.empty()) LogWarning("jobs will not survive a restart without --state-dir");
-  stop.get_future().wait();
+  const std::future<void> stopped = stop.get_future();
+  while (stopped.wait_for(kTrimInterval) != std::future_status::ready) TrimHeap();
   LogInfo("stopping");
   return Status::OK();
 }
@@ -111,7 +125,10 @@ Exit Finish(const Status& status, const Options& options) {
 
 }  // namespace
 
-Exit CoordinatorCommand(const Options& options) { return Finish(Coordinate(options), options); }
+Exit CoordinatorCommand(const Options& options, const std::string& old_token_file) {
+  return Finish(Coordinate(options, old_token_file), options);
+}
+
 Exit WorkerCommand(const Options& options) { return Finish(Work(options), options); }
 
 }  // namespace tenon

@@ -32,10 +32,16 @@ Result<NetOptions> NetOptionsFrom(const Options::Security& files, bool insecure)
   ARROW_ASSIGN_OR_RAISE(net.tls_key, ReadFile("--tls-key", files.tls_key));
   ARROW_ASSIGN_OR_RAISE(net.tls_ca, ReadFile("--tls-ca", files.tls_ca));
   ARROW_RETURN_NOT_OK(CheckTlsFiles(net));
-  if (files.token_file.empty()) return net;
-  ARROW_ASSIGN_OR_RAISE(const std::string text, ReadFile("--token-file", files.token_file));
-  ARROW_ASSIGN_OR_RAISE(net.token, ParseToken(text));
+  ARROW_ASSIGN_OR_RAISE(net.token, ReadToken("--token-file", files.token_file));
   return net;
+}
+
+Result<std::string> ReadToken(const std::string& flag, const std::string& path) {
+  if (path.empty()) return path;
+  ARROW_ASSIGN_OR_RAISE(const std::string text, ReadFile(flag, path));
+  Result<std::string> token = ParseToken(text);
+  if (!token.ok()) return Status::Invalid(flag, " ", token.status().message());
+  return token;
 }
 
 }  // namespace tenon

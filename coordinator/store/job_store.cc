@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <system_error>
 #include <utility>
 
@@ -17,6 +18,9 @@ constexpr const char* kInMemory = ":memory:";
 
 /// A coordinator that was killed a moment ago may not have let go yet.
 constexpr int kLockWaitMs = 1000;
+
+/// Until this, the files still have the pages of a plan that was removed or replaced.
+constexpr const char* kWipeLog = "PRAGMA wal_checkpoint(TRUNCATE)";
 
 constexpr const char* kSchema = R"(
 CREATE TABLE jobs (
@@ -82,16 +86,16 @@ class JobStore::Query {
 
   int64_t Integer(int column) { return sqlite3_column_int64(statement_, column); }
 
-  Status Parse(int column, google::protobuf::MessageLite& message) {
+  std::string_view Bytes(int column) {
     const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-    const std::string_view bytes(data, sqlite3_column_bytes(statement_, column));
-    if (IsSealed(bytes)) {
-      const std::optional<std::string> plain = Unseal(bytes, store_.token_);
-      if (plain && message.ParseFromString(*plain)) return {};
-      return Status::IOError("the job store ", store_.path_,
-                             " has an unfinished job that was encrypted with another token; use "
-                             "that --token-file until the job ends, or move the file away");
-    }
+    return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+  }
+
+  Status Parse(int column, google::protobuf::MessageLite& message) {
+    return Parse(Bytes(column), message);
+  }
+
+  Status Parse(std::string_view bytes, google::protobuf::MessageLite& message) const {
     if (message.ParseFromString(bytes)) return {};
     return Status::IOError("the job store ", store_.path_,
                            " has a damaged job; restore the file, or move it away to start empty");
@@ -147,8 +151,11 @@ Status JobStore::Prepare() {
                            "; upgrade tenon, or choose another --state-dir");
   }
   if (version == 0) ARROW_RETURN_NOT_OK(Execute(kSchema));
+  // The system caches the file, so SQLite's own cache would only grow with the jobs that have
+  // ended.
   return Execute(
-      "COMMIT; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
+      "COMMIT; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; "
+      "PRAGMA cache_size = 16");
 }
 
 bool JobStore::WouldExpose(const v1::JobPlan& plan) const {
@@ -180,11 +187,28 @@ Status JobStore::Save(const JobRecord& record) {
     DELETE FROM jobs WHERE finished = 1 AND id <> ?1 AND seq <=
       (SELECT seq FROM jobs WHERE finished = 1 ORDER BY seq DESC LIMIT 1 OFFSET ?2))");
   ARROW_RETURN_NOT_OK(prune.Bind(record.status.job_id()).Bind(finished_jobs_kept_).Next());
-  // The log still has the plan's pages.
-  return Execute("PRAGMA wal_checkpoint(TRUNCATE)");
+  return Execute(kWipeLog);
 }
 
-Result<std::vector<JobRecord>> JobStore::Unfinished() {
+Status JobStore::Reseal(const std::string& old_token) {
+  std::map<int64_t, std::string> plans;
+  for (Query query(*this, "SELECT seq, plan FROM jobs WHERE finished = 0");;) {
+    ARROW_ASSIGN_OR_RAISE(const bool found, query.Next());
+    if (!found) break;
+    if (auto plan = Unseal(query.Bytes(1), old_token)) plans[query.Integer(0)] = *std::move(plan);
+  }
+  for (const auto& [seq, plan] : plans) {
+    ARROW_ASSIGN_OR_RAISE(const std::string sealed, Seal(plan, token_));
+    Query update(*this, "UPDATE jobs SET plan = ? WHERE seq = ?");
+    ARROW_RETURN_NOT_OK(update.BindBytes(sealed).Bind(seq).Next());
+  }
+  return Execute(kWipeLog);
+}
+
+Result<std::vector<JobRecord>> JobStore::Unfinished() { return Load(/*locked=*/false); }
+Result<std::vector<JobRecord>> JobStore::Locked() { return Load(/*locked=*/true); }
+
+Result<std::vector<JobRecord>> JobStore::Load(bool locked) {
   Query query(*this, R"(
     SELECT run, recoveries, verdict, status, plan, settle FROM jobs
     WHERE finished = 0 ORDER BY seq)");
@@ -192,12 +216,16 @@ Result<std::vector<JobRecord>> JobStore::Unfinished() {
   while (true) {
     ARROW_ASSIGN_OR_RAISE(const bool found, query.Next());
     if (!found) return records;
+    const std::string_view stored = query.Bytes(4);
+    const std::optional<std::string> plan =
+        IsSealed(stored) ? Unseal(stored, token_) : std::string(stored);
+    if (plan.has_value() == locked) continue;
     JobRecord& record = records.emplace_back();
     record.run = query.Integer(0);
     record.recoveries = query.Integer(1);
     record.verdict = static_cast<v1::JobState>(query.Integer(2));
     ARROW_RETURN_NOT_OK(query.Parse(3, record.status));
-    ARROW_RETURN_NOT_OK(query.Parse(4, record.plan));
+    ARROW_RETURN_NOT_OK(query.Parse(plan.value_or(""), record.plan));
     ARROW_RETURN_NOT_OK(query.Parse(5, record.commit));
   }
 }

@@ -35,8 +35,14 @@ class JobStore {
   /// Whether saving it would leave a password readable on disk. Any thread may ask.
   bool WouldExpose(const v1::JobPlan& plan) const;
 
-  /// Oldest first.
+  /// Encrypts with the store's token each plan that `old_token` encrypted.
+  Status Reseal(const std::string& old_token);
+
+  /// The unfinished jobs that it can read, oldest first.
   Result<std::vector<JobRecord>> Unfinished();
+
+  /// The others, which another token encrypted, without their plans. Save one only as finished.
+  Result<std::vector<JobRecord>> Locked();
 
   /// These give statuses as last saved.
   Result<std::optional<v1::JobStatus>> Find(const std::string& job_id);
@@ -51,6 +57,7 @@ class JobStore {
   JobStore(std::string path, int64_t finished_jobs_kept, std::string token);
   Status Prepare();
   Result<std::string> Encode(const v1::JobPlan& plan) const;
+  Result<std::vector<JobRecord>> Load(bool locked);
   Status Execute(const char* sql);
   Result<std::optional<v1::JobStatus>> FindOne(const char* sql, const std::string& value);
   Status Error() const;

@@ -212,6 +212,26 @@ def test_a_flag_wins_over_its_variable(shell):
     shell.run("run p.yaml --memory 1GB", env={"TENON_MEMORY": "x"})
 
 
+def test_an_empty_value_takes_no_other_word_and_turns_no_switch_on(shell):
+    _, err = shell.run("run --memory= p.yaml --report= --quiet=", env={"TENON_MEMORY": "x"})
+    assert "out: 3 rows written" in err
+    assert shell.files() == ["customers.csv", "out.csv", "p.yaml", "sales.csv"]
+
+
+def test_a_pipeline_may_come_from_a_socket(shell):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(ENRICH.encode())
+        ours.shutdown(socket.SHUT_WR)
+        assert "is valid" in finish(shell.start("check -", stdin=theirs), 0, None)[1]
+
+
+def test_a_sink_of_any_kind_cannot_be_injected(shell):
+    sink = "write_kafka: {input: enriched, connection: k, topic: t}"
+    shell.write({"p.yaml": ENRICH.replace("write_file: {input: enriched, path: out.csv}", sink)})
+    assert "'out' gives no rows" in shell.run("check p.yaml --inject out=sales.csv", 2)[1]
+
+
 def test_paths_start_at_the_pipeline_but_flags_at_the_current_folder(shell):
     (shell.temp / "few.csv").write_text("id,customer,amount\n7,11,1.5\n8,12,3\n")
     flags = "-p how=inner --inject sales=few.csv --capture customers=seen.csv --capture out=-"
@@ -267,9 +287,20 @@ def test_a_closed_pipe_is_no_failure_but_a_full_disk_is(shell):
 def test_ctrl_c_while_reading_standard_input_leaves_nothing(shell):
     shell.write({"p.yaml": COPY})
     with shell.start("run p.yaml") as process:
-        eventually(lambda: list(shell.temp.glob("*/*")), "the input is being copied")
+        eventually(lambda: list(shell.temp.glob("*/*.csv")), "the input is being copied")
         process.send_signal(signal.SIGINT)
         assert process.wait(PATIENCE) == 130
+    assert not list(shell.temp.iterdir())
+
+
+def test_the_next_run_removes_the_scratch_folder_of_a_killed_one(shell):
+    shell.write({"p.yaml": COPY})
+    with shell.start("run p.yaml") as process:
+        wait_for(lambda: list(shell.temp.glob("*/*.csv")))
+        shell.run("run p.yaml", stdin=SALES)
+        process.kill()
+    assert len(list(shell.temp.glob("*/*.csv"))) == 1
+    shell.run("run p.yaml", stdin=SALES)
     assert not list(shell.temp.iterdir())
 
 

@@ -245,15 +245,31 @@ def test_secrets_show_nowhere(cluster, secured, postgres, tmp_path, monkeypatch)
         assert [text for text in seen if secret in text] == []
 
 
-def test_an_encrypted_job_needs_its_token(cluster, secured, strangers, postgres, tmp_path):
+def test_encrypted_jobs_outlast_a_change_of_token(
+    cluster, secured, strangers, postgres, tmp_path, monkeypatch
+):
+    def restart(**variables):
+        cluster.coordinator.kill()
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+        cluster.start_coordinator()
+
     cluster.start()
-    cluster.submit(*reader_of(postgres, tmp_path, PASSWORD))
-    cluster.coordinator.kill()
-    other = cluster.spawn(
-        *["coordinator", "--listen=127.0.0.1:0", "--http", "", f"--state-dir={tmp_path / 'state'}"],
-        f"--token-file={strangers.token_file}",
-    )
-    assert other.wait() == 1 and other.logged("encrypted with another token")
+    kept, dropped = [cluster.submit(*reader_of(postgres, tmp_path, PASSWORD)) for _ in range(2)]
+    restart(TENON_TOKEN_FILE=strangers.token_file)
+    for job in cluster.ask("jobs"):
+        assert job["state"] == "JOB_STATE_QUEUED" and "--old-token-file" in job["warnings"][0]
+    assert cluster.ask("cancel", dropped)["state"] == "JOB_STATE_CANCELLED"
+
+    restart(TENON_OLD_TOKEN_FILE=secured.token_file)
+    assert PASSWORD.encode() not in stored(cluster)
+    restart(TENON_OLD_TOKEN_FILE="")
+    assert [(job["state"], job["warnings"]) for job in cluster.ask("jobs")] == [
+        ("JOB_STATE_QUEUED", []),
+        ("JOB_STATE_CANCELLED", []),
+    ]
+    cluster.spawn_worker()
+    assert "password authentication failed" in cluster.client("wait", kept).stderr
 
 
 def test_a_readable_password_is_warned_of_and_wiped(cluster, postgres, tmp_path):
