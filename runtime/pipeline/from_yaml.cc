@@ -104,6 +104,14 @@ Status SetScalar(Message& message, const FieldDescriptor& field, std::string tex
 /// Says what is wrong with a key of `map` that is no field of `type`.
 std::string ExplainUnknown(const Descriptor& type, const YamlNode& map, const std::string& key) {
   const std::string unknown = "unknown key " + Quote(key) + "; ";
+  for (const auto& [before, line, value] : map.entries) {
+    if (before == key) break;
+    if (map.Find(key)->kind == Kind::kNull &&
+        std::ranges::count(value->text, '(') > std::ranges::count(value->text, ')')) {
+      return unknown + "inside { } a comma ends a value, so put that of " + Quote(before) +
+             " in quotes";
+    }
+  }
   std::vector<std::string> known;
   for (int i = 0; i < type.field_count(); ++i) {
     const FieldDescriptor& field = *type.field(i);

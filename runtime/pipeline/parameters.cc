@@ -48,7 +48,7 @@ Status Parameters::Give(const Values& values) {
                            " is required; give it with -p ", name, "=VALUE");
   }
   for (const auto& [name, parameter] : parameters_) {
-    const Status status = ValueOf(name, Secrets::kUnused).status();
+    const Status status = ValueOf(name, Secrets::kRevealed).status();
     if (!status.ok()) return status.WithMessage(parameter.place, status.message());
   }
   return Status::OK();
@@ -60,6 +60,11 @@ Result<std::string> Parameters::Fill(std::string_view text, Secrets secrets) {
     const bool escaped = open > 0 && text[open - 1] == '$';
     const std::string_view rest = text.substr(open + kOpen.size());
     const bool secret = rest.starts_with(kSecret);
+    if (secret && !escaped && secrets == Secrets::kUnused) {
+      return Status::Invalid(
+          "a secret is read only in 'connections', 'url' and 'headers'; move it there, or write "
+          "$${ to mean ${ itself");
+    }
     const bool unescape = escaped && (!secret || secrets == Secrets::kUnused);
     filled += text.substr(0, unescape ? open - 1 : open);
     text = rest;

@@ -117,7 +117,7 @@ class Builder final : public YAML::EventHandler {
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     YamlNode node{.line = mark.line + 1};
-    const std::string_view word = text_.substr(std::min<size_t>(mark.pos, text_.size()), 4);
+    const std::string_view word = TextAt(mark).substr(0, 4);
     if (word == "null" || word == "Null" || word == "NULL") node.text = word;
     Add({std::make_shared<YamlNode>(std::move(node)), kNodeWeight}, anchor);
   }
@@ -173,12 +173,18 @@ class Builder final : public YAML::EventHandler {
     int depth = 1;
   };
 
+  std::string_view TextAt(const YAML::Mark& mark) const {
+    return text_.substr(std::min<size_t>(mark.pos, text_.size()));
+  }
+
   void Fail(int line, const std::string& why) {
     status_ &= Status::Invalid(PlaceOf(file_, line), why);
   }
 
   void CheckTag(const YAML::Mark& mark, const std::string& tag) {
-    if (tag.size() <= 1 || tag.starts_with("tag:yaml.org,2002:")) return;
+    // A lone ! is also the tag of quoted text. Where it is written, it is more likely meant as NOT.
+    const bool written = tag.size() > 1 || (tag == "!" && TextAt(mark).starts_with('!'));
+    if (!written || tag.starts_with("tag:yaml.org,2002:")) return;
     Fail(mark.line + 1, "unknown tag " + Quote(tag) + "; put text that starts with ! in quotes");
   }
 
