@@ -1,5 +1,4 @@
 #include <arrow/type.h>
-#include <arrow/util/basic_decimal.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,11 +8,10 @@
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
 #include "runtime/values/parse.h"
+#include "runtime/values/wide_decimal.h"
 
 namespace tenon::expression {
 namespace {
-
-using Wide = arrow::BasicDecimal256;
 
 /// The fewest decimal places of a quotient, and of a product that has to give some up.
 constexpr int kQuotientScale = 16;
@@ -48,11 +46,6 @@ std::optional<double> OnDoubles(double a, double b) {
                                            : std::fmod(a, b);
   if (std::isinf(result) && !std::isinf(a) && !std::isinf(b)) return std::nullopt;
   return result;
-}
-
-Wide Widen(Int128 value) {
-  return Wide(
-      arrow::BasicDecimal128(static_cast<int64_t>(value >> 64), static_cast<uint64_t>(value)));
 }
 
 /// One operation on decimals of two given types.
@@ -112,15 +105,13 @@ class DecimalOperation {
 
   std::optional<Int128> In256Bits(Int128 a, Int128 b) const {
     // A dividend too long even for this has a quotient too long for the result.
-    if (left_shift_ > kMaxDecimalDigits && !FitsDigits(a, Wide::kMaxPrecision - left_shift_)) {
+    if (left_shift_ > kMaxDecimalDigits &&
+        !FitsDigits(a, WideDecimal::kMaxPrecision - left_shift_)) {
       return std::nullopt;
     }
-    const Wide result =
-        Combine(Widen(a).IncreaseScaleBy(left_shift_), Widen(b).IncreaseScaleBy(right_shift_))
-            .ReduceScaleBy(dropped_);
-    if (!result.FitsInPrecision(precision_)) return std::nullopt;
-    const auto words = result.little_endian_array();
-    return static_cast<Int128>(__uint128_t{words[1]} << 64 | words[0]);
+    const WideDecimal result = Combine(WidenDecimal(a).IncreaseScaleBy(left_shift_),
+                                       WidenDecimal(b).IncreaseScaleBy(right_shift_));
+    return NarrowDecimal(result.ReduceScaleBy(dropped_), precision_);
   }
 
   char symbol_;

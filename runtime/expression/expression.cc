@@ -65,15 +65,17 @@ class Binder {
   Binder(std::string_view sql, const arrow::Schema& schema, const Grouping* grouping = nullptr)
       : sql_(sql), schema_(schema), grouping_(grouping) {}
 
-  Result<TermPtr> BindWhole() const {
+  Result<TermPtr> BindWhole() {
     ARROW_ASSIGN_OR_RAISE(const Syntax root, Parse(sql_));
     return Bind(root);
   }
 
   /// Gives an expression whose failures show the SQL.
   Expression Finish(const TermPtr& root) const {
+    Terms read = {root};
+    read.insert(read.end(), valueless_.begin(), valueless_.end());
     return Expression(Control(
-        root->type(), {root},
+        root->type(), std::move(read),
         [place = "in " + Quote(sql_)](const Terms& terms, const Scope& scope) -> Result<Column> {
           Result<Column> result = terms[0]->Evaluate(scope);
           if (result.ok()) return result;
@@ -89,7 +91,7 @@ class Binder {
         .WithDetail(result.status().detail());
   }
 
-  Result<TermPtr> Bind(const Syntax& node) const {
+  Result<TermPtr> Bind(const Syntax& node) {
     if (node.form == Form::kColumn) return At(node, BindColumn(node.word));
     if (node.form == Form::kNumber) return At(node, NumberLiteral(node.word));
     if (node.form == Form::kText) return TextLiteral(node.word);
@@ -105,7 +107,13 @@ class Binder {
     return At(node, Apply(*function, node, std::move(operands)));
   }
 
-  Result<TermPtr> BindColumn(const std::string& name) const {
+  TermPtr Read(int column, const TypePtr& type) {
+    TermPtr term = ColumnTerm(column, type);
+    if (KindOf(term) == Kind::kNull) valueless_.push_back(term);
+    return term;
+  }
+
+  Result<TermPtr> BindColumn(const std::string& name) {
     const Result<int> index = FindColumn(schema_, name);
     if (!index.ok() && grouping_ != nullptr) {
       ARROW_RETURN_NOT_OK(FindColumn(grouping_->input, name));
@@ -115,10 +123,10 @@ class Binder {
     }
     ARROW_RETURN_NOT_OK(index);
     const TypePtr& type = schema_.field(*index)->type();
-    return Convert(ColumnTerm(*index, type), CarriedType(type));
+    return Convert(Read(*index, type), CarriedType(type));
   }
 
-  Result<TermPtr> BindAggregate(const Syntax& node, AggregateFunction function) const {
+  Result<TermPtr> BindAggregate(const Syntax& node, AggregateFunction function) {
     if (grouping_ == nullptr) {
       return ErrorAt(sql_, node.place,
                      node.word + " is an aggregate function; use it in the columns of an " +
@@ -130,17 +138,21 @@ class Binder {
                        .distinct = node.distinct,
                        .text = std::string(sql_.substr(node.place, node.end - node.place))};
     if (function != AggregateFunction::kCount || node.operands[0].form != Form::kStar) {
-      ARROW_ASSIGN_OR_RAISE(const TermPtr argument,
-                            Binder(sql_, grouping_->input).Bind(node.operands[0]));
-      call.argument = Finish(argument);
+      Binder inner(sql_, grouping_->input);
+      ARROW_ASSIGN_OR_RAISE(const TermPtr argument, inner.Bind(node.operands[0]));
+      call.argument = inner.Finish(argument);
     }
     ARROW_ASSIGN_OR_RAISE(const AggregateResult result, At(node, grouping_->plan(call)));
-    return ColumnTerm(result.column, result.type);
+    return Read(result.column, result.type);
   }
 
   std::string_view sql_;
   const arrow::Schema& schema_;
   const Grouping* grouping_;
+
+  /// The columns that seem to have no values. Typing puts NULL in their place, but a source must
+  /// still read them, to find out if its sample misled it.
+  Terms valueless_;
 };
 
 }  // namespace
@@ -150,13 +162,13 @@ using expression::Binder;
 using expression::TermPtr;
 
 Result<Expression> Expression::Bind(std::string_view sql, const arrow::Schema& schema) {
-  const Binder binder(sql, schema);
+  Binder binder(sql, schema);
   ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindWhole());
   return binder.Finish(root);
 }
 
 Result<Expression> Expression::BindCondition(std::string_view sql, const arrow::Schema& schema) {
-  const Binder binder(sql, schema);
+  Binder binder(sql, schema);
   ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindWhole());
   const Result<TermPtr> condition = expression::Require(root, arrow::boolean());
   if (!condition.ok()) return Prefix("the condition " + Quote(sql), condition.status());
@@ -166,7 +178,7 @@ Result<Expression> Expression::BindCondition(std::string_view sql, const arrow::
 Result<Expression> BindOverGroups(std::string_view sql, const arrow::Schema& input,
                                   const arrow::Schema& groups, const AggregatePlanner& plan) {
   const Binder::Grouping grouping{input, plan};
-  const Binder binder(sql, groups, &grouping);
+  Binder binder(sql, groups, &grouping);
   ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindWhole());
   return binder.Finish(root);
 }

@@ -145,11 +145,27 @@ Result<TermPtr> BindCoalesce(Terms& operands) {
   return Control(operands[0]->type(), operands, EvaluateCoalesce);
 }
 
-/// A failure counts only in a row that is reached, and leaves a NULL.
-Result<TermPtr> BindTry(Terms& operands) {
-  return Control(operands[0]->type(), operands, [](const Terms& terms, const Scope& scope) {
-    return terms[0]->Evaluate(scope.Narrow([](int64_t) { return false; }));
+/// Only a row that has failed is asked whether it is reached. It then goes on as a NULL, which a
+/// term further out, such as a coalesce, may have turned into a value.
+Result<Column> EvaluateTry(const Terms& terms, const Scope& scope) {
+  std::vector<int64_t> failed;
+  const Scope forgiving = scope.Narrow([&](int64_t row) {
+    failed.push_back(row);
+    return false;
   });
+  ARROW_ASSIGN_OR_RAISE(Column value, terms[0]->Evaluate(forgiving));
+  std::erase_if(failed, [&](int64_t row) { return value->IsNull(PlaceOf(*value, row)); });
+  if (failed.empty()) return value;
+  std::vector<Pick> picks(scope.batch.rows);
+  for (int64_t row = 0; row < scope.batch.rows; ++row) {
+    picks[row] = {0, static_cast<uint32_t>(PlaceOf(*value, row))};
+  }
+  for (const int64_t row : failed) picks[row] = {};
+  return PickValues(value->type(), {value}, picks);
+}
+
+Result<TermPtr> BindTry(Terms& operands) {
+  return Control(operands[0]->type(), operands, EvaluateTry);
 }
 
 template <OnBadValue kOnBad>

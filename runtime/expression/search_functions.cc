@@ -1,7 +1,7 @@
 #include <arrow/type.h>
 #include <re2/re2.h>
 
-#include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "runtime/base/names.h"
@@ -77,8 +77,18 @@ Result<TermPtr> BindTest(Terms& operands) {
 
 /// Cuts a line into cells, whose marks may be of any length.
 struct Splitter {
+  /// `place` counts from 1, or from -1 at the end.
+  void AppendCell(std::string& out, Text line, int64_t place) const {
+    if (place < 0) {
+      for (Text rest = line; TakeCell(rest, nullptr);) ++place;
+      place += 2;
+    }
+    for (; place > 0 && !line.empty(); --place) TakeCell(line, place == 1 ? &out : nullptr);
+  }
+
   /// Takes a cell and its delimiter off the line, and appends the cell to `out` unless it is null.
-  void TakeCell(Text& line, std::string* out) const {
+  /// Tells whether there was a delimiter, and so is a further cell.
+  bool TakeCell(Text& line, std::string* out) const {
     const auto take = [&](Text mark, bool keep) {
       if (mark.empty() || !line.starts_with(mark)) return false;
       if (keep && out != nullptr) *out += mark;
@@ -93,11 +103,12 @@ struct Splitter {
       } else if (quoted && take(quote, false)) {
         quoted = take(quote, true);
       } else if (!quoted && take(delimiter, false)) {
-        return;
+        return true;
       } else {
         take(line.substr(0, 1), true);
       }
     }
+    return false;
   }
 
   std::string delimiter;
@@ -113,10 +124,7 @@ Result<TermPtr> BindSplitPart(Terms& operands) {
   if (operands.size() > 3) ARROW_RETURN_NOT_OK(ConstantText(operands[3]).Value(&splitter.quote));
   if (operands.size() > 4) ARROW_RETURN_NOT_OK(ConstantText(operands[4]).Value(&splitter.escape));
   return MapToText<Text, int64_t>(arrow::utf8(), {line, place},
-                                  [splitter](std::string& out, Text rest, int64_t left) {
-                                    for (; left > 0 && !rest.empty(); --left)
-                                      splitter.TakeCell(rest, left == 1 ? &out : nullptr);
-                                  });
+                                  std::bind_front(&Splitter::AppendCell, splitter));
 }
 
 constexpr Function kFunctions[] = {

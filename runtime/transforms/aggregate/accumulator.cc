@@ -3,7 +3,6 @@
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 #include <arrow/util/bit_run_reader.h>
-#include <arrow/util/decimal.h>
 
 #include <algorithm>
 #include <array>
@@ -16,6 +15,7 @@
 #include "runtime/values/columns.h"
 #include "runtime/values/decimal.h"
 #include "runtime/values/types.h"
+#include "runtime/values/wide_decimal.h"
 
 namespace tenon {
 namespace {
@@ -168,26 +168,20 @@ Status Overflow(const Aggregator& function) {
                                                                  : "; cast its argument to double");
 }
 
-arrow::BasicDecimal256 Widen(Int128 value) {
-  return arrow::BasicDecimal256(
-      arrow::BasicDecimal128(static_cast<int64_t>(value >> 64), static_cast<uint64_t>(value)));
-}
-
 /// The sum divided by `divisor`, at the result's scale, rounded half away from zero.
 Result<Int128> DecimalQuotient(const ExactTotal& total, int64_t divisor,
                                const Aggregator& function) {
-  arrow::BasicDecimal256 value = total.wraps;
+  WideDecimal value = total.wraps;
   value <<= 128;
-  value += Widen(total.sum);
+  value += WidenDecimal(total.sum);
   value =
       value.IncreaseScaleBy(DigitsOf(*function.result).scale - DigitsOf(*function.argument).scale);
   if (divisor > 1) {
     value += value.IsNegative() ? -(divisor / 2) : divisor / 2;
     value /= divisor;
   }
-  if (!value.FitsInPrecision(kMaxDecimalDigits)) return Overflow(function);
-  const std::array<uint64_t, 4> words = value.little_endian_array();
-  return static_cast<Int128>(static_cast<__uint128_t>(words[1]) << 64 | words[0]);
+  if (const auto quotient = NarrowDecimal(value, kMaxDecimalDigits)) return *quotient;
+  return Overflow(function);
 }
 
 template <class Out>

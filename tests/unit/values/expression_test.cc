@@ -146,6 +146,12 @@ TEST(Expression, Columns) {
       {"s in ('12', 'x')", "true false NULL"},
       {"small not in (1, 5)", "false true NULL"},
       {"try_cast(s as int32)", "12 NULL NULL"},
+      {"try(coalesce(cast(s as int32), -1))", "12 NULL -1"},
+      {"try(14 / n is null)", "false NULL true"},
+      {"try(case when n = 0 then 0 else 14 / n end)", "2 0 NULL"},
+      {"try(coalesce(try(14 / n), -1))", "2 -1 -1"},
+      {"split_part('a,b,', ',', -2) || split_part('a,b', ',', -1)", "'bb' 'bb' 'bb'"},
+      {"split_part('a,b', ',', -2) || split_part('a,b', ',', -3)", "'a' 'a' 'a'"},
       {"day >= '2026-01-31'", "true false NULL"},
       {"day >= '2026-01-31 08:00'", "false false NULL"},
       {"at > day", "true true NULL"},
@@ -270,6 +276,15 @@ TEST(Expression, SelectsTrueRowsAndMarksWhatItReads) {
   EXPECT_EQ(std::ranges::count(read, true), 2);
   EXPECT_THAT(condition->Select(table.batch.Keep(read)).ValueOrDie(), testing::ElementsAre(1));
   EXPECT_FALSE(Expression::BindCondition("n", *table.schema).ok());
+}
+
+TEST(Expression, MarksAColumnThatSeemsToHaveNoValues) {
+  const Table table = Sample();
+  for (const char* sql : {"none", "none = 'x'", "1 + none", "coalesce(none, 1)"}) {
+    ColumnSet read(table.schema->num_fields());
+    Expression::Bind(sql, *table.schema).ValueOrDie().MarkColumns(read);
+    EXPECT_TRUE(read[table.schema->GetFieldIndex("none")]) << sql;
+  }
 }
 
 TEST(Expression, BindsAroundAggregateCalls) {
