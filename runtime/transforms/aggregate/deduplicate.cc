@@ -9,28 +9,11 @@
 #include "runtime/base/names.h"
 #include "runtime/keys/group_table.h"
 #include "runtime/transforms/hold/held_rows.h"
+#include "runtime/transforms/steps/divide.h"
 #include "tenon/v1/steps.pb.h"
 
 namespace tenon {
 namespace {
-
-/// Emits the rows for which `keep(row)` holds, and rejects the others. Asks in row order.
-template <class Keep>
-Status Divide(const Batch& batch, const Demand& demand, Keep keep, Output& out) {
-  std::vector<uint32_t> rows[2];
-  for (int64_t row = 0; row < batch.rows; ++row) {
-    rows[keep(row) ? kMainPort : kRejectedPort].push_back(row);
-  }
-  for (const int port : {kMainPort, kRejectedPort}) {
-    if (rows[port].empty() || (port == kRejectedPort && !demand.rejected_used)) continue;
-    Batch part = batch.Keep(port == kMainPort ? demand.columns : demand.rejected_columns);
-    if (std::ssize(rows[port]) < batch.rows) {
-      ARROW_ASSIGN_OR_RAISE(part, Take(part, rows[port]));
-    }
-    ARROW_RETURN_NOT_OK(out.Emit(port, std::move(part)));
-  }
-  return Status::OK();
-}
 
 class KeepFirst final : public Transform {
  public:
@@ -39,15 +22,14 @@ class KeepFirst final : public Transform {
 
   Status Push(Batch batch, Output& out) override {
     ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(key_, batch));
-    uint32_t unseen = table_.size();
+    const uint32_t known = table_.size();
     table_.Insert(keys, groups_);
     memory_.Resize(table_.bytes());
-    const auto is_first = [&](int64_t row) {
-      const bool first = groups_[row] == unseen;
-      unseen += first;
-      return first;
-    };
-    return Divide(batch, demand_, is_first, out);
+    std::vector<uint32_t> firsts;
+    for (uint32_t row = 0; row < batch.rows; ++row) {
+      if (groups_[row] == known + firsts.size()) firsts.push_back(row);
+    }
+    return Divide(batch, firsts, demand_, out);
   }
 
  private:
@@ -76,15 +58,16 @@ class KeepLast final : public Transform {
   Status Finish(Output& out) override {
     table_ = {};
     std::ranges::sort(last_);
-    size_t next = 0;
-    int64_t position = 0;
-    // The very last row is always kept, so `next` stays in range.
-    const auto is_last = [&](int64_t /*row*/) {
-      const bool last = last_[next] == position++;
-      next += last;
-      return last;
-    };
-    return held_.Replay([&](const Batch& batch) { return Divide(batch, demand_, is_last, out); });
+    auto next = last_.begin();
+    int64_t before = 0;
+    return held_.Replay([&](const Batch& batch) {
+      std::vector<uint32_t> lasts;
+      for (; next != last_.end() && *next < before + batch.rows; ++next) {
+        lasts.push_back(*next - before);
+      }
+      before += batch.rows;
+      return Divide(batch, lasts, demand_, out);
+    });
   }
 
  private:
@@ -103,10 +86,7 @@ class Deduplicate final : public Operator {
 
   std::vector<ColumnSet> Prune(const Demand& demand) override {
     demand_ = demand;
-    ColumnSet needed = demand.columns;
-    for (size_t i = 0; demand.rejected_used && i < needed.size(); ++i) {
-      if (demand.rejected_columns[i]) needed[i] = true;
-    }
+    ColumnSet needed = WantedOfEither(demand);
     MarkKeys(key(), needed);
     return {needed};
   }

@@ -86,8 +86,7 @@ Result<Column> Concat(bool distinct, const std::string& separator, const Column&
 /// Takes a run's values, of which there is at least one, and may reorder them.
 using Statistic = std::function<std::optional<double>(std::span<double>)>;
 
-Result<Column> OverNumbers(const Statistic& statistic, const Column& values, const Runs& runs) {
-  ARROW_ASSIGN_OR_RAISE(const Column doubles, Cast(values, arrow::float64()));
+Result<Column> OverNumbers(const Statistic& statistic, const Column& doubles, const Runs& runs) {
   const Values<double> numbers(*doubles);
   Rows rows;
   std::vector<double> own;
@@ -108,7 +107,9 @@ double Percentile(bool nearest_rank, double percent, std::span<double> values) {
   const auto below = static_cast<size_t>(place);
   const double low = values[below - 1];
   const double share = place - std::floor(place);
-  return share == 0 ? low : low + share * (values[below] - low);
+  if (share == 0) return low;
+  // Beside an infinity, the difference would give NaN.
+  return std::isinf(low) ? low + values[below] : low + share * (values[below] - low);
 }
 
 std::optional<double> Deviation(bool sample, std::span<double> values) {
@@ -157,8 +158,7 @@ Result<Column> RunningSum(const TypePtr& type, const Column& values, const Runs&
   return sums;
 }
 
-Result<Column> MovingAverage(size_t window, const Column& values, const Runs& runs) {
-  ARROW_ASSIGN_OR_RAISE(const Column doubles, Cast(values, arrow::float64()));
+Result<Column> MovingAverage(size_t window, const Column& doubles, const Runs& runs) {
   const Values<double> numbers(*doubles);
   return Running<double, std::vector<double>>(
       arrow::float64(), runs, [&](std::vector<double>& seen, int64_t row) -> std::optional<double> {
@@ -176,6 +176,25 @@ Result<Column> Latest(const Column& values, const Runs& runs) {
     picks[row] = starts || values->IsValid(row) ? Pick{0, row} : picks[row - 1];
   }
   return PickValues(values->type(), {values}, picks);
+}
+
+/// Evaluates a summary over doubles. Fails if a result is not finite though its run's values are.
+Result<Column> InDoubles(const RunSummary& summary, const Column& values, const Runs& runs) {
+  ARROW_ASSIGN_OR_RAISE(const Column doubles, Cast(values, arrow::float64()));
+  ARROW_ASSIGN_OR_RAISE(Column column, summary.evaluate(doubles, runs));
+  const Values<double> numbers(*doubles);
+  const Values<double> results(*column);
+  Rows rows;
+  for (int64_t i = 0, excused = -1; i < column->length(); ++i) {
+    const int64_t run = summary.by_row ? runs.ids[i] : i;
+    if (std::isfinite(results[i]) || run == excused) continue;
+    FindValues(*doubles, runs, run, rows);
+    if (std::ranges::all_of(rows, [&](uint32_t row) { return std::isfinite(numbers[row]); })) {
+      return Status::Invalid("overflow: it is out of range for double; scale its values down");
+    }
+    excused = run;
+  }
+  return column;
 }
 
 Status CheckOptions(const Options& options) {
@@ -239,6 +258,8 @@ Result<RunSummary> BindOverNumbers(const Options& options, int column, const Typ
             : std::bind_front(Deviation, function == Spec::FUNCTION_STDDEV_SAMP);
     summary.evaluate = std::bind_front(OverNumbers, statistic);
   }
+  if (summary.type->id() == arrow::Type::DOUBLE)
+    summary.evaluate = std::bind_front(InDoubles, summary);
   return summary;
 }
 

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "runtime/base/names.h"
-#include "runtime/batch/gather.h"
 #include "runtime/expression/expression.h"
+#include "runtime/transforms/steps/divide.h"
 #include "tenon/v1/steps.pb.h"
 
 namespace tenon {
@@ -112,10 +112,7 @@ class Filter final : public Stateless {
 
   std::vector<ColumnSet> Prune(const Demand& demand) override {
     demand_ = demand;
-    ColumnSet needed = demand.columns;
-    for (size_t i = 0; demand.rejected_used && i < needed.size(); ++i) {
-      if (demand.rejected_columns[i]) needed[i] = true;
-    }
+    ColumnSet needed = WantedOfEither(demand);
     condition_.MarkColumns(needed);
     return {needed};
   }
@@ -123,23 +120,7 @@ class Filter final : public Stateless {
  private:
   Status Apply(Batch batch, Output& out) const override {
     ARROW_ASSIGN_OR_RAISE(const std::vector<uint32_t> kept, condition_.Select(batch));
-    ARROW_RETURN_NOT_OK(EmitRows(kMainPort, batch.Keep(demand_.columns), kept, out));
-    if (!demand_.rejected_used) return Status::OK();
-    std::vector<uint32_t> rejected;
-    rejected.reserve(batch.rows - kept.size());
-    for (uint32_t row = 0; row < batch.rows; ++row) {
-      const size_t next_kept = row - rejected.size();
-      if (next_kept == kept.size() || kept[next_kept] != row) rejected.push_back(row);
-    }
-    return EmitRows(kRejectedPort, batch.Keep(demand_.rejected_columns), rejected, out);
-  }
-
-  static Status EmitRows(int port, Batch batch, std::span<const uint32_t> rows, Output& out) {
-    if (rows.empty()) return Status::OK();
-    if (std::ssize(rows) < batch.rows) {
-      ARROW_ASSIGN_OR_RAISE(batch, Take(batch, rows));
-    }
-    return out.Emit(port, std::move(batch));
+    return Divide(batch, kept, demand_, out);
   }
 
   Expression condition_;

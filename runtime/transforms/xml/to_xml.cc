@@ -1,11 +1,11 @@
 #include "runtime/transforms/xml/to_xml.h"
 
 #include <arrow/type.h>
-#include <arrow/util/utf8.h>
 
 #include <algorithm>
 
 #include "runtime/base/names.h"
+#include "runtime/base/utf8.h"
 #include "runtime/transforms/xml/document.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/format.h"
@@ -71,7 +71,7 @@ bool AppendEscaped(std::string_view value, bool in_attribute, std::string& xml) 
       xml += c;
     }
   }
-  return ascii || (arrow::util::ValidateUTF8(value) && value.find("\uFFFE") == value.npos &&
+  return ascii || (IsUtf8(value) && value.find("\uFFFE") == value.npos &&
                    value.find("\uFFFF") == value.npos);
 }
 
@@ -201,6 +201,11 @@ Result<XmlElement> BindRoot(const v1::ToXml& options, const arrow::Schema& input
   }
   ARROW_ASSIGN_OR_RAISE(const std::vector<int> attributes,
                         FindColumns(input, options.attributes()));
+  for (int column = 0; column < input.num_fields(); ++column) {
+    if (owners[column].empty() || std::ranges::count(attributes, column) > 0) continue;
+    return Status::Invalid("'attribute_of' moves ", Quote(input.field(column)->name()),
+                           "; list it under 'attributes'");
+  }
   for (const int column : attributes) {
     XmlElement* owner = &root;
     if (!owners[column].empty()) {
@@ -225,7 +230,6 @@ Result<XmlElement> BindRoot(const v1::ToXml& options, const arrow::Schema& input
 
 Result<OperatorPtr> BindToXml(const v1::ToXml& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
-  arrow::util::InitializeUTF8();
   ARROW_ASSIGN_OR_RAISE(XmlElement root, BindRoot(options, *input.schema));
   arrow::FieldVector output = input.schema->fields();
   AppendField(output, options.as().empty() ? "xml" : options.as(), arrow::utf8());
