@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -296,7 +297,7 @@ def test_ctrl_c_while_reading_standard_input_leaves_nothing(shell):
 def test_the_next_run_removes_the_scratch_folder_of_a_killed_one(shell):
     shell.write({"p.yaml": COPY})
     with shell.start("run p.yaml") as process:
-        wait_for(lambda: list(shell.temp.glob("*/*.csv")))
+        eventually(lambda: list(shell.temp.glob("*/*.csv")), "the input is being copied")
         shell.run("run p.yaml", stdin=SALES)
         process.kill()
     assert len(list(shell.temp.glob("*/*.csv"))) == 1
