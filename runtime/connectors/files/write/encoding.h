@@ -36,8 +36,12 @@ class Assembler {
   virtual ~Assembler() = default;
   virtual Status Begin() = 0;
 
-  /// In place of Begin, for a file that holds an earlier run's rows.
-  virtual Status Resume() { return Status::NotImplemented("this format cannot be appended to"); }
+  /// In place of Begin, for a file that holds rows already, and so starts and ends once it is
+  /// decompressed. Gives false if its header is not the one that Begin would write.
+  virtual Result<bool> Resume(std::string_view /*start*/, std::string_view /*end*/) {
+    return Status::NotImplemented("this format cannot be appended to");
+  }
+
   virtual Status Add(std::string_view bytes, std::string_view note) = 0;
   virtual Status End() = 0;
 };

@@ -46,7 +46,7 @@ Status FileBuilder::Start(Context& context) {
   ARROW_ASSIGN_OR_RAISE(file_, StagedFile::Create(path_, context));
   assembler_ = encoding_->MakeAssembler(*file_);
   ARROW_ASSIGN_OR_RAISE(const bool resumes, append_ ? CopyEarlierRows(context) : false);
-  return resumes ? assembler_->Resume() : assembler_->Begin();
+  return resumes ? Resume(context) : assembler_->Begin();
 }
 
 Result<bool> FileBuilder::CopyEarlierRows(Context& context) {
@@ -61,6 +61,28 @@ Result<bool> FileBuilder::CopyEarlierRows(Context& context) {
     ARROW_RETURN_NOT_OK(file_->Append(std::string_view(*bytes)));
   }
   return info.size > 0;
+}
+
+Status FileBuilder::Resume(Context& context) {
+  constexpr size_t kEndBytes = 4 << 10;
+  ARROW_ASSIGN_OR_RAISE(const auto earlier, FileSystem(context.job.access).OpenStream(path_));
+  ARROW_ASSIGN_OR_RAISE(const auto start, earlier->Read(kBatchBytes));
+  std::string end;
+  for (auto bytes = start; bytes->size() > 0;) {
+    ARROW_RETURN_NOT_OK(context.CheckCancelled());
+    const std::string_view text(*bytes);
+    end.erase(0, end.size() - std::min(end.size(), kEndBytes));
+    end += text.substr(text.size() - std::min(text.size(), kEndBytes));
+    ARROW_ASSIGN_OR_RAISE(bytes, earlier->Read(kBatchBytes));
+  }
+  ARROW_ASSIGN_OR_RAISE(const bool same, assembler_->Resume(std::string_view(*start), end));
+  if (!same) {
+    context.warnings.try_emplace(
+        "appended header",
+        QuotePath(path_) + " does not start with the header of the rows that are appended to it; " +
+            "check that its columns, their order, the delimiter and the encoding are the same");
+  }
+  return Status::OK();
 }
 
 }  // namespace tenon

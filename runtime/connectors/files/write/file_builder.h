@@ -32,6 +32,7 @@ class FileBuilder {
 
   /// Gives whether there was anything to copy.
   Result<bool> CopyEarlierRows(Context& context);
+  Status Resume(Context& context);
 
   std::string path_;
   std::shared_ptr<const Encoding> encoding_;

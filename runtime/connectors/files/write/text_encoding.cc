@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "runtime/base/names.h"
@@ -32,6 +33,10 @@ struct Layout {
   std::string between;
   std::string closing;
   std::string row_start;
+  std::string line_end = "\n";
+
+  /// The line of names within `opening`, if any, without its end.
+  std::string header;
 
   /// What follows each column's cell.
   std::vector<std::string> after;
@@ -62,9 +67,10 @@ Result<Layout> DelimitedLayout(const arrow::Schema& columns, const OutputFormat&
     }
     layout.after.push_back(i + 1 < columns.num_fields() ? usual.delimiter : LineEnd(options));
     if (options.has_header() && !options.header()) continue;
-    spelling.AppendText(columns.field(i)->name(), layout.opening);
-    layout.opening += layout.after.back();
+    if (i > 0) layout.header += usual.delimiter;
+    spelling.AppendText(columns.field(i)->name(), layout.header);
   }
+  if (!options.has_header() || options.header()) layout.opening = layout.header + LineEnd(options);
   return layout;
 }
 
@@ -236,14 +242,33 @@ class TextAssembler final : public Assembler {
   TextAssembler(const Layout& layout, FileSink& file) : layout_(layout), file_(file) {}
 
   Status Begin() override {
-    ARROW_RETURN_NOT_OK(Resume());
+    ARROW_ASSIGN_OR_RAISE(codec_, MakeCodec(layout_.compression));
     // Even if it is empty: a compressed file needs at least one member.
     return Append(layout_.opening);
   }
 
-  Status Resume() override { return MakeCodec(layout_.compression).Value(&codec_); }
+  Result<bool> Resume(std::string_view start, std::string_view end) override {
+    ARROW_ASSIGN_OR_RAISE(codec_, MakeCodec(layout_.compression));
+    if (start.empty() || start == Encoded(layout_.opening).ValueOr("")) return true;
+    const std::string line_ends[] = {"\n", "\r", layout_.line_end};
+    auto ends_with = [&](const std::string& text) {
+      return end.ends_with(Encoded(text).ValueOr(""));
+    };
+    mid_line_ = std::ranges::none_of(line_ends, ends_with) &&
+                (layout_.closing.empty() || !ends_with(layout_.closing));
+    auto take = [&](std::string_view text) {
+      const Result<std::string> bytes = Encoded(text);
+      if (!bytes.ok() || !start.starts_with(*bytes)) return false;
+      start.remove_prefix(bytes->size());
+      return true;
+    };
+    take(kUtf8Mark);
+    return layout_.header.empty() ||
+           (take(layout_.header) && (start.empty() || std::ranges::any_of(line_ends, take)));
+  }
 
   Status Add(std::string_view bytes, std::string_view /*note*/) override {
+    if (std::exchange(mid_line_, false)) ARROW_RETURN_NOT_OK(Append(layout_.line_end));
     if (has_rows_ && !layout_.between.empty()) ARROW_RETURN_NOT_OK(Append(layout_.between));
     has_rows_ = true;
     return file_.Append(bytes);
@@ -252,12 +277,14 @@ class TextAssembler final : public Assembler {
   Status End() override { return layout_.closing.empty() ? Status::OK() : Append(layout_.closing); }
 
  private:
-  Status Append(std::string_view text) {
-    BufferPtr transcoded;
-    if (!layout_.encoding.empty()) {
-      ARROW_ASSIGN_OR_RAISE(transcoded, Transcode(text, layout_.encoding));
-      text = std::string_view(*transcoded);
-    }
+  Result<std::string> Encoded(std::string_view text) const {
+    if (layout_.encoding.empty()) return std::string(text);
+    ARROW_ASSIGN_OR_RAISE(const BufferPtr bytes, Transcode(text, layout_.encoding));
+    return bytes->ToString();
+  }
+
+  Status Append(std::string_view plain) {
+    ARROW_ASSIGN_OR_RAISE(const std::string text, Encoded(plain));
     if (!codec_) return file_.Append(text);
     ARROW_ASSIGN_OR_RAISE(const BufferPtr packed, Compress(*codec_, text));
     return file_.Append(std::string_view(*packed));
@@ -267,6 +294,9 @@ class TextAssembler final : public Assembler {
   FileSink& file_;
   std::unique_ptr<arrow::util::Codec> codec_;
   bool has_rows_ = false;
+
+  /// Whether the file's last line lacks its end.
+  bool mid_line_ = false;
 };
 
 class TextEncoding final : public Encoding {
@@ -303,6 +333,7 @@ Result<EncodingPtr> MakeTextEncoding(const OutputFormat& format, const arrow::Sc
   } else {
     ARROW_ASSIGN_OR_RAISE(layout, DelimitedLayout(columns, format));
   }
+  layout.line_end = LineEnd(*format.options);
   layout.closing += format.options->footer();
   if (const std::string name = LowerAscii(format.options->encoding()); !name.empty()) {
     ARROW_ASSIGN_OR_RAISE(layout.encoding, NamedEncoding(name, "\xFE\xFF"));
