@@ -56,6 +56,8 @@ WARNED = {
     "either-order": (dated("01/02/2026", "02/01/2026"), "day first and month first"),
     "all-quoted": ('"id","town"\n"1",""\n', "empty_is_null"),
     "empty-text-among-dates": (CLEAN + '3,Ulm,"",1\n', "'day' stays text"),
+    "point-or-thousands": (priced("1.234", "725"), "'1.234' is read as a decimal point"),
+    "no-break-thousands": (priced("1\u00a0234", "725"), "'decimal' and 'thousands'"),
     "row-of-nulls": (CLEAN + ",,,\n", "skip_empty_rows: true"),
 }
 
@@ -115,6 +117,72 @@ def test_options_settle_doubts(job: Job):
     assert "skip_footer" in job.error(fenced)
     assert job.rows(fenced, skip_footer=1) == CLEAN
     assert job.rows(fenced, skip_footer=9, skip_rows=1) == HEADER
+
+
+def test_a_point_is_doubted_only_where_nothing_settles_it(job: Job):
+    doubtful = job.write("doubtful.csv", priced("1.234", "725"))
+    assert job.rows(doubtful, thousands=".").splitlines()[1].endswith(",1234")
+    assert "warning" not in job.run(doubtful, decimal=".").stderr
+    assert "warning" not in job.run(job.write("t.csv", priced("1.234", "7.25"))).stderr
+
+
+def test_empty_rows_are_named_once_and_before_the_run(job: Job):
+    small = job.write("small.csv", CLEAN + ",,,\n")
+    assert "skip_empty_rows" in job.said(small)
+    large = job.write("large.csv", CLEAN + SECOND * 70_000 + ",,,\n")
+    for name in (small, large):
+        assert job.run(name).stderr.count("skip_empty_rows") == 1
+
+
+def test_an_empty_file_among_others_is_named(job: Job):
+    done = job.run([job.write("a.csv", CLEAN), job.write("b.csv", "")])
+    assert (done.returncode, "'b.csv': it is empty" in done.stderr) == (0, True), done.stderr
+
+
+@pytest.mark.parametrize("where", ["note = 'late'", "note like 'l%'", "id = 'A7'"])
+def test_a_filter_sees_text_that_comes_after_the_sample(job: Job, where: str):
+    job.write("t.csv", "id,note,n\n" + "12345678901234,,1\n" * 70_000 + "A7,late,2\n")
+    done = run(
+        job,
+        f"""transforms:
+        - {{name: t, read_file: {{path: t.csv}}}}
+        - {{name: kept, filter: {{input: t, where: "{where}"}}}}
+        - {{name: n, select: {{input: kept, columns: n}}}}
+        - {{name: out, write_file: {{input: n, path: "-"}}}}""",
+    )
+    assert done.stdout == "n\n2\n", done.stderr
+
+
+def test_doubts_about_json_are_named(job: Job):
+    cased = job.write("t.jsonl", '{"id": 1}\n{"ID": 2}\n')
+    assert "'id' and 'ID' give two columns" in job.said(cased)
+    wrapped = job.write("wrapped.json", json.dumps({"items": RECORDS}, indent=2))
+    assert "it gives one row" in job.said(wrapped)
+    assert "warning" not in job.said(job.write("t.json", json.dumps([{"items": RECORDS}])))
+
+
+@pytest.mark.parametrize(
+    ("old", "options", "want", "warned"),
+    [
+        ("a,b\n1,2", {}, "a,b\n1,2\n3,4\n", False),
+        ("a,b", {}, "a,b\n3,4\n", False),
+        ("\ufeffa,b\r\n1,2\r\n", {}, "\ufeffa,b\r\n1,2\r\n3,4\n", False),
+        ("a,b\n1,2", {"encoding": "utf-16-le"}, "a,b\n1,2\n3,4\n", False),
+        ('{"a":1}', {"format": "jsonl"}, '{"a":1}\n{"a":3,"b":4}\n', False),
+        ("b,a\n2,1\n", {}, "b,a\n2,1\n3,4\n", True),
+        ("a,b,c\n", {}, "a,b,c\n3,4\n", True),
+    ],
+)
+def test_rows_are_appended_to_a_file_that_others_saved(job: Job, old, options, want, warned):
+    encoding = options.get("encoding", "utf-8")
+    write = {"input": "t", "path": job.write("out.csv", old.encode(encoding)), "append": True}
+    transforms = [
+        {"name": "t", "rows": {"columns": ["a", "b"], "csv": "3,4"}},
+        {"name": "out", "write_file": write | options},
+    ]
+    done = run(job, json.dumps({"transforms": transforms}))
+    assert (job.folder / "out.csv").read_bytes().decode(encoding) == want, done.stderr
+    assert ("does not start with the header" in done.stderr) == warned
 
 
 def test_times_may_have_month_names_and_halves_of_the_day(job: Job):

@@ -7,11 +7,11 @@
 
 #include "runtime/base/names.h"
 #include "runtime/base/parallel.h"
+#include "runtime/connectors/files/file_options.h"
 #include "runtime/connectors/files/listing.h"
 #include "runtime/connectors/files/partitions.h"
 #include "runtime/connectors/files/read_file.h"
 #include "runtime/connectors/files/table_scan.h"
-#include "runtime/connectors/files/text/csv_layout.h"
 #include "runtime/connectors/files/text/text_file.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/text.h"
@@ -32,64 +32,6 @@ constexpr int64_t kLeastSampleBytes = 16 << 10;
 
 /// Of many files, so many get their own notes and warnings.
 constexpr int kMostRemarks = 10;
-
-/// Formats that take the same options, and may be read together.
-enum class Family { kCsv, kSheet, kJson, kTable };
-
-Family FamilyOf(v1::FileFormat format) {
-  if (format == v1::FILE_FORMAT_CSV || format == v1::FILE_FORMAT_TSV) return Family::kCsv;
-  if (format == v1::FILE_FORMAT_XLSX) return Family::kSheet;
-  return TableFormatOf(format) != nullptr ? Family::kTable : Family::kJson;
-}
-
-Result<v1::FileFormat> FormatOf(const std::string& path, const v1::ReadFile& options) {
-  static const std::map<std::string, v1::FileFormat> formats = {
-      {"csv", v1::FILE_FORMAT_CSV},         {"txt", v1::FILE_FORMAT_CSV},
-      {"psv", v1::FILE_FORMAT_CSV},         {"tsv", v1::FILE_FORMAT_TSV},
-      {"tab", v1::FILE_FORMAT_TSV},         {"jsonl", v1::FILE_FORMAT_JSONL},
-      {"ndjson", v1::FILE_FORMAT_JSONL},    {"json", v1::FILE_FORMAT_JSON},
-      {"parquet", v1::FILE_FORMAT_PARQUET}, {"pq", v1::FILE_FORMAT_PARQUET},
-      {"arrow", v1::FILE_FORMAT_ARROW},     {"arrows", v1::FILE_FORMAT_ARROW},
-      {"feather", v1::FILE_FORMAT_ARROW},   {"ipc", v1::FILE_FORMAT_ARROW},
-      {"xlsx", v1::FILE_FORMAT_XLSX},       {"xlsm", v1::FILE_FORMAT_XLSX}};
-  const bool given = !options.format().empty();
-  const std::string name = given ? LowerAscii(options.format()) : FormatExtension(path);
-  if (const auto found = formats.find(name); found != formats.end()) return found->second;
-  if (name == "xls" || name == "xlsb" || name == "ods") {
-    return Status::Invalid(QuotePath(path),
-                           ": of workbooks, only .xlsx is read; save it as that, or as CSV");
-  }
-  return Status::Invalid(given ? "unknown 'format' " + Quote(options.format())
-                               : "the name " + QuotePath(path) + " does not tell its format",
-                         "; set 'format' to csv, tsv, parquet, jsonl, json, arrow or xlsx");
-}
-
-Status CheckOptions(const v1::ReadFile& options, Family family, const std::string& path) {
-  const bool csv = family == Family::kCsv;
-  const bool grid = csv || family == Family::kSheet;
-  const std::pair<const char*, bool> misplaced[] = {
-      {"delimiter", !csv && !options.delimiter().empty()},
-      {"quote", !csv && options.has_quote()},
-      {"ragged", !csv && options.ragged()},
-      {"empty_is_null", !csv && options.empty_is_null()},
-      {"pattern", family == Family::kTable &&
-                      std::ranges::any_of(options.columns(), &v1::ColumnType::has_pattern)},
-      {"skip_empty_rows", !grid && options.has_skip_empty_rows()},
-      {"decimal", !grid && !options.decimal().empty()},
-      {"thousands", !grid && options.has_thousands()},
-      {"header", !grid && options.has_header()},
-      {"skip_rows", !grid && options.has_skip_rows()},
-      {"skip_footer", !grid && options.has_skip_footer()},
-      {"null_values", !grid && !options.null_values().empty()},
-      {"encoding", !csv && family != Family::kJson && !options.encoding().empty()},
-      {"sheet", family != Family::kSheet && !options.sheet().empty()}};
-  for (const auto& [option, set] : misplaced) {
-    if (!set) continue;
-    return Status::Invalid("the option '", option, "' does not apply to the format of ",
-                           QuotePath(path), "; remove it, or set 'format'");
-  }
-  return grid ? CheckCsvOptions(options) : Status::OK();
-}
 
 /// Spells a file's columns as the first file does. It must have no more than `needed` besides.
 Status LineUp(const std::vector<std::string>& first, const std::string& first_path,
@@ -158,7 +100,7 @@ class Discoverer {
   Result<v1::Discovery> Run(int64_t sample_bytes) {
     ARROW_ASSIGN_OR_RAISE(declared_, DeclaredColumns(options_.columns()));
     ARROW_RETURN_NOT_OK(Pin());
-    if (FamilyOf(pinned_[0].format()) == Family::kTable) {
+    if (FamilyOf(pinned_[0].format()) == FormatFamily::kTable) {
       ARROW_RETURN_NOT_OK(InspectTables());
     } else {
       const int64_t share = std::max(kAllSampleBytes / std::ssize(pinned_), kLeastSampleBytes);
@@ -174,7 +116,7 @@ class Discoverer {
     ARROW_RETURN_NOT_OK(AddFolderColumns());
     ARROW_RETURN_NOT_OK(StoreRules(rules_, detail_, discovery_));
     discovery_.set_columns_sampled(!detail_.surveyed() &&
-                                   FamilyOf(pinned_[0].format()) == Family::kJson);
+                                   FamilyOf(pinned_[0].format()) == FormatFamily::kJson);
     PackSplits();
     return std::move(discovery_);
   }
@@ -208,7 +150,7 @@ class Discoverer {
         context_.job.split_bytes > 0
             ? std::max(context_.job.split_bytes, bytes / kMostSplits)
             : std::clamp(bytes / (4 * context_.threads()), kSmallestSplit, kLargestSplit);
-    return CheckOptions(options_, FamilyOf(pinned_[0].format()), pinned_[0].path());
+    return CheckReadOptions(options_, FamilyOf(pinned_[0].format()), pinned_[0].path());
   }
 
   Status PinFile(const FileInfo& info) {
@@ -270,11 +212,20 @@ class Discoverer {
       if (discovery_.notes_size() < kMostRemarks)
         discovery_.add_notes(QuotePath(path) + ": " + text.note);
       for (const std::string& warning : text.warnings) Warn(path, warning);
+      if (text.pinned.size() == 0 && texts.size() > 1) {
+        Warn(path, "it is empty; check that it was written in full");
+      }
       for (v1::FilePiece& piece : text.pieces) {
         *pieces_.emplace_back(std::move(piece)).mutable_file() = text.pinned;
       }
       rows += text.estimated_rows;
     }
+    // After a sample, the tasks warn of these.
+    const auto padded = std::ranges::find_if(texts, &TextFile::saw_empty_row);
+    if (padded != texts.end() && detail_.surveyed() && !options_.has_skip_empty_rows()) {
+      discovery_.add_warnings(OfEmptyRows(padded->pinned));
+    }
+    if (FamilyOf(pinned_[0].format()) == FormatFamily::kJson) WarnOfAlikeKeys(all.names);
     detail_.set_rejected_rows(all.rejected_rows);
     std::vector<ColumnRule> declared = declared_;
     std::erase_if(declared,
@@ -438,6 +389,17 @@ class Discoverer {
       discovery_.add_notes("column " + Quote(name) + " comes from the names of folders");
     }
     return Status::OK();
+  }
+
+  void WarnOfAlikeKeys(const std::vector<std::string>& keys) {
+    std::map<std::string, std::string_view> first;
+    for (const std::string& key : keys) {
+      const auto [alike, is_new] = first.emplace(LowerAscii(TrimBlanks(key)), key);
+      if (is_new) continue;
+      discovery_.add_warnings("the keys " + Quote(alike->second) + " and " + Quote(key) +
+                              " give two columns; if they are one, coalesce() them in a compute");
+      return;
+    }
   }
 
   /// Such a table keeps files of rows that it has since changed or deleted.

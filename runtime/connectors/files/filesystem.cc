@@ -7,10 +7,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/files/store.h"
+#include "runtime/values/text.h"
 
 namespace tenon {
 namespace {
@@ -43,9 +43,7 @@ Result<Location> Locate(const Access& access, std::string_view given) {
 std::string Extension(std::string_view path) {
   const std::string_view name = BaseName(path);
   const size_t dot = name.rfind('.');
-  std::string extension(dot == std::string_view::npos ? "" : name.substr(dot + 1));
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return extension;
+  return dot == std::string_view::npos ? "" : LowerAscii(name.substr(dot + 1));
 }
 
 Result<Compression> Detect(arrow::io::RandomAccessFile& file, std::string_view path) {

@@ -5,10 +5,11 @@
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/file_options.h"
 #include "runtime/connectors/files/partitions.h"
 #include "runtime/connectors/files/table_scan.h"
 #include "runtime/connectors/files/text/record_scan.h"
-#include "runtime/connectors/files/text/text_file.h"
+#include "runtime/connectors/files/text/text_bytes.h"
 #include "tenon/v1/files.pb.h"
 
 namespace tenon {
@@ -73,15 +74,8 @@ class SplitReader final : public Reader {
     const v1::PinnedFile& file = piece.file();
     if (TableFormatOf(file.format()) != nullptr) return ScanTable(files_, piece, stored_, context_);
     ARROW_ASSIGN_OR_RAISE(auto records, OpenTextPiece(files_, piece, stored_.names(), context_));
-    return ScanRecords(std::move(records), file.path(), stored_, context_, OfEmptyRows(file));
-  }
-
-  std::string OfEmptyRows(const v1::PinnedFile& file) const {
-    if (!warns_of_empty_rows_) return "";
-    return QuotePath(file.path()) + " has rows whose cells are all empty, which are " +
-           (file.dialect().skips_empty_rows()
-                ? "skipped; to read them as NULLs, set 'skip_empty_rows: false'"
-                : "read as NULLs; if they are only padding, set 'skip_empty_rows: true'");
+    return ScanRecords(std::move(records), file.path(), stored_, context_,
+                       warns_of_empty_rows_ ? OfEmptyRows(file) : "");
   }
 
   Status CheckUnchanged(const v1::PinnedFile& file) const {
@@ -115,7 +109,7 @@ class ReadFile final : public Source {
   ReadFile(const ScanPlan& plan, const v1::ReadFile& options)
       : Source(plan, {.waits = plan.detail.remote()}),
         max_rejected_(options.has_max_rejected() ? options.max_rejected() : UINT64_MAX),
-        warns_of_empty_rows_(!options.has_skip_empty_rows()) {}
+        warns_of_empty_rows_(!options.has_skip_empty_rows() && !plan.detail.surveyed()) {}
 
   Result<std::unique_ptr<Reader>> Scan(std::string_view split, Context& context) const override {
     // The survey's count is the whole job's, and its first bad row is the first of all tasks'.
@@ -135,6 +129,8 @@ class ReadFile final : public Source {
 
  private:
   const uint64_t max_rejected_;
+
+  /// A survey has done so already.
   const bool warns_of_empty_rows_;
 };
 

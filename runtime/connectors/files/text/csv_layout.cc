@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "runtime/base/names.h"
-#include "runtime/connectors/files/text/csv_records.h"
 #include "runtime/values/text.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/files.pb.h"
@@ -23,43 +22,7 @@ constexpr int kSampleLines = 1000;
 constexpr size_t kSampleBytes = 1 << 20;
 constexpr int kLeastSampleLines = 8;
 
-constexpr size_t kMostTitleRows = 30;
-
-/// In the order that wins a tie: the commoner in ordinary text, the later.
-constexpr std::string_view kDelimiters = "\t;|,";
 constexpr std::string_view kThousands[] = {",", ".", "'", " ", "\u00A0", "\u202F", "\u2019"};
-
-struct Row {
-  Position start;
-  std::vector<std::string> cells;
-  std::string error;
-
-  /// How many cells are not blank, and how many there are up to the last of those.
-  size_t filled = 0;
-  size_t reach = 0;
-
-  bool blank() const { return filled == 0 && error.empty(); }
-};
-
-/// The head of a file, as one dialect reads it.
-struct Reading {
-  v1::CsvDialect dialect;
-  std::vector<Row> rows;
-  Position end;
-
-  /// The header, or else the first row; `rows.size()` if all are blank.
-  size_t top = 0;
-  bool titles = false;
-
-  /// The share of the rows below that have its number of cells.
-  double agreement = 1;
-
-  size_t width() const { return top < rows.size() ? rows[top].cells.size() : 0; }
-  std::span<const Row> below() const {
-    return std::span(rows).subspan(std::min(top + 1, rows.size()));
-  }
-  auto rank() const { return std::tuple(agreement - (titles ? 0.5 : 0), !titles, width()); }
-};
 
 std::string DelimiterOf(const v1::ReadFile& options) {
   const std::string& given = options.delimiter();
@@ -91,154 +54,13 @@ std::string AnnouncedDelimiter(std::string_view text) {
   return announces && line[4] > 0 && line[4] != '"' ? std::string(1, line[4]) : "";
 }
 
-/// Whether a space follows the first delimiter, and every other before a bare cell, as when people
-/// type a list.
-bool IsSpaced(std::string_view text, char delimiter) {
-  std::string_view allowed = " ";
-  for (size_t at = 0; (at = text.find(delimiter, at)) != std::string_view::npos;) {
-    ++at;
-    if (at < text.size() && allowed.find(text[at]) == std::string_view::npos) return false;
-    allowed = " \r\n\"";
-  }
-  return allowed.size() > 1 && delimiter != ' ';
-}
-
-Status ReadRows(const TextHead& head, Reading& reading) {
-  CsvRecords records({BytesOf(head.text), head.start}, reading.dialect, {});
-  while (true) {
-    ARROW_ASSIGN_OR_RAISE(const bool more, records.Next());
-    if (!more) break;
-    const size_t first = reading.rows.size();
-    size_t width = 0;
-    for (size_t i = 0; i < records.size(); ++i) {
-      reading.rows.push_back({.start = records.PositionOf(i)});
-      width = std::max(width, records.WidthOf(i));
-    }
-    for (const Fault& fault : records.faults()) reading.rows[first + fault.row].error = fault.error;
-    // One past the limit is enough to refuse the file.
-    for (size_t column = 0; column < std::min(width, RecordReader::kMaxColumns + 1); ++column) {
-      const std::span<const Cell> cells = records.Cells(column);
-      for (size_t i = 0; i < cells.size(); ++i) {
-        if (column >= records.WidthOf(i)) continue;
-        Row& row = reading.rows[first + i];
-        if (TrimBlanks(row.cells.emplace_back(cells[i].text())).empty()) continue;
-        ++row.filled;
-        row.reach = column + 1;
-      }
-    }
-  }
-  reading.end = records.position();
-  if (!head.whole && reading.rows.size() > 1) {
-    reading.end = reading.rows.back().start;
-    reading.rows.pop_back();
-  }
-  return Status::OK();
-}
-
-bool IsNumber(std::string_view text, const NumberStyle& style) {
-  Respelt room{};
-  double value = 0;
-  return ExactDouble(PlainNumber(text, style, room), false, value);
-}
-
-/// A header has no numbers, unless they are years.
-bool LooksLikeHeader(const Row& row) {
-  return std::ranges::none_of(row.cells, [](const std::string& cell) {
-    const bool year = cell.size() == 4 && (cell.starts_with("19") || cell.starts_with("20"));
-    return !year && (IsNumber(cell, {}) || IsNumber(cell, {true, ""}));
-  });
-}
-
-/// Moves `top` past title rows: lone cells and comments, or narrow rows that a blank one sets off.
-void SkipTitles(Reading& reading) {
-  const std::vector<Row>& rows = reading.rows;
-  std::map<size_t, size_t, std::greater<>> reaches;
-  for (const Row& row : std::span(rows).subspan((reading.top + rows.size()) / 2)) {
-    if (row.filled > 0) ++reaches[row.reach];
-  }
-  if (reaches.empty()) return;
-  const size_t usual =
-      std::ranges::max_element(reaches, {}, [](const auto& entry) { return entry.second; })->first;
-  bool lone = true;
-  for (size_t i = reading.top; i + 1 < rows.size() && i <= reading.top + kMostTitleRows; ++i) {
-    const Row& row = rows[i];
-    if (!row.error.empty() || usual < 2) return;
-    if (row.filled >= 2 && row.reach >= usual) {
-      reading.titles = i > reading.top && (lone || rows[i - 1].blank()) && LooksLikeHeader(row);
-      if (reading.titles) reading.top = i;
-      return;
-    }
-    lone &= row.reach <= 1 || row.cells[0].starts_with('#');
-  }
-}
-
-Result<Reading> Read(const TextHead& head, char delimiter, const v1::ReadFile& options,
-                     bool sheet = false) {
-  Reading reading;
-  reading.dialect.set_from_sheet(sheet);
-  reading.dialect.set_delimiter(std::string(1, delimiter));
-  reading.dialect.set_quote(options.has_quote() ? options.quote() : "\"");
-  const bool header = !options.has_header() || options.header();
-  reading.dialect.set_spaced(header && IsSpaced(head.text, delimiter));
-  ARROW_RETURN_NOT_OK(ReadRows(head, reading));
-  reading.top = std::ranges::find_if_not(reading.rows, &Row::blank) - reading.rows.begin();
-  if (header && !options.has_skip_rows()) SkipTitles(reading);
-  double rows = 0;
-  double agreeing = 0;
-  for (const Row& row : reading.below()) {
-    if (row.blank()) continue;
-    ++rows;
-    if (row.cells.size() >= reading.rows[reading.top].reach && row.reach <= reading.width()) {
-      agreeing += static_cast<double>(row.error.empty());
-    }
-  }
-  if (rows > 0) reading.agreement = agreeing / rows;
-  return reading;
-}
-
-/// Whether more than its first line's shape says that a file has a title. If not, it may as well be
-/// one column whose values hold the delimiter.
-bool TitleIsSure(const Reading& reading) {
-  const Row& above = reading.rows[reading.top - 1];
-  return above.blank() || above.cells.size() > 1 ||
-         !std::ranges::all_of(reading.below(), LooksLikeHeader);
-}
-
-Result<Reading> BestReading(const TextHead& head, const v1::ReadFile& options,
-                            std::vector<std::string>& warnings) {
-  std::vector<Reading> readings;
-  for (const char delimiter : kDelimiters) {
-    if (head.text.find(delimiter) == std::string_view::npos) continue;
-    if (options.quote() == std::string_view(&delimiter, 1)) continue;
-    ARROW_ASSIGN_OR_RAISE(Reading reading, Read(head, delimiter, options));
-    if (reading.width() > 1) readings.push_back(std::move(reading));
-  }
-  if (readings.empty()) return Read(head, ',', options);
-  std::ranges::stable_sort(readings, std::greater<>(), &Reading::rank);
-  if (readings[0].titles && !TitleIsSure(readings[0])) {
-    ARROW_ASSIGN_OR_RAISE(Reading plain, Read(head, ',', options));
-    if (plain.width() == 1 && plain.agreement == 1) {
-      warnings.push_back("it is read as one column; if its first line is a title and " +
-                         Quote(readings[0].dialect.delimiter()) +
-                         " the delimiter, set 'delimiter'");
-      return plain;
-    }
-  }
-  if (readings.size() > 1 && readings[1].agreement == 1 && !readings[1].titles) {
-    warnings.push_back("both " + Quote(readings[0].dialect.delimiter()) + " and " +
-                       Quote(readings[1].dialect.delimiter()) +
-                       " could be the delimiter, and the first was taken; set 'delimiter'");
-  }
-  return std::move(readings[0]);
-}
-
 /// Whether a file has empty cells, but puts every cell in quotes, so that it cannot spell NULL.
-bool QuotesItsNulls(std::string_view text, const Reading& reading) {
+bool QuotesItsNulls(std::string_view text, const HeadReading& reading) {
   const std::string& quote = reading.dialect.quote();
   const std::string between = quote + reading.dialect.delimiter() + quote;
   int64_t unquoted = 0;
   bool empty = false;
-  for (const Row& row : std::span(reading.rows).subspan(reading.top)) {
+  for (const HeadRow& row : std::span(reading.rows).subspan(reading.top)) {
     if (row.blank() || row.cells.empty()) continue;
     unquoted += std::ssize(row.cells) - 1;
     empty |= std::ranges::count(row.cells, "") > 0;
@@ -255,6 +77,9 @@ struct StyleEvidence {
   /// The separators seen together with a decimal point, and with a decimal comma.
   std::string_view thousands[2];
 
+  /// The first value such as 1.234, whose point may as well set off thousands.
+  std::string_view doubtful;
+
   /// Gives whether the text is a number in any style.
   bool Add(std::string_view text) {
     bool number = false;
@@ -262,26 +87,32 @@ struct StyleEvidence {
       const std::string mark = decimal_comma ? "," : ".";
       if (text.find(mark) == std::string_view::npos) continue;
       bool& proven = decimal_comma ? comma : point;
-      if (IsNumber(text, {decimal_comma, ""})) {
-        proven |= !IsNumber(text, {!decimal_comma, mark});
+      if (IsNumberIn(text, {decimal_comma, ""})) {
+        const bool either = IsNumberIn(text, {!decimal_comma, mark});
+        proven |= !either;
+        if (either && !decimal_comma && doubtful.empty()) doubtful = text;
         return true;
       }
       for (const std::string_view separator : kThousands) {
-        if (separator == mark || !IsNumber(text, {decimal_comma, std::string(separator)})) continue;
+        if (separator == mark || !IsNumberIn(text, {decimal_comma, std::string(separator)}))
+          continue;
         thousands[static_cast<int>(decimal_comma)] = separator;
         proven = number = true;
       }
     }
-    return number || IsNumber(text, {});
+    return number || IsNumberIn(text, {});
   }
 };
 
-void DetectNumberStyle(std::span<const Row> rows, const v1::ReadFile& options,
+void DetectNumberStyle(std::span<const HeadRow> rows, const v1::ReadFile& options,
                        const std::vector<ColumnRule>& declared, CsvLayout& layout) {
   std::map<int, bool> declared_number;
+  std::set<size_t> patterned;
   for (const ColumnRule& rule : declared) {
-    if (rule.type)
-      declared_number[FindName(layout.names, rule.name)] = IsNumber(KindOf(*rule.type));
+    if (!rule.type) continue;
+    const int column = FindName(layout.names, rule.name);
+    declared_number[column] = IsNumber(KindOf(*rule.type));
+    if (rule.pattern) patterned.insert(column);
   }
   StyleEvidence file;
   for (size_t column = 0; column < layout.names.size(); ++column) {
@@ -289,7 +120,7 @@ void DetectNumberStyle(std::span<const Row> rows, const v1::ReadFile& options,
     if (number != declared_number.end() && !number->second) continue;
     StyleEvidence own;
     int majority = 0;
-    for (const Row& row : rows) {
+    for (const HeadRow& row : rows) {
       if (column >= row.cells.size()) continue;
       const std::string_view text = TrimBlanks(row.cells[column]);
       if (text.empty() || std::ranges::count(options.null_values(), text) > 0) continue;
@@ -300,6 +131,7 @@ void DetectNumberStyle(std::span<const Row> rows, const v1::ReadFile& options,
     file.comma |= own.comma && (layout.dialect.delimiter() != "," || !own.thousands[1].empty() ||
                                 number != declared_number.end());
     file.point |= own.point;
+    if (file.doubtful.empty() && !patterned.contains(column)) file.doubtful = own.doubtful;
     for (const int i : {0, 1}) {
       if (file.thousands[i].empty()) file.thousands[i] = own.thousands[i];
     }
@@ -307,6 +139,13 @@ void DetectNumberStyle(std::span<const Row> rows, const v1::ReadFile& options,
   bool comma = file.comma && !file.point;
   if (options.thousands() == "." || options.thousands() == ",") comma = options.thousands() == ".";
   if (!options.decimal().empty()) comma = options.decimal() == ",";
+  // Where a point sets off thousands, the comma is taken and another mark is the delimiter.
+  if (!file.doubtful.empty() && !file.point && !comma && layout.dialect.delimiter() != "," &&
+      options.decimal().empty() && !options.has_thousands()) {
+    layout.warnings.push_back("the point in " + Quote(file.doubtful) +
+                              " is read as a decimal point; to settle it, set 'decimal' or "
+                              "'thousands' to \".\"");
+  }
   layout.dialect.set_decimal_comma(comma);
   layout.dialect.set_thousands(options.has_thousands() ? options.thousands()
                                                        : file.thousands[static_cast<int>(comma)]);
@@ -314,12 +153,12 @@ void DetectNumberStyle(std::span<const Row> rows, const v1::ReadFile& options,
 
 std::string NumberedName(size_t column) { return "column" + std::to_string(column + 1); }
 
-void NameByHeader(const Reading& reading, CsvLayout& layout) {
-  const Row& header = reading.rows[reading.top];
+void NameByHeader(const HeadReading& reading, CsvLayout& layout) {
+  const HeadRow& header = reading.rows[reading.top];
   std::vector<std::string> cells = header.cells;
   // Some programs end every row but the header with a delimiter.
   size_t narrowest = 0;
-  for (const Row& row : reading.below()) {
+  for (const HeadRow& row : reading.below()) {
     if (row.filled == 0) continue;
     const size_t width = row.reach <= cells.size() ? row.cells.size() : cells.size();
     narrowest = narrowest == 0 ? width : std::min(narrowest, width);
@@ -414,9 +253,9 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
   CsvLayout layout;
   std::string delimiter = DelimiterOf(options);
   if (delimiter.empty()) delimiter = announced.empty() && tabs ? "\t" : announced;
-  ARROW_ASSIGN_OR_RAISE(const Reading reading, delimiter.empty()
-                                                   ? BestReading(head, options, layout.warnings)
-                                                   : Read(head, delimiter[0], options, sheet));
+  ARROW_ASSIGN_OR_RAISE(const HeadReading reading,
+                        delimiter.empty() ? BestReading(head, options, layout.warnings)
+                                          : ReadHead(head, delimiter[0], options, sheet));
   layout.dialect = reading.dialect;
   *layout.dialect.mutable_null_values() = options.null_values();
   layout.start = head.start;
@@ -426,13 +265,13 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
     if (head.whole) return layout;
     return Status::Invalid("it starts with over ", kSampleLines, " blank lines; set 'skip_rows'");
   }
-  const Row& top = reading.rows[reading.top];
+  const HeadRow& top = reading.rows[reading.top];
   if (!top.error.empty()) return Status::Invalid("line ", top.start.line, ": ", top.error);
   if (reading.width() > RecordReader::kMaxColumns) {
     return Status::Invalid("line ", top.start.line, ": there are more columns than the limit of ",
                            RecordReader::kMaxColumns, "; check 'format' and 'delimiter'");
   }
-  std::span<const Row> rows = reading.rows;
+  std::span<const HeadRow> rows = reading.rows;
   if (options.has_header() && !options.header()) {
     ARROW_RETURN_NOT_OK(
         NameByPlace(options.ragged() ? declared.size() : reading.width(), declared, layout));

@@ -1,18 +1,13 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "runtime/connectors/files/text/convert.h"
-#include "runtime/connectors/files/text/records.h"
+#include "runtime/connectors/files/text/csv_head.h"
 #include "tenon/v1/scans.pb.h"
 
 namespace tenon {
-
-namespace v1 {
-class ReadFile;
-}
 
 /// How a CSV file is written, and where its rows start.
 struct CsvLayout {
@@ -26,15 +21,6 @@ struct CsvLayout {
 
   Position start;
   std::vector<std::string> warnings;
-};
-
-/// The start of a file's text, past any byte-order mark.
-struct TextHead {
-  std::string_view text;
-  Position start;
-
-  /// Whether the file ends there too.
-  bool whole = false;
 };
 
 /// Refuses CSV options that cannot work.

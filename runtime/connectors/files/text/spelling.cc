@@ -167,8 +167,11 @@ std::string_view PlainNumber(std::string_view text, const NumberStyle& style, Re
 bool IsNumberInSomeStyle(std::string_view text) {
   const size_t mark = text.find_first_not_of("-0123456789");
   if (mark == std::string_view::npos || mark == 0) return false;
-  const std::string first(1, text[mark]);
-  if (first != "," && first != "." && first != "'" && first != " ") return false;
+  constexpr std::string_view kMarks[] = {",", ".", "'", " ", "\u00A0", "\u202F", "\u2019"};
+  const auto* found = std::ranges::find_if(
+      kMarks, [rest = text.substr(mark)](std::string_view one) { return rest.starts_with(one); });
+  if (found == std::end(kMarks)) return false;
+  const std::string first(*found);
   Respelt room{};
   double value = 0;
   return ExactDouble(PlainNumber(text, {true, ""}, room), false, value) ||

@@ -1,18 +1,14 @@
 #include "runtime/connectors/files/text/text_file.h"
 
-#include <arrow/io/interfaces.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "runtime/base/names.h"
 #include "runtime/base/parallel.h"
-#include "runtime/connectors/files/table_format.h"
 #include "runtime/connectors/files/text/csv_layout.h"
-#include "runtime/connectors/files/text/csv_records.h"
 #include "runtime/connectors/files/text/encoding.h"
 #include "runtime/connectors/files/text/footer.h"
-#include "runtime/connectors/files/text/json_records.h"
+#include "runtime/connectors/files/text/text_bytes.h"
 #include "runtime/connectors/files/workbook/sheet.h"
 #include "runtime/values/text.h"
 #include "tenon/v1/files.pb.h"
@@ -25,166 +21,8 @@ constexpr size_t kHeadBytes = 64 << 10;
 /// The head grows until it has so many lines.
 constexpr int64_t kHeadLines = 8;
 
-/// How far a guess at a record's start looks for a telling quote.
-constexpr size_t kGuessBytes = 64 << 10;
-
-/// Each request to an object store has a cost, whatever its size.
-constexpr size_t kRemoteReadBytes = 4 << 20;
-
 /// For estimates: about how much text a byte of a compressed file holds.
 constexpr double kUsualCompression = 4;
-
-bool IsSheet(const v1::PinnedFile& file) { return file.format() == v1::FILE_FORMAT_XLSX; }
-
-bool IsCsv(const v1::PinnedFile& file) {
-  return file.format() == v1::FILE_FORMAT_CSV || file.format() == v1::FILE_FORMAT_TSV ||
-         IsSheet(file);
-}
-
-/// Whether offsets in its text are offsets in the file.
-bool IsStoredAsRead(const v1::PinnedFile& file) {
-  return !file.compressed() && file.encoding().empty() && !IsSheet(file);
-}
-
-/// Whether, besides, a line may start a record.
-bool IsSplittable(const v1::PinnedFile& file) {
-  return IsStoredAsRead(file) && file.format() != v1::FILE_FORMAT_JSON;
-}
-
-Result<std::string> ReadUpTo(const ByteSource& source, size_t size) {
-  std::string text(size, '\0');
-  ARROW_ASSIGN_OR_RAISE(size, ReadFully(source, text.data(), size));
-  text.resize(size);
-  return text;
-}
-
-/// Reads in ever larger requests, so that a sample stays cheap and a scan is fast.
-ByteSource ReadAhead(ByteSource source) {
-  return [source = std::move(source), held = std::string(), used = size_t{0}](
-             char* out, size_t size) mutable -> Result<size_t> {
-    if (used == held.size()) {
-      const size_t request = std::max(size, std::min(4 * held.size(), kRemoteReadBytes));
-      ARROW_ASSIGN_OR_RAISE(held, ReadUpTo(source, request));
-      used = 0;
-    }
-    size = held.copy(out, size, used);
-    used += size;
-    return size;
-  };
-}
-
-ByteSource FirstBytes(ByteSource source, int64_t count) {
-  return [source = std::move(source), count](char* out, size_t size) mutable -> Result<size_t> {
-    if (count <= 0) return 0;
-    ARROW_ASSIGN_OR_RAISE(size, source(out, std::min<int64_t>(size, count)));
-    count -= static_cast<int64_t>(size);
-    return size;
-  };
-}
-
-/// A pinned file, opened once for all that is read of it.
-class TextBytes {
- public:
-  /// Later changes to `file` count.
-  static Result<TextBytes> Open(const FileSystem& files, const v1::PinnedFile& file,
-                                const Context& context) {
-    ARROW_ASSIGN_OR_RAISE(OpenFile opened, files.Open(file.path()));
-    TextBytes bytes(files, file, std::move(opened), context);
-    if (IsSheet(file)) {
-      ARROW_ASSIGN_OR_RAISE(bytes.workbook_, Workbook::Open(bytes.opened_, context));
-    }
-    return bytes;
-  }
-
-  const Workbook& workbook() const { return *workbook_; }
-
-  /// The file's content, not yet decoded.
-  Result<ByteSource> Raw() const {
-    if (workbook_) return SpellSheet(workbook_, file_.sheet(), context_);
-    if (!file_.compressed()) return Stored(0, kNoEnd);
-    ARROW_ASSIGN_OR_RAISE(auto stream, files_.OpenStream(file_.path()));
-    return ByteSource([stream](char* out, size_t size) -> Result<size_t> {
-      ARROW_ASSIGN_OR_RAISE(const int64_t count, stream->Read(size, out));
-      return count;
-    });
-  }
-
-  /// The text from `begin` up to any footer. `end` counts only if it is stored as it is read.
-  Result<ByteSource> Text(int64_t begin, int64_t end = kNoEnd) const {
-    const int64_t footer = file_.has_footer() ? file_.footer() : kNoEnd;
-    if (IsStoredAsRead(file_)) return Stored(begin, std::min(end, footer));
-    ARROW_ASSIGN_OR_RAISE(ByteSource source, Raw());
-    ARROW_ASSIGN_OR_RAISE(source, Decode(std::move(source), file_.encoding()));
-    ARROW_RETURN_NOT_OK(ReadUpTo(source, begin));
-    return FirstBytes(std::move(source), footer - begin);
-  }
-
-  Result<std::unique_ptr<RecordReader>> Records(Position start, int64_t end, int64_t stop,
-                                                std::vector<std::string> names = {}) const {
-    ARROW_ASSIGN_OR_RAISE(ByteSource source, Text(start.offset, end));
-    RecordInput input{std::move(source), start, stop};
-    if (IsCsv(file_)) {
-      names.assign(file_.names().begin(), file_.names().end());
-      return std::make_unique<CsvRecords>(std::move(input), file_.dialect(), std::move(names));
-    }
-    const bool lines = file_.format() == v1::FILE_FORMAT_JSONL;
-    return ReadJsonRecords(std::move(input), lines ? JsonLayout::kLines : JsonLayout::kFree,
-                           std::move(names));
-  }
-
-  /// Guesses where the first record at or after `offset`, which is not 0, starts. The guess is
-  /// always the start of a line, or the file's end.
-  Result<int64_t> GuessRecordStart(int64_t offset) const {
-    const v1::CsvDialect& dialect = file_.dialect();
-    const bool quotes = !dialect.quote().empty();
-    const char quote = dialect.quote()[0];
-    const char delimiter = dialect.delimiter()[0];
-    const ByteSource source = Stored(--offset, kNoEnd);
-    ARROW_ASSIGN_OR_RAISE(std::string text, ReadUpTo(source, kGuessBytes));
-    bool quoted = quotes && SeemsQuoted(text, delimiter, quote);
-    bool may_open = true;
-    bool after_return = false;
-    while (!text.empty()) {
-      for (const char c : text) {
-        if (after_return) return c == '\n' ? offset + 1 : offset;
-        ++offset;
-        if (!quoted && c == '\n') return offset;
-        after_return = !quoted && c == '\r';
-        if (quotes && c == quote && (quoted || may_open)) {
-          quoted = !quoted;
-          may_open = true;
-        } else {
-          may_open = c == delimiter || (may_open && c == ' ' && dialect.spaced());
-        }
-      }
-      ARROW_ASSIGN_OR_RAISE(text, ReadUpTo(source, kGuessBytes));
-    }
-    return offset;
-  }
-
- private:
-  TextBytes(const FileSystem& files, const v1::PinnedFile& file, OpenFile opened,
-            const Context& context)
-      : files_(files), file_(file), opened_(std::move(opened)), context_(context) {}
-
-  ByteSource Stored(int64_t begin, int64_t end) const {
-    ByteSource source = [opened = opened_, begin, end = std::min(end, file_.size())](
-                            char* out, size_t size) mutable -> Result<size_t> {
-      if (begin >= end) return 0;
-      ARROW_ASSIGN_OR_RAISE(const int64_t count,
-                            opened->ReadAt(begin, std::min<int64_t>(size, end - begin), out));
-      begin += count;
-      return count;
-    };
-    return IsRemote(file_.path()) ? ReadAhead(std::move(source)) : source;
-  }
-
-  const FileSystem& files_;
-  const v1::PinnedFile& file_;
-  OpenFile opened_;
-  const Context& context_;
-  std::shared_ptr<const Workbook> workbook_;
-};
 
 Status RefuseOtherFormat(std::string_view head) {
   using namespace std::string_view_literals;
@@ -211,6 +49,13 @@ std::string DescribeMarks(const TextHead& head) {
   return mark + (end.starts_with("\r\n") ? ", CRLF" : ", CR") + " line ends";
 }
 
+/// Whether JSON starts as the answer of many an API does: {"items": [{
+bool WrapsObjects(std::string_view head) {
+  std::string dense(head);
+  std::erase_if(dense, IsAsciiBlank);
+  return dense.starts_with('{') && dense.find("\":[{") != std::string::npos;
+}
+
 class Inspector {
  public:
   Inspector(TextFile& file, const TextBytes& bytes, const TextRequest& request,
@@ -230,6 +75,11 @@ class Inspector {
     }
     file_.warnings.insert(file_.warnings.begin(), of_sheet_.begin(), of_sheet_.end());
     ARROW_RETURN_NOT_OK(WarnOfFooter());
+    if (wraps_objects_ && file_.tally.exhausted && file_.tally.rows == 1) {
+      file_.warnings.emplace_back(
+          "it is one object, so it gives one row, and the list of objects in it stays text; if "
+          "those are the rows, save that list alone");
+    }
     file_.note = DescribeFormat();
     if (start_.line > 2) file_.note += ", rows from line " + std::to_string(start_.line);
     DropNameless();
@@ -294,10 +144,14 @@ class Inspector {
       file_.tally.exhausted = true;
       return Status::OK();
     }
+    file_.tally = {.end = start_};
     const bool survey = request_.sample_bytes == kNoEnd;
     if (survey && IsSplittable(pinned_) && request_.threads > 1) return SurveyInChunks();
-    return TallyFrom(start_, survey ? kNoEnd : start_.offset + request_.sample_bytes)
-        .Value(&file_.tally);
+    ARROW_ASSIGN_OR_RAISE(
+        const Stretch all,
+        TallyFrom(start_, survey ? kNoEnd : start_.offset + request_.sample_bytes));
+    Add(all);
+    return Status::OK();
   }
 
   Status DetectLayout() {
@@ -320,6 +174,7 @@ class Inspector {
       if (first.starts_with('[') || first.starts_with("{\n") || first.starts_with("{\r")) {
         pinned_.set_format(v1::FILE_FORMAT_JSON);
       }
+      wraps_objects_ = pinned_.format() == v1::FILE_FORMAT_JSON && WrapsObjects(first);
       return Status::OK();
     }
     ARROW_ASSIGN_OR_RAISE(CsvLayout layout,
@@ -363,16 +218,28 @@ class Inspector {
     return Status::OK();
   }
 
-  Result<Tally> TallyFrom(Position start, int64_t stop) const {
+  struct Stretch {
+    Tally tally;
+    bool saw_empty_row = false;
+  };
+
+  Result<Stretch> TallyFrom(Position start, int64_t stop) const {
     ARROW_ASSIGN_OR_RAISE(const auto records, bytes_.Records(start, kNoEnd, stop));
-    return TallyRecords(*records, request_.declared, request_.piece_bytes, context_);
+    ARROW_ASSIGN_OR_RAISE(
+        Tally tally, TallyRecords(*records, request_.declared, request_.piece_bytes, context_));
+    return Stretch{std::move(tally), records->saw_empty_row()};
+  }
+
+  void Add(const Stretch& next, int64_t line_shift = 0) {
+    file_.tally.Append(next.tally, line_shift);
+    file_.saw_empty_row |= next.saw_empty_row;
   }
 
   /// Reads chunks at once from guessed starts, then reads again each whose guess was wrong.
   Status SurveyInChunks() {
     struct Chunk {
       int64_t guess = -1;
-      Result<Tally> tally;
+      Result<Stretch> read;
     };
     const int64_t size = pinned_.size() - start_.offset;
     const int64_t step = std::max(request_.piece_bytes, size / (8 * request_.threads) + 1);
@@ -382,16 +249,16 @@ class Inspector {
     };
     ARROW_RETURN_NOT_OK(ParallelFor(std::ssize(chunks), request_.threads, [&](int i) -> Status {
       ARROW_ASSIGN_OR_RAISE(chunks[i].guess, i == 0 ? edge(0) : bytes_.GuessRecordStart(edge(i)));
-      chunks[i].tally = TallyFrom({chunks[i].guess, 0}, edge(i + 1));
+      chunks[i].read = TallyFrom({chunks[i].guess, 0}, edge(i + 1));
       return Status::OK();
     }));
-    Tally& all = file_.tally = Tally{.end = start_};
+    const Tally& all = file_.tally;
     for (size_t i = 0; i < chunks.size(); ++i) {
-      if (chunks[i].guess == all.end.offset && chunks[i].tally.ok()) {
-        all.Append(*chunks[i].tally, all.end.line);
+      if (chunks[i].guess == all.end.offset && chunks[i].read.ok()) {
+        Add(*chunks[i].read, all.end.line);
       } else {
-        ARROW_ASSIGN_OR_RAISE(const Tally again, TallyFrom(all.end, edge(i + 1)));
-        all.Append(again);
+        ARROW_ASSIGN_OR_RAISE(const Stretch again, TallyFrom(all.end, edge(i + 1)));
+        Add(again);
       }
     }
     return Status::OK();
@@ -455,6 +322,7 @@ class Inspector {
   v1::ReadFile options_ = request_.options;
   Position start_;
   std::string marks_;
+  bool wraps_objects_ = false;
   std::vector<std::string> nameless_;
   std::vector<std::string> of_sheet_;
 };
@@ -469,23 +337,6 @@ Result<TextFile> InspectText(const FileSystem& files, v1::PinnedFile pinned,
   ARROW_ASSIGN_OR_RAISE(const TextBytes bytes, TextBytes::Open(files, file.pinned, context));
   ARROW_RETURN_NOT_OK(Inspector(file, bytes, request, context).Run());
   return file;
-}
-
-Result<std::unique_ptr<RecordReader>> OpenTextPiece(const FileSystem& files,
-                                                    const v1::FilePiece& piece,
-                                                    std::vector<std::string> names,
-                                                    const Context& context) {
-  ARROW_ASSIGN_OR_RAISE(const TextBytes bytes, TextBytes::Open(files, piece.file(), context));
-  Position start{piece.begin(), piece.line()};
-  int64_t end = piece.end();
-  if (piece.line() == 0) {
-    ARROW_ASSIGN_OR_RAISE(start.offset, bytes.GuessRecordStart(start.offset));
-  }
-  if (piece.end_is_rough()) {
-    ARROW_ASSIGN_OR_RAISE(end, bytes.GuessRecordStart(end));
-  }
-  if (end < start.offset) return NeedsSurvey("its parts disagree on where a record starts");
-  return bytes.Records(start, end, kNoEnd, std::move(names));
 }
 
 }  // namespace tenon

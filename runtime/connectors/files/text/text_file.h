@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -39,6 +38,9 @@ struct TextFile {
   /// Without their `file`. They are exact if the tally is exhausted.
   std::vector<v1::FilePiece> pieces;
 
+  /// Whether a row of nothing but delimiters was among those looked at.
+  bool saw_empty_row = false;
+
   std::string note;
   std::vector<std::string> warnings;
 };
@@ -46,14 +48,5 @@ struct TextFile {
 /// `pinned` has the path, size and format.
 Result<TextFile> InspectText(const FileSystem& files, v1::PinnedFile pinned,
                              const TextRequest& request, const Context& context);
-
-/// Opens a piece's records. `names` are the columns of JSON so far.
-///
-/// Where a piece's edge is rough, it and its neighbour both move to the same guess at the next
-/// record's start. If the guess is wrong, the earlier piece ends inside quotes, which is a fault.
-Result<std::unique_ptr<RecordReader>> OpenTextPiece(const FileSystem& files,
-                                                    const v1::FilePiece& piece,
-                                                    std::vector<std::string> names,
-                                                    const Context& context);
 
 }  // namespace tenon

@@ -2,13 +2,13 @@
 
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
-#include <dlfcn.h>
 #include <minizip/unzip.h>
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "runtime/base/shared_library.h"
 #include "runtime/connectors/files/filesystem.h"
 #include "runtime/values/text.h"
 
@@ -16,29 +16,17 @@ namespace tenon {
 namespace {
 
 /// The functions of minizip that are used here. It is loaded when the first archive is opened.
-struct Minizip {
-  template <class Function>
-  Function Find(const char* name) {
-    void* found = handle != nullptr ? dlsym(handle, name) : nullptr;
-    if (found == nullptr && failure.empty()) failure = dlerror();
-    return reinterpret_cast<Function>(found);
-  }
+struct Minizip : SharedLibrary {
+  Minizip() : SharedLibrary("libminizip.so.1") {}
 
-  void* handle = dlopen("libminizip.so.1", RTLD_LAZY | RTLD_LOCAL);
-  std::string failure;
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a member.
-#define TENON_MINIZIP(name) decltype(&unz##name) name = Find<decltype(&unz##name)>("unz" #name)
-  // NOLINTEND(bugprone-macro-parentheses)
-  TENON_MINIZIP(Close);
-  TENON_MINIZIP(CloseCurrentFile);
-  TENON_MINIZIP(GetCurrentFileInfo64);
-  TENON_MINIZIP(GoToFirstFile);
-  TENON_MINIZIP(GoToNextFile);
-  TENON_MINIZIP(Open2_64);
-  TENON_MINIZIP(OpenCurrentFile);
-  TENON_MINIZIP(ReadCurrentFile);
-#undef TENON_MINIZIP
+  TENON_IMPORT(unz, Close);
+  TENON_IMPORT(unz, CloseCurrentFile);
+  TENON_IMPORT(unz, GetCurrentFileInfo64);
+  TENON_IMPORT(unz, GoToFirstFile);
+  TENON_IMPORT(unz, GoToNextFile);
+  TENON_IMPORT(unz, Open2_64);
+  TENON_IMPORT(unz, OpenCurrentFile);
+  TENON_IMPORT(unz, ReadCurrentFile);
 };
 
 /// A file as minizip reads it: a few bytes at a time, so from a window of it in memory.
