@@ -30,6 +30,16 @@ std::string IndexOf(const Database& database, const NewTable& layout) {
   });
 }
 
+/// SQLite does not name an index itself, and its indexes and tables share their names.
+Result<std::string> UnusedName(Database& database, std::string name) {
+  for (;; name += '_') {
+    ARROW_ASSIGN_OR_RAISE(
+        const auto taken,
+        database.AskList("SELECT name FROM sqlite_schema WHERE name = ? COLLATE NOCASE", {name}));
+    if (taken.empty()) return name;
+  }
+}
+
 }  // namespace
 
 std::string DefinitionOf(const Database& database, const NewTable& layout) {
@@ -114,10 +124,11 @@ Status TableWriter::Create(const TableName& name, const NewTable& layout) {
   ARROW_RETURN_NOT_OK(transaction_->Create(context_, name, DefinitionOf(database_, layout)));
   const std::string index = IndexOf(database_, layout);
   if (database_.dialect() != Dialect::kMysql && !index.empty()) {
-    const std::string on = database_.dialect() == Dialect::kPostgres
-                               ? "ON " + database_.Name(name)
-                               : "IF NOT EXISTS " + database_.Name(name.name + "_keys") + " ON " +
-                                     database_.Name(name.name);
+    std::string on = "ON " + database_.Name(name);
+    if (database_.dialect() == Dialect::kSqlite) {
+      ARROW_ASSIGN_OR_RAISE(const std::string unused, UnusedName(database_, name.name + "_keys"));
+      on = database_.Name(unused) + " ON " + database_.Name(name.name);
+    }
     ARROW_RETURN_NOT_OK(database_.Run("CREATE INDEX " + on + " (" + index + ")"));
   }
   return transaction_->Describe(name).Value(&table_);

@@ -248,6 +248,9 @@ Status Transaction::Create(Context& context, const TableName& table,
   }
   ARROW_RETURN_NOT_OK(DropNewTables(marker_.connection, table, context.job.run, context));
   ARROW_ASSIGN_OR_RAISE(const auto other, ConnectAside(context, marker_.connection));
+  // A name that the server refuses must fail now, not after the commit. This creates nothing.
+  ARROW_RETURN_NOT_OK(
+      other->DescribeQuery("CREATE TABLE " + other->Name(table) + " (n INT)", false));
   const std::string name = other->Name(UnpublishedName(marker_.token, table));
   created_.insert(other->Name(table));
   return other->Run("CREATE TABLE " + name + " " + definition);

@@ -33,6 +33,17 @@ std::string MysqlIndex(const SqlColumns& keys) {
   return " (KEY (" + ListOf(std::min(keys.size(), kIndexColumns), part) + "))";
 }
 
+/// SQLite's CREATE TABLE AS copies no collation.
+Result<bool> StageLosesCollation(Database& database, const Table& table) {
+  if (database.dialect() != Dialect::kSqlite) return false;
+  ARROW_ASSIGN_OR_RAISE(
+      const auto found,
+      database.AskList(
+          "SELECT name FROM sqlite_schema WHERE name = ? COLLATE NOCASE AND sql LIKE '%collate%'",
+          {table.name.name}));
+  return !found.empty();
+}
+
 std::string Doing(Action action) { return "s.action = " + std::to_string(action); }
 
 Result<std::vector<Action>> ActionsOf(const Column& flags, int64_t rows) {
@@ -127,8 +138,16 @@ Status Upsert::Add(Batch rows, const std::vector<Action>& actions) {
 
 Status Upsert::CheckKeysDiffer() {
   SqlColumns keys = stage_.Pick(keys_);
-  const std::string query = database_.Select(keys, database_.Name(stage_.name)) + " GROUP BY " +
-                            database_.Names(keys) + " HAVING count(*) > 1 LIMIT 1";
+  std::string from = database_.Name(stage_.name);
+  ARROW_ASSIGN_OR_RAISE(const bool lost, StageLosesCollation(database_, table_));
+  if (lost) {
+    // A union's columns compare as those of its first part do.
+    const auto key = [&](size_t i) { return Target(keys_[i]) + " AS " + keys[i].name; };
+    from = "(SELECT " + ListOf(keys.size(), key) + " FROM " + database_.Name(table_.name) +
+           " WHERE 0 UNION ALL " + database_.Select(keys, from) + ")";
+  }
+  const std::string query = database_.Select(keys, from) + " GROUP BY " + database_.Names(keys) +
+                            " HAVING count(*) > 1 LIMIT 1";
   ARROW_RETURN_NOT_OK(database_.Survey(query, keys));
   ARROW_ASSIGN_OR_RAISE(const auto cursor, database_.Query({.sql = query}, keys));
   ARROW_ASSIGN_OR_RAISE(const Batch repeated, cursor->Next());
