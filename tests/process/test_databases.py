@@ -357,3 +357,103 @@ def test_a_whole_table_larger_than_memory_is_partitioned(
     assert outcome.report["transforms"][1]["strategy"] == "partitioned"
     assert outcome.counter("l", "spilled_bytes") > 0
     assert outcome.counter("l", "queries") == 1
+
+
+@on_servers
+def test_each_connection_keeps_its_default_schema(pipelines: Pipelines, database: Database) -> None:
+    schema = f"s{uuid.uuid4().hex}"
+    database.sql(f"""create schema {schema}; create table t (k integer);
+        create table {schema}.t (k integer);
+        insert into t values (1), (2), (3); insert into {schema}.t values (1), (2), (3)""")
+    other = f"{database.url}?options=-csearch_path%3D{schema}"
+    if database.kind == "mysql":
+        other = urlsplit(database.url)._replace(path=f"/{schema}").geturl()
+    pipelines.run(
+        rows("r", "k int64", "9"),
+        step("w", "write_sql", input="r", table="t"),
+        step("there", "execute_sql", input="r", connection="other", sql="delete from t where k < 3"),
+        step("here", "execute_sql", input="r", sql="delete from t where k = 3"),
+        other=other,
+    )
+    assert database.sql("select k from t order by k") == ["1", "2", "9"]
+    assert database.sql(f"select k from {schema}.t") == ["3"]
+
+
+def test_statements_run_after_the_writes(pipelines: Pipelines, database: Database) -> None:
+    database.sql("create table t (k integer)")
+    raise_all = step("x", "execute_sql", input="r", sql="update t set k = k + 10")
+    write = step("w", "write_sql", input="r", table="t")
+    pipelines.run(rows("r", "k int64", "1"), raise_all, write)
+    assert database.sql("select k from t") == ["11"]
+
+
+@on_postgres
+def test_a_table_read_in_parts_can_be_truncated(pipelines: Pipelines, database: Database) -> None:
+    database.sql("create table t (k integer); insert into t values (1), (9)")
+    pipelines.run(
+        step("r", "read_sql", table="t", partition_column="k"),
+        step("w", "write_sql", input="r", table="kept"),
+        step("x", "execute_sql", input="r", sql="truncate t"),
+    )
+    assert database.sql("select k from kept order by k") == ["1", "9"]
+    assert database.sql("select k from t") == []
+
+
+@on_postgres
+def test_what_only_postgres_allows(pipelines: Pipelines, database: Database) -> None:
+    database.sql("create table bare (); create table t (k integer); insert into t values (1), (2)")
+    count = step("n", "aggregate", input="b", columns={"name": "n", "expr": "count(*)"})
+    bare = pipelines.run(step("b", "read_sql", table="bare"), count, printed("n"), status=2)
+    assert "no columns" in bare.errors
+
+    one = rows("r", "k int64", "1")
+    for copy in ["copy t to stdout", "copy t from stdin"]:
+        refused = pipelines.run(one, step("x", "execute_sql", input="r", sql=copy), status=1)
+        assert "use read_sql or write_sql" in refused.errors
+
+    deletes = ["delete from t where k = ?", "delete from t where '[\"a\"]'::jsonb ?? 'a'"]
+    pipelines.run(one, step("x", "execute_sql", input="r", sql=deletes, parameters="k"))
+    assert database.sql("select k from t") == []
+
+
+@on_postgres
+def test_a_row_that_fails_its_query_is_kept(pipelines: Pipelines, database: Database) -> None:
+    database.sql("""create function share(n int) returns int language plpgsql
+        as $$ begin if n < 0 then raise 'below zero'; end if; return 4 / n; end $$""")
+    query = {"sql": "select share(?)", "parameters": "k", "error_column": "why"}
+    join = step("j", "database_join", input="r", **query)
+    assert pipelines.run(rows("r", "k int64", "1", "0", "-1", "2"), join, printed("j")).lines == [
+        "k,share,why",
+        "1,4,",
+        "0,,connection 'db': division by zero",
+        "-1,,connection 'db': below zero",
+        "2,2,",
+    ]
+
+
+@on_sqlite
+def test_a_time_in_text_is_not_cut_to_a_date(pipelines: Pipelines, database: Database) -> None:
+    database.sql("create table t (day date)")
+    write = step("w", "write_sql", input="r", table="t")
+    pipelines.run(rows("r", "day string", "2031-01-01", "2031-01-02 00:00:00"), write)
+    cut = pipelines.run(rows("r", "day string", "2031-01-03 10:00:00"), write, status=1)
+    assert "would lose a part" in cut.errors
+    assert database.sql("select day from t") == ["2031-01-01", "2031-01-02"]
+
+
+def test_an_upsert_finds_keys_that_repeat_by_the_tables_collation(
+    pipelines: Pipelines, database: Database
+) -> None:
+    blind = {"sqlite": "text collate nocase", "mysql": "varchar(9)", "postgresql": "citext"}
+    if database.kind == "postgresql":
+        database.sql("create extension citext")
+    database.sql(f"create table t (k {blind[database.kind]})")
+    write = step("w", "write_sql", input="r", table="t", mode="upsert", keys="k")
+    assert "repeated" in pipelines.run(rows("r", "k string", "a", "b", "A"), write, status=1).errors
+
+
+@on_mysql
+def test_a_name_that_cannot_be_commits_nothing(pipelines: Pipelines, database: Database) -> None:
+    write = step("w", "write_sql", input="r", table="t" * 65)
+    assert "too long" in pipelines.run(rows("r", "k int64", "1"), write, status=1).errors
+    assert database.tables() == []

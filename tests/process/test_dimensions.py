@@ -304,3 +304,22 @@ def test_more_versions_than_memory_holds(
     done = pipelines.run(source(tmp_path, table), keyed, printed("d"), flags="--memory 128MiB")
     assert done.lines[1:] == [f"{k},2031-01-04,y,{k * 50 + 3}" for k in range(2000)]
     assert int(done.report["workers"][0]["peak_memory_bytes"]) <= 128 << 20
+
+
+def test_keys_held_as_text_count_on_as_numbers(pipelines: Pipelines, database: Database) -> None:
+    database.sql("""create table junk (id varchar(9), k text);
+insert into junk values ('9', 'a'), ('10', 'b')""")
+    keyed = step("d", "combination_lookup", input="in", table="junk", keys="k", update=True)
+    assert pipelines.run(rows("in", "k string", "c"), keyed, printed("d")).lines == ["k,id", "c,11"]
+
+
+def test_versions_that_nothing_tells_apart_stay_as_they_are(
+    pipelines: Pipelines, database: Database
+) -> None:
+    database.sql("""create table dim (id int, valid_from date, valid_to date, k text, v text);
+insert into dim values (5, null, '2031-02-01', 'a', 'x'), (5, '2031-02-01', null, 'a', 'y')""")
+    own_keys = {"new_keys": {"source": "column", "name": "code"}, "version": ""}
+    keyed = dimension("d", "in", update=True, date="day", attributes="v", **own_keys)
+    news = rows("in", "k string; day date; v string; code int64", "a,2031-03-01,z,5")
+    assert "add 'version'" in pipelines.run(news, keyed, status=1).errors
+    assert database.sql("select valid_to from dim order by v") == ["2031-02-01", ""]
