@@ -51,11 +51,6 @@ bool IsLetterOrDigit(char c) {
   return IsAsciiDigit(c) || (LowerAscii(c) >= 'a' && LowerAscii(c) <= 'z');
 }
 
-std::string UpperAscii(std::string text) {
-  for (char& c : text) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 32) : c;
-  return text;
-}
-
 std::string EscapeUrl(std::string_view text) {
   std::string escaped;
   for (const char c : text) {

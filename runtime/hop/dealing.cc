@@ -93,42 +93,24 @@ Stream NoRows(Instance& instance, Stream rows) {
   return rows;
 }
 
-void AbortOver(Instance& instance, Stream rows, int64_t most, const std::string& message) {
-  const std::string input = rows.name;
-  v1::Abort& abort = *instance.Add(rows, "limit of errors").mutable_abort();
-  abort.add_input(input);
-  abort.set_max_rows(most);
-  abort.set_message(message);
-}
-
-std::string CountRows(Instance& instance, Stream rows, const std::string& as) {
-  const std::string input = rows.name;
-  v1::Aggregate& aggregate = *instance.Add(rows, "rows " + as).mutable_aggregate();
-  aggregate.add_input(input);
-  v1::NamedExpression& count = *aggregate.add_columns();
-  count.set_name(as);
-  count.set_expr("count(*)");
-  return rows.name;
-}
-
-Status LimitErrors(Instance& instance, const Stream& read, const Stream& rejected) {
+Status LimitErrors(Instance& instance, const Stream& read, Stream rejected) {
   Element limits = *instance.node().error;
   for (Element& limit : limits.children) limit.text = instance.Expand(limit.text);
   ARROW_ASSIGN_OR_RAISE(const int64_t most, limits.Integer("max_errors"));
   ARROW_ASSIGN_OR_RAISE(const int64_t percent, limits.Integer("max_pct_errors"));
   ARROW_ASSIGN_OR_RAISE(const int64_t fewest, limits.Integer("min_pct_rows"));
   if (most > 0) {
-    AbortOver(instance, rejected, most, std::format("over max_errors ({}) rows failed", most));
+    instance.Abort(rejected, most, std::format("over max_errors ({}) rows failed", most));
   }
   if (percent <= 0) return Status::OK();
-  const std::string all = CountRows(instance, read, "read");
-  const std::string failed = CountRows(instance, rejected, "failed");
+  const std::string all = instance.Count(read, "read").name;
+  const std::string failed = instance.Count(rejected, "failed").name;
   Stream counts;
   v1::CrossJoin& both = *instance.Add(counts, "share of errors").mutable_cross_join();
   both.add_inputs(all);
   both.add_inputs(failed);
   both.set_where(std::format("read >= {} and failed * 100 > read * {}", fewest, percent));
-  AbortOver(instance, counts, 0, std::format("over max_pct_errors ({}%) of rows failed", percent));
+  instance.Abort(counts, 0, std::format("over max_pct_errors ({}%) of rows failed", percent));
   return Status::OK();
 }
 

@@ -45,6 +45,11 @@ Result<Type> ParseType(std::string_view name) {
 
 std::string TypeName(Type type) { return std::string(kTypeNames[static_cast<int>(type)]); }
 
+std::string UpperAscii(std::string text) {
+  for (char& c : text) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 32) : c;
+  return text;
+}
+
 Trim ParseTrim(std::string_view name) {
   if (SameName(name, "left")) return Trim::kLeft;
   if (SameName(name, "right")) return Trim::kRight;

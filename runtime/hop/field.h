@@ -61,6 +61,8 @@ Result<Type> ParseType(std::string_view name);
 /// Gives Hop's name for it, such as "BigNumber".
 std::string TypeName(Type type);
 
+std::string UpperAscii(std::string text);
+
 /// Reads none, left, right or both; anything else is none.
 Trim ParseTrim(std::string_view name);
 

@@ -1,6 +1,7 @@
 #include "runtime/hop/graph.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <ranges>
 #include <set>
@@ -51,10 +52,14 @@ Status ReadCopies(Node& node, const Project& project, const Variables& variables
     return Status::Invalid("partition schema ", Quote(name), ": ", schema.status().message(),
                            "; pass --project DIR");
   }
-  const std::string count = schema->Flag("dynamicallyDefined")
-                                ? variables.Expand(schema->Text("numberOfPartitions"))
-                                : std::to_string(schema->All("partitionIDs").size());
+  const bool listed = !schema->Flag("dynamicallyDefined");
+  if (listed) node.partition_ids = schema->Texts("partitionIDs");
+  const std::string count = listed ? std::to_string(node.partition_ids.size())
+                                   : variables.Expand(schema->Text("numberOfPartitions"));
   ARROW_ASSIGN_OR_RAISE(node.copies, Count("the number of partitions", count));
+  while (std::ssize(node.partition_ids) < node.copies) {
+    node.partition_ids.push_back("P" + std::to_string(node.partition_ids.size() + 1));
+  }
   node.partitioning =
       SameName(method, "Mirror") ? Partitioning::kMirror : Partitioning::kByRemainder;
   return Status::OK();
@@ -106,6 +111,28 @@ bool OrderShows(const Node& node) {
            (translator->order == Order::kPasses && target.order_shows) ||
            (!translator->info.empty() && SameName(target.xml->Text(translator->info), node.name));
   });
+}
+
+/// Requires that its targets are settled.
+bool FieldsShow(const Node& node) {
+  return (node.type != "Dummy" && node.type != "Abort") || !node.captures.empty() ||
+         std::ranges::any_of(node.out, [](const Link* link) { return link->to->fields_show; });
+}
+
+/// Whether it takes all its inputs as one, and with no rows gives and changes nothing.
+bool OnlyActsOnRows(const Node& node) {
+  constexpr auto kTypes = std::to_array<std::string_view>(
+      {"Abort", "AddXML", "CheckSum", "CombinationLookup", "Constant", "DBJoin", "DBLookup",
+       "DimensionLookup", "Dummy", "FilterRows", "RowsToResult", "SelectValues", "Sequence",
+       "SortRows", "StringOperations", "Unique", "WriteToLog"});
+  return std::ranges::count(kTypes, node.type) > 0;
+}
+
+/// Whether no rows reach it, and the results are the same without it.
+bool IsIdle(const Node& node) {
+  return node.in.empty() && node.captures.empty() && node.injection.empty() &&
+         OnlyActsOnRows(node) &&
+         std::ranges::all_of(node.out, [](const Link* link) { return OnlyActsOnRows(*link->to); });
 }
 
 std::string Subject(const Node& node) {
@@ -239,10 +266,17 @@ Result<Node*> Graph::Find(std::string_view name) const {
   return Status::Invalid("no transform ", Quote(name), " runs; ", Suggest(name, names));
 }
 
-void Graph::Settle() {
+void Graph::Settle(Findings& findings) {
+  for (Node* node : std::vector(sorted_)) {
+    if (!IsIdle(*node) || sorted_.size() == 1) continue;
+    findings.Warn(*node, "no rows lead to it, so it does not run");
+    for (Link* link : node->out) std::erase(link->to->in, link);
+    std::erase(sorted_, node);
+  }
   for (Node* node : sorted_ | std::views::reverse) {
     node->instances = node->copies == 1 || RunsAsOne(*node) ? 1 : node->copies;
     node->order_shows = OrderShows(*node);
+    node->fields_show = FieldsShow(*node);
   }
 }
 

@@ -41,6 +41,7 @@ struct Node {
 
   int copies = 1;
   Partitioning partitioning = Partitioning::kNone;
+  std::vector<std::string> partition_ids;
 
   /// Files that its rows go to; and one that replaces it, or empty.
   std::vector<std::string> captures;
@@ -49,6 +50,9 @@ struct Node {
   /// How often it is translated: once for each copy, or just once where that gives the same rows.
   int instances = 1;
   bool order_shows = false;
+
+  /// False if only the number of its rows can matter.
+  bool fields_show = true;
 
   const std::string& partition_schema() const { return xml->Text("partitioning/schema_name"); }
   const std::string& partition_field() const { return xml->Text("partitioning/field_name"); }
@@ -90,8 +94,9 @@ class Graph {
   /// Finds a transform that runs, ignoring case.
   Result<Node*> Find(std::string_view name) const;
 
-  /// Sets each node's `instances` and `order_shows`, once captures and injections are known.
-  void Settle();
+  /// Once captures and injections are known, leaves out the nodes that would do nothing, and sets
+  /// the others' `instances`, `order_shows` and `fields_show`.
+  void Settle(Findings& findings);
 
  private:
   Node* Lookup(std::string_view name);

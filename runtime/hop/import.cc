@@ -7,6 +7,8 @@
 #include "runtime/base/names.h"
 #include "runtime/hop/dealing.h"
 #include "runtime/hop/instance.h"
+#include "runtime/hop/masks.h"
+#include "runtime/hop/values.h"
 
 namespace tenon::hop {
 namespace {
@@ -110,6 +112,8 @@ class Translation {
     ForEachOutput([&](Stream& rows) {
       for (Field& field : rows.fields) {
         if (field.origin.empty()) field.origin = node_.name;
+        const bool padded = IsNumeric(field.type) && field.length > 0;
+        if (field.mask.empty() && !padded) field.mask = DefaultMask(instances_.front(), field.type);
       }
     });
     ARROW_RETURN_NOT_OK(NameResult());
@@ -221,7 +225,7 @@ Result<Imported> Import(std::string_view xml, const Settings& settings) {
     ARROW_RETURN_NOT_OK(findings.status());
     return marked;
   }
-  graph.Settle();
+  graph.Settle(findings);
 
   Shared shared{settings, project, variables, graph, findings};
   v1::Pipeline& pipeline = shared.draft.pipeline();

@@ -20,7 +20,7 @@ struct Settings {
   std::string file;
   std::string folder;
 
-  /// The project's folder. With none, the import opens no file.
+  /// The project's folder. With none, no metadata is read.
   std::string project;
 
   /// Parameters and other variables, and URLs that replace the project's connections.

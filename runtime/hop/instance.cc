@@ -6,6 +6,7 @@
 #include <format>
 
 #include "runtime/base/names.h"
+#include "runtime/hop/masks.h"
 #include "runtime/values/types.h"
 
 namespace tenon::hop {
@@ -21,6 +22,18 @@ std::string Layout(const Fields& fields) {
   return "(" + layout + ")";
 }
 
+bool SameTypes(const Fields& a, const Fields& b) {
+  return std::ranges::equal(a, b, {}, &Field::type, &Field::type);
+}
+
+/// Whether `some` lacks only the last of `all`.
+bool StopsShort(const Fields& some, const Fields& all) {
+  const auto same = [](const Field& a, const Field& b) {
+    return SameName(a.name, b.name) && a.type == b.type;
+  };
+  return some.size() < all.size() && std::equal(some.begin(), some.end(), all.begin(), same);
+}
+
 }  // namespace
 
 Instance::Instance(Shared& shared, const Node& node, int copy)
@@ -29,7 +42,7 @@ Instance::Instance(Shared& shared, const Node& node, int copy)
   variables_.Set("Internal.Transform.ID", node.type);
   variables_.Set("Internal.Transform.CopyNr", std::to_string(copy));
   if (node.partitioning == Partitioning::kNone) return;
-  variables_.Set("Internal.Transform.Partition.ID", std::format("P{}", copy + 1));
+  variables_.Set("Internal.Transform.Partition.ID", node.partition_ids[copy]);
   variables_.Set("Internal.Transform.Partition.Number", std::format("{:03}", copy));
 }
 
@@ -122,6 +135,12 @@ Result<Stream> Instance::Input() {
   for (const Link* link : node_.in) {
     if (!claimed_.contains(link)) std::ranges::copy(link->rows[copy_], std::back_inserter(streams));
   }
+  const auto differs = [&](const Stream& stream) {
+    return !SameTypes(stream.fields, streams.front().fields);
+  };
+  if (!node_.fields_show && std::ranges::any_of(streams, differs)) {
+    for (Stream& stream : streams) Keep(stream, {});
+  }
   ARROW_ASSIGN_OR_RAISE(input_, Union(std::move(streams)));
   return *input_;
 }
@@ -129,10 +148,18 @@ Result<Stream> Instance::Input() {
 Result<Stream> Instance::Union(std::vector<Stream> streams) {
   if (streams.empty()) return Status::Invalid("no rows lead to it; add a hop, or enable one");
   if (std::ranges::any_of(streams, &Stream::unknown)) return Stream{.unknown = true};
-  Stream all = streams.front();
-  for (const Stream& stream : streams) {
+  Stream all = std::ranges::max(streams, {}, [](const Stream& rows) { return rows.fields.size(); });
+  for (Stream& stream : streams) {
     known_[stream.name] = stream.fields;
-    if (!std::ranges::equal(all.fields, stream.fields, {}, &Field::type, &Field::type)) {
+    if (StopsShort(stream.fields, all.fields)) {
+      std::vector<Computed> nulls;
+      for (size_t i = stream.fields.size(); i < all.fields.size(); ++i) {
+        nulls.push_back({all.fields[i], NullOf(all.fields[i])});
+      }
+      Warn("one of its inputs lacks the fields from " + Quote(nulls.front().field.name) +
+           " on; they are NULL in its rows");
+      Compute(stream, nulls);
+    } else if (!SameTypes(all.fields, stream.fields)) {
       return Status::Invalid("its inputs differ in layout: ", Layout(all.fields), " and ",
                              Layout(stream.fields), "; give them the same with Select Values");
     }
@@ -150,15 +177,12 @@ Result<Stream> Instance::Union(std::vector<Stream> streams) {
       const Field& field = all.fields[i];
       names.push_back({field, stream.fields[i].name});
       if (NativeType(field) == NativeType(stream.fields[i])) continue;
-      casts.push_back({field, "cast(" + SqlName(field.name) + " as " + NativeType(field) + ")"});
+      casts.push_back({field, Cast(SqlName(field.name), field)});
     }
     Select(stream, names);
     Compute(stream, casts);
   }
-  v1::Filter& together = *Add(all, "together").mutable_filter();
-  for (const Stream& stream : streams) together.add_input(stream.name);
-  together.set_where("true");
-  return all;
+  return Concatenate(streams);
 }
 
 v1::Transform& Instance::Add(Stream& rows, std::string_view purpose) {
@@ -167,12 +191,13 @@ v1::Transform& Instance::Add(Stream& rows, std::string_view purpose) {
       shared_.draft.Add(node_.name + copy + ": " + std::string(purpose), node_.xml->line);
   rows.name = added.name();
   rows.sorted.reset();
+  rows.written.reset();
   return added;
 }
 
-Result<std::string> Instance::Connection(std::string_view path) {
-  std::string name = Expanded(path);
-  if (name.empty()) return Status::Invalid("<", path, "> is empty; choose a connection");
+Result<std::string> Instance::Connection() {
+  std::string name = Expanded("connection");
+  if (name.empty()) return Status::Invalid("<connection> is empty; choose a connection");
   if (shared_.databases.contains(name)) return name;
   const Settings& settings = shared_.settings;
   const auto given = settings.connections.find(name);
@@ -253,7 +278,7 @@ Status Instance::Describe(Stream& rows) {
     names.push_back({field, columns[i]->name()});
     rows.fields.push_back({.name = columns[i]->name()});
     if (tenon::TypeName(*columns[i]->type()) == NativeType(field)) continue;
-    casts.push_back({field, "cast(" + SqlName(field.name) + " as " + NativeType(field) + ")"});
+    casts.push_back({field, Cast(SqlName(field.name), field)});
   }
   Select(rows, names);
   Compute(rows, casts);

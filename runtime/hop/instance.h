@@ -45,7 +45,7 @@ class Instance final : public Step {
   /// Whether an earlier problem hides the fields of one of its sources.
   bool blind() const;
 
-  /// Lines streams up by position, as the first has them.
+  /// Lines streams up by position, as the first of the widest has them.
   Result<Stream> Union(std::vector<Stream> streams);
 
   const std::string& name() const override { return node_.name; }
@@ -66,7 +66,7 @@ class Instance final : public Step {
 
   v1::Transform& Add(Stream& rows, std::string_view purpose) override;
 
-  Result<std::string> Connection(std::string_view path) override;
+  Result<std::string> Connection() override;
   std::string Table(const std::string& connection, std::string_view schema,
                     std::string_view table) const override;
   Habits HabitsOf(const std::string& connection) const override;

@@ -21,6 +21,9 @@ std::string GroupMark(const Field& field);
 /// Gives a call such as f(a, b).
 std::string Call(std::string_view function, const std::vector<std::string>& arguments);
 
+/// Casts to the field's native type.
+std::string Cast(const std::string& value, const Field& to);
+
 std::string Trimmed(const std::string& value, Trim trim);
 
 /// Gives a value of the field as text.

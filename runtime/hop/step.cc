@@ -1,6 +1,8 @@
 #include "runtime/hop/step.h"
 
 #include <algorithm>
+#include <fstream>
+#include <sstream>
 
 #include "runtime/base/names.h"
 #include "tenon/v1/pipeline.pb.h"
@@ -88,6 +90,59 @@ std::string Step::Number(Stream& rows, const std::string& name, bool gaps) {
   number.set_gaps(gaps);
   rows.fields.push_back({.name = number.as(), .type = Type::kInteger});
   return number.as();
+}
+
+void Step::Sort(Stream& rows, const std::vector<Ranking>& by, std::string_view purpose) {
+  if (by.empty()) return;
+  const std::string input = rows.name;
+  v1::Sort& sort = *Add(rows, purpose).mutable_sort();
+  sort.add_input(input);
+  for (const auto& [column, descending] : by) {
+    v1::SortKey& key = *sort.add_by();
+    key.set_name(column);
+    key.set_descending(descending);
+    key.set_nulls_first(!descending);
+  }
+}
+
+void Step::Abort(Stream& rows, int64_t most, const std::string& message) {
+  const std::string input = rows.name;
+  v1::Abort& abort = *Add(rows, "checked").mutable_abort();
+  abort.add_input(input);
+  abort.set_max_rows(most);
+  abort.set_message(message);
+}
+
+Stream Step::Count(const Stream& rows, const std::string& name) {
+  Stream count{.fields = {{.name = name, .type = Type::kInteger}}};
+  v1::Aggregate& aggregate = *Add(count, "counted").mutable_aggregate();
+  aggregate.add_input(rows.name);
+  v1::NamedExpression& column = *aggregate.add_columns();
+  column.set_name(name);
+  column.set_expr("count(*)");
+  return count;
+}
+
+Stream Step::Concatenate(const std::vector<Stream>& parts) {
+  Stream all = parts.front();
+  if (parts.size() == 1) return all;
+  v1::Filter& filter = *Add(all, "together").mutable_filter();
+  for (const Stream& part : parts) filter.add_input(part.name);
+  filter.set_where("true");
+  return all;
+}
+
+Result<std::string> Step::Sql(std::string_view expands) const {
+  std::string sql = xml().Text("sql");
+  if (const std::string& name = xml().Text("sql_from_file"); !name.empty()) {
+    const std::ifstream file(Path(name));
+    if (!file) {
+      return Status::Invalid("cannot read the SQL in ", Quote(Path(name)),
+                             "; check <sql_from_file>");
+    }
+    sql = (std::ostringstream() << file.rdbuf()).str();
+  }
+  return xml().Flag(expands) ? Expand(sql) : sql;
 }
 
 Computed Step::Bound(const std::string& connection, const Field& field) const {

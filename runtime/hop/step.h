@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,6 +37,9 @@ struct Stream {
   Fields fields;
   std::optional<Sorted> sorted;
 
+  /// Each field's texts, by its name, if the rows are just those that the file spells out.
+  std::shared_ptr<const std::map<std::string, std::vector<std::string>>> written;
+
   /// Whether an earlier problem hides its fields. Translators still run, to report their options.
   bool unknown = false;
 
@@ -52,6 +58,12 @@ struct Computed {
 struct Selected {
   Field field;
   std::string from;
+};
+
+/// One column of an ordering, with NULL below every value.
+struct Ranking {
+  std::string column;
+  bool descending = false;
 };
 
 /// Rows for an error hop.
@@ -150,10 +162,25 @@ class Step {
   /// `gaps` it only rises from row to row, and is made in parallel.
   std::string Number(Stream& rows, const std::string& name, bool gaps);
 
+  /// Sorts stably. Does nothing for no columns.
+  void Sort(Stream& rows, const std::vector<Ranking>& by, std::string_view purpose = "sorted");
+
+  /// Fails the run if there are more rows than `most`.
+  void Abort(Stream& rows, int64_t most, const std::string& message);
+
+  /// Gives one row, with the count of `rows`.
+  Stream Count(const Stream& rows, const std::string& name);
+
+  /// Gives the rows of the streams, which have the same fields, one after another.
+  Stream Concatenate(const std::vector<Stream>& parts);
+
   // Databases.
 
-  /// Declares the connection that the tag at `path` names, and gives its native name.
-  virtual Result<std::string> Connection(std::string_view path = "connection") = 0;
+  /// Declares the connection that <connection> names, and gives its native name.
+  virtual Result<std::string> Connection() = 0;
+
+  /// Gives <sql>, or the file that takes its place; expanded if the flag at `expands` is set.
+  Result<std::string> Sql(std::string_view expands) const;
 
   /// Gives a native `table` from Hop's schema and table, expanded, minding the connection's
   /// preferred schema and forced case.

@@ -24,6 +24,12 @@ Result<std::string> PlainText(const std::string& value, const Field& from);
 /// file would spell it, unquoted. Requires that `text` is not empty.
 Result<std::string> NativeText(std::string_view text, const Field& field);
 
+/// Gives a BigNumber more places if `text`, a plain number, needs them.
+Field WideEnough(Field field, const std::string& text);
+
+/// The mask that a variable sets for fields that have none; else empty.
+std::string DefaultMask(const Step& step, Type type);
+
 /// Gives a <condition> over `rows` as an expression that is never NULL; empty for an empty one.
 Result<std::string> Condition(Step& step, const Element& condition, const Stream& rows,
                               bool expands_constants);

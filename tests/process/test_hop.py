@@ -68,6 +68,44 @@ def test_partitions_go_by_the_remainder(hop):
     assert hop.rows("count") == ["rows", "2", "3", "2"]
 
 
+def test_partitions_know_their_ids(hop):
+    write_json(hop.folder / "metadata/partition/two.json", {"partitionIDs": ["even", "odd"]})
+    by = {"method": "ModPartitioner", "schema_name": "two", "field_name": "n"}
+    file = {"name": "${Internal.Transform.Partition.ID}"}
+    out = step("out", "TextFileOutput", partitioning=by, file=file, format="UNIX")
+    hop.write([NUMBERS, out], "in>out")
+    hop.call("run", "p.hpl")
+    assert (hop.folder / "even").read_text().split() == list("246")
+
+
+def test_copies_that_stay_apart_share_a_counter_and_a_truncated_table(hop):
+    empty_sqlite(hop.folder / "db")
+    columns = {"field": {"column_name": "n", "stream_name": "id"}}
+    table = {"table": "t", "truncate": True, "specify_fields": True, "fields": columns}
+    steps = [
+        {**NUMBERS, "distribute": True},
+        step("ids", "Sequence", copies=2, valuename="id", start_at=11),
+        step("out", "TableOutput", copies=2, connection="c", **table),
+        step("count", "GroupBy", copies=2, **COUNT),
+    ]
+    hop.write(steps, "in>ids>out>count")
+    for _ in range(2):
+        hop.call("run", "p.hpl", "--connection", "c=sqlite:db")
+        with closing(sqlite3.connect(hop.folder / "db")) as db:
+            assert [n for (n,) in db.execute("select n from t order by n")] == [*range(11, 18)]
+
+
+def test_a_branch_that_no_rows_reach_is_left_out(hop):
+    pick = step("pick", "SelectValues", fields={"field": {"name": "n"}})
+    steps = [NUMBERS, pick, step("stray", "SortRows"), dummy("after"), dummy("out")]
+    hop.write(steps, "in>out in!pick>after>out")
+    done = hop.call("run", "p.hpl", "--capture", "out=-")
+    assert done.stdout.split() == list("n1234567")
+    assert done.stderr.count("so it does not run") == 3
+    hop.write([NUMBERS, pick, step("out", "JoinRows")], "in>out in!pick>out")
+    assert "'pick': no rows lead to it; add a hop" in hop.error()
+
+
 def test_a_disabled_hop_is_missing_and_what_it_cuts_off_does_not_run(hop):
     steps = [NUMBERS, grid("other", "n:Integer", [9]), dummy("out"), step("odd", "NoSuchType")]
     hop.write(steps, "in>out other!out out!odd")
@@ -80,7 +118,16 @@ def test_inputs_line_up_by_position(hop):
     hop.write([first, second, dummy("out")], "a>out b>out")
     assert hop.rows("out") == ["x,y", "1,2", "3,4"]
     hop.write([first, grid("b", "x y:Integer"), dummy("out")], "a>out b>out")
-    assert "differ in layout" in hop.error()
+    assert "differ in layout" in hop.error("--capture", "out=-")
+    hop.write([grid("a", "x", ["0"]), {**first, "name": "b"}, dummy("out")], "a>out b>out")
+    assert hop.rows("out") == ["x,y", "0,", "1,2"]
+
+
+def test_rows_that_end_in_an_abort_may_have_any_layout(hop):
+    stop = step("stop", "Abort", row_threshold="${most}", message="enough")
+    hop.write([NUMBERS, grid("b", "x y", ["1", "2"]), dummy("all"), stop], "in>all b>all>stop")
+    hop.call("run", "p.hpl", "-p", "most=8")
+    assert "enough" in hop.error("-p", "most=7", status=1)
 
 
 def test_variables_come_from_the_project_the_parameters_and_the_command_line(hop):

@@ -144,6 +144,13 @@ def test_merge_rows_aligns_layouts_only_if_asked(hop):
     assert "align_input_layouts" in hop.error()
 
 
+def test_merge_rows_after_an_unsupported_input_reports_only_that(hop):
+    passed = {"passthrough-field": {"sourceField": "x", "referenceField": True}}
+    diff = merge_rows(align_input_layouts=True, **{"passthrough-fields": passed})
+    hop.write([step("a", "NoSuchInput"), grid("b", "k"), diff], "a>j b>j")
+    assert "NoSuchInput 'a'" in hop.error() and "'j'" not in hop.error()
+
+
 def xml_join(targets, **tags):
     a = grid("a", "doc", *targets)
     b = grid("b", "id part", ["it's", "<p>é€</p>"], ["2", "<q><empty/></q>"])
@@ -182,6 +189,14 @@ def test_stream_lookup_converts_keys_and_has_defaults(hop):
     hop.write([a, b, step("j", "StreamLookup", lookup=lookup, **{"from": "b"})], "b>j a>j")
     want = ["k,k_1,n,m,ok", "1.6,y,,,true", ",,,,", "5,none,,-1,false"]
     assert hop.rows("j", "-p", "fallback=none", *SPREAD) == want
+
+
+def test_a_default_keeps_its_places(hop):
+    inputs = [grid("a", "k", ["x"], ["y"]), grid("b", "k n:BigNumber", ["x", 2])]
+    value = {"name": "n", "default": "1.25", "type": "BigNumber"}
+    lookup = {"key": {"name": "k", "field": "k"}, "value": value}
+    hop.write([*inputs, step("j", "StreamLookup", lookup=lookup, **{"from": "b"})], "b>j a>j")
+    assert hop.rows("j") == ["k,n", "x,2.00", "y,1.25"]
 
 
 RATES = """create table rates (code varchar(9), since integer, rate varchar(9));
@@ -250,6 +265,14 @@ def test_database_lookup_converts_keys_to_the_table_s_types(hop, database):
     assert hop.rows("j", *use(database))[1].endswith(",true,1,0.1,2026-01-31 00:00:00")
 
 
+@POSTGRES
+def test_database_lookup_defaults_keep_their_places_or_are_blank(hop, database):
+    database.sql("create table rates (code text, big numeric(20), n int)")
+    values = [{"name": "big", "default": "1.25"}, {"name": "n", "default": " "}]
+    hop.write([grid("a", "code", ["x"]), db_lookup(BY_CODE, values)], "a>j")
+    assert hop.rows("j", *use(database)) == ["code,big,n", "x,1.25,"]
+
+
 def db_join(sql, **tags):
     return step(
         "j", "DBJoin", connection="db", sql=sql, parameter={"field": {"name": "code"}}, **tags
@@ -264,6 +287,9 @@ def test_database_join(hop, database):
     assert hop.rows("j", *use(database)) == ["code,day,CODE_1", "a,4.6,50", "a,4.6, 10", "b,0,7"]
     hop.write([ASKED, db_join(sql, rowlimit=1, outer_join=True, cache=True, cache_size=1)], "a>j")
     assert hop.rows("j", *use(database))[1:] == ["a,4.6,50", "b,0,7", ",2,", "c,2,"]
+    (hop.folder / "q.sql").write_text("select rate from rates where code = ? and since = 5")
+    hop.write([ASKED, db_join(sql, sql_from_file="q.sql")], "a>j")
+    assert hop.rows("j", *use(database))[1:] == ["a,4.6,50"]
 
 
 @POSTGRES

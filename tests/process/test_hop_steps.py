@@ -137,6 +137,14 @@ def test_select_values_sends_failures_down_its_error_hop(hop):
     assert hop.rows("bad") == ["s,which,code", "x,s,SELECT001"]
 
 
+def test_a_variable_sets_the_mask_of_converted_fields_too(hop):
+    dated = step("it", "SelectValues", fields={"meta": {"name": "s", "type": "Date"}})
+    out = step("out", "TextFileOutput", file={"name": "out"}, format="UNIX")
+    hop.write([grid("in", "s", ["1.2.2026"]), dated, out], "in>it>out")
+    hop.call("run", "p.hpl", "-p", "HOP_DEFAULT_DATE_FORMAT=dd.MM.yyyy")
+    assert (hop.folder / "out").read_text() == "01.02.2026\n"
+
+
 def test_sorts_default_to_descending_in_any_case(hop):
     source = grid("in", "s", ["b"], [None], ["A"], ["B"], ["a"])
     assert through(hop, source, "SortRows", fields=fields({"name": "s"}))[1:] == [*"bBAa", ""]
@@ -236,6 +244,19 @@ def test_csv_input_goes_by_position(hop):
     assert hop.rows("in") == ["s,n,row", "a,1.5,1", ",,2"]
 
 
+def test_csv_input_takes_file_names_only_from_rows_that_are_spelt_out(hop):
+    (hop.folder / "a.csv").write_text("x\ny\n")
+    (hop.folder / "b.csv").write_text("z\n")
+    tags = {"filename_field": "file", "separator": ",", "rownum_field": "row"}
+    names = grid("in", "file", ["a.csv"], ["b.csv"], distribute=True)
+    read = step("it", "CSVInput", fields=fields(field("s")), **tags)
+    hop.write([names, read], "in>it")
+    assert hop.rows("it") == ["s,row", "x,1", "y,2", "z,1"]
+    assert "<filename_field>" in hop.error("--inject", "in=a.csv")
+    hop.write([names, {**read, "copies": 2}], "in>it")
+    assert "<filename_field>" in hop.error()
+
+
 def text_input(hop, declared, **tags):
     files = {"file": {"name": ".", "filemask": r".*\.txt", "exclude_filemask": "x.*"}}
     usual = {"files": files, "separator": ";", "enclosure": '"', "noempty": True}
@@ -331,8 +352,11 @@ def test_options_that_are_not_built_are_all_named(hop):
         step("in", "RowGenerator", never_ending=True, fields=fields(field("s"))),
         step("sort", "SortRows", fields=fields({"name": "s", "collator_enabled": True})),
         step("out", "TextFileOutput", file={"name": "o", "splitevery": 5}, compression="Zip"),
+        step("sum", "GroupBy", fields=aggregates("COUNT_ANY")),
+        step("table", "TableInput", connection="db", copies=2, jdbc_partition_column="k"),
     ]
-    hop.write(steps, "in>sort>out")
-    error = hop.error(command="check")
-    for option in ["<never_ending>", "<collator_enabled>", "<splitevery>", "'Zip'"]:
+    hop.write(steps, "in>sort>out>sum")
+    error = hop.error("-p", "HOP_AGGREGATION_ALL_NULLS_ARE_ZERO=Y", command="check")
+    options = ["<never_ending>", "<collator_enabled>", "<splitevery>", "'Zip'"]
+    for option in [*options, "NULLS_ARE_ZERO", "<jdbc_partition_column>"]:
         assert option in error

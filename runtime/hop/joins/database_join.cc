@@ -11,7 +11,7 @@ Status TranslateDatabaseJoin(Step& step) {
   const Element& xml = step.xml();
   v1::DatabaseJoin join;
   ARROW_ASSIGN_OR_RAISE(*join.mutable_connection(), step.Connection());
-  join.set_sql(xml.Flag("replace_vars") ? step.Expanded("sql") : xml.Text("sql"));
+  ARROW_ASSIGN_OR_RAISE(*join.mutable_sql(), step.Sql("replace_vars"));
   if (xml.Flag("outer_join")) join.set_type(v1::JOIN_TYPE_LEFT);
   ARROW_ASSIGN_OR_RAISE(const int64_t limit, xml.Integer("rowlimit"));
   if (limit > 0) join.set_limit(limit);

@@ -98,7 +98,7 @@ class DatabaseLookup {
     }
     const std::string& rename = value.Text("rename");
     field.name = FreeName(output_, rename.empty() ? value.Text("name") : rename);
-    output_.push_back(std::move(field));
+    output_.push_back(WideEnough(std::move(field), value.Text("default")));
     return Status::OK();
   }
 
@@ -144,10 +144,11 @@ class DatabaseLookup {
     const Field stored = FieldOf(column);
     const std::string plain = SqlName(field.name);
     std::string expr =
-        tenon::TypeName(*column.type()) == NativeType(stored) ? plain : CastTo(plain, stored);
+        tenon::TypeName(*column.type()) == NativeType(stored) ? plain : Cast(plain, stored);
     ARROW_ASSIGN_OR_RAISE(expr, Convert(expr, stored, field));
     if (field.type == Type::kString) expr = Trimmed(expr, ParseTrim(value.Text("trim_type")));
-    if (const std::string& text = value.Text("default"); !text.empty()) {
+    const std::string& text = value.Text("default");
+    if (field.type == Type::kString ? !text.empty() : !TrimBlanks(text).empty()) {
       const Result<std::string> fallback = NativeText(text, {.type = field.type});
       ARROW_RETURN_NOT_OK(Prefix("its default", fallback.status()));
       if (expr == plain) {
@@ -155,7 +156,7 @@ class DatabaseLookup {
       } else {
         lookup_.set_indicator(indicator_);
         expr = std::format("case when {} = 'none' then {} else {} end", SqlName(indicator_),
-                           CastTo(SqlText(*fallback), field), expr);
+                           Cast(SqlText(*fallback), field), expr);
       }
     }
     if (expr != plain) conversions_.push_back({field, expr});

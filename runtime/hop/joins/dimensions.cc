@@ -150,7 +150,7 @@ Status AddMaintained(Step& step, const Stream& rows, Scratch& scratch, const Ele
 
 /// The table's column may be narrower than the field.
 void CastKey(Step& step, Stream& rows, const Field& key) {
-  step.Compute(rows, {{key, CastTo(SqlName(key.name), key)}});
+  step.Compute(rows, {{key, Cast(SqlName(key.name), key)}});
 }
 
 }  // namespace

@@ -101,7 +101,7 @@ class Joining {
         }
       }
       scratch_.Flush(joined_);
-      SortBy(step_, joined_, by);
+      step_.Sort(joined_, by, "in Hop's order");
     }
     if (!output_.empty()) step_.Keep(joined_, output_);
     step_.Output(joined_);

@@ -29,8 +29,7 @@ std::string JsonKey(std::string_view name) {
 
 Result<std::string> JsonValue(const std::string& column, const Field& field) {
   std::string json = "cast(" + SqlName(column) + " as string)";
-  if (field.type == Type::kInteger || field.type == Type::kNumber ||
-      field.type == Type::kBigNumber) {
+  if (IsNumeric(field.type)) {
     ARROW_ASSIGN_OR_RAISE(json, PlainText(SqlName(column), field));
   } else if (field.type != Type::kBoolean) {
     json = "replace(quote_json(" + json + R"(), '/', '\/'))";
@@ -93,7 +92,7 @@ class MergeRows {
       by.push_back({place});
     }
     scratch_.Flush(rows_);
-    if (step_.order_shows()) SortBy(step_, rows_, by);
+    if (step_.order_shows()) step_.Sort(rows_, by, "in Hop's order");
     step_.Select(rows_, output);
     step_.Output(rows_);
     return Status::OK();
@@ -161,9 +160,9 @@ class MergeRows {
         Field copy = field;
         column = copy.name = scratch_.Name(field.name + " passed");
         copies_[kCompare].push_back({copy, SqlName(field.name)});
-        copies_[kReference].push_back({copy, CastTo("null", copy)});
-      } else {
-        field.scale = FindField(layout_.fields, field.name)->scale;
+        copies_[kReference].push_back({copy, NullOf(copy)});
+      } else if (const Field* aligned = FindField(layout_.fields, field.name)) {
+        field.scale = aligned->scale;
       }
       if (!element->Text("renameTo").empty()) field.name = element->Text("renameTo");
       passed_.push_back({field, column, from_reference});
@@ -180,7 +179,7 @@ class MergeRows {
         const Field* own = FindField(rows.fields, field.name);
         Field changed = field;
         if (own == nullptr) {
-          changes.push_back({field, CastTo("null", field)});
+          changes.push_back({field, NullOf(field)});
         } else {
           changed.name = own->name;
           const Result<std::string> value = Convert(SqlName(own->name), *own, field);

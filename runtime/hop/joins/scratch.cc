@@ -47,25 +47,9 @@ void Scratch::Flush(Stream& rows) {
   pending_.clear();
 }
 
-void SortBy(Step& step, Stream& rows, const std::vector<Ranking>& by) {
-  const std::string input = rows.name;
-  v1::Sort& sort = *step.Add(rows, "in Hop's order").mutable_sort();
-  sort.add_input(input);
-  for (const auto& [column, descending] : by) {
-    v1::SortKey& key = *sort.add_by();
-    key.set_name(column);
-    key.set_descending(descending);
-    key.set_nulls_first(!descending);
-  }
-}
-
 Fields Concatenated(Fields a, const Fields& b) {
   a.insert(a.end(), b.begin(), b.end());
   return a;
-}
-
-std::string CastTo(const std::string& value, const Field& field) {
-  return "cast(" + value + " as " + NativeType(field) + ")";
 }
 
 Result<std::string> ConvertKey(const std::string& value, const Field& from, const Field& to) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/hop/masks.h"
 #include "runtime/hop/step.h"
 
 namespace tenon::v1 {
@@ -35,19 +36,8 @@ class Scratch {
   std::vector<Computed> pending_;
 };
 
-/// One column of an ordering, with NULL below every value.
-struct Ranking {
-  std::string column;
-  bool descending = false;
-};
-
-void SortBy(Step& step, Stream& rows, const std::vector<Ranking>& by);
-
 /// Gives the fields of `a`, then those of `b`.
 Fields Concatenated(Fields a, const Fields& b);
-
-/// Gives "cast(VALUE as TYPE)" for the field's native type.
-std::string CastTo(const std::string& value, const Field& field);
 
 /// Converts a lookup's key: as Convert does, but a number becomes plain text.
 Result<std::string> ConvertKey(const std::string& value, const Field& from, const Field& to);

@@ -36,6 +36,16 @@ std::optional<std::string> Fallback(const std::string& text, const std::string& 
   }
 }
 
+/// A default gets its column's type, which must not round it.
+void WidenForDefaults(Step& step, Stream& table) {
+  for (const Element* value : step.xml().All("lookup/value")) {
+    const Field* field = FindField(table.fields, value->Text("name"));
+    if (field == nullptr) continue;
+    const Field wide = WideEnough(*field, step.Expand(value->Text("default")));
+    if (wide.scale != field->scale) step.Compute(table, {{wide, Cast(SqlName(wide.name), wide)}});
+  }
+}
+
 Status AddKeys(Step& step, Scratch& scratch, Stream& rows, Stream& table,
                v1::StreamLookup& lookup) {
   Fields wanted;
@@ -69,6 +79,7 @@ Status TranslateStreamLookup(Step& step) {
   const Element& xml = step.xml();
   ARROW_ASSIGN_OR_RAISE(Stream table, step.Info("from", xml.Text("from")));
   ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
+  WidenForDefaults(step, table);
   v1::StreamLookup lookup;
   Fields output = rows.fields;
   Fields values;

@@ -1,3 +1,5 @@
+// Text File Output and Parquet File Output.
+
 #include <algorithm>
 #include <chrono>
 #include <map>
@@ -109,7 +111,46 @@ std::string Footer(const Step& step, const Fields& fields, const v1::WriteFile& 
   return TrimBlanks(last).empty() ? footer : footer + last;
 }
 
-Status TextFileOutput(Step& step) {
+Status SetParquetFile(Step& step, v1::WriteFile& write) {
+  static const std::map<std::string, std::pair<const char*, const char*>> codecs = {
+      {"", {"none", ""}},
+      {"uncompressed", {"none", ""}},
+      {"snappy", {"snappy", ".snappy"}},
+      {"gzip", {"gzip", ".gz"}},
+      {"zstd", {"zstd", ".zstd"}}};
+  const Element& xml = step.xml();
+  std::string name = step.Path(xml.Text("filename_base"));
+  std::vector<std::string> masks;
+  if (xml.Flag("filename_include_date")) masks.emplace_back("-yyyyMMdd");
+  if (xml.Flag("filename_include_time")) masks.emplace_back("-HHmmss");
+  if (xml.Flag("filename_include_datetime"))
+    masks.push_back("-" + step.Expanded("filename_datetime_format"));
+  ARROW_RETURN_NOT_OK(Stamp(masks, name));
+  if (xml.Flag("filename_include_copy"))
+    name += (step.copy() < 10 ? "-0" : "-") + std::to_string(step.copy());
+  if (xml.Flag("filename_include_split")) {
+    name += "-0001";
+    step.Warn("all rows go to one file, whatever <filename_split_size> is");
+  }
+  const auto codec = codecs.find(LowerAscii(xml.Text("compression_codec")));
+  if (codec == codecs.end()) {
+    return Status::Invalid("<compression_codec> ", Quote(xml.Text("compression_codec")),
+                           " is not supported; use SNAPPY, GZIP or ZSTD");
+  }
+  const auto [compression, ending] = codec->second;
+  const std::string extension =
+      "." + (step.Expanded("filename_ext").empty() ? "parquet" : step.Expanded("filename_ext"));
+  write.set_path(name + (xml.Flag("filename_compression_before_extension") ? ending + extension
+                                                                           : extension + ending));
+  write.set_format("parquet");
+  write.set_compression(compression);
+  write.set_keep_if_empty(true);
+  return Status::OK();
+}
+
+}  // namespace
+
+Status TranslateTextFileOutput(Step& step) {
   const Element& xml = step.xml();
   for (const char* flag : {"fileNameInField", "file/haspartno", "file/servlet_output",
                            "ignoreFields", "ignore_fields"}) {
@@ -153,44 +194,7 @@ Status TextFileOutput(Step& step) {
   return Status::OK();
 }
 
-Status SetParquetFile(Step& step, v1::WriteFile& write) {
-  static const std::map<std::string, std::pair<const char*, const char*>> codecs = {
-      {"", {"none", ""}},
-      {"uncompressed", {"none", ""}},
-      {"snappy", {"snappy", ".snappy"}},
-      {"gzip", {"gzip", ".gz"}},
-      {"zstd", {"zstd", ".zstd"}}};
-  const Element& xml = step.xml();
-  std::string name = step.Path(xml.Text("filename_base"));
-  std::vector<std::string> masks;
-  if (xml.Flag("filename_include_date")) masks.emplace_back("-yyyyMMdd");
-  if (xml.Flag("filename_include_time")) masks.emplace_back("-HHmmss");
-  if (xml.Flag("filename_include_datetime"))
-    masks.push_back("-" + step.Expanded("filename_datetime_format"));
-  ARROW_RETURN_NOT_OK(Stamp(masks, name));
-  if (xml.Flag("filename_include_copy"))
-    name += (step.copy() < 10 ? "-0" : "-") + std::to_string(step.copy());
-  if (xml.Flag("filename_include_split")) {
-    name += "-0001";
-    step.Warn("all rows go to one file, whatever <filename_split_size> is");
-  }
-  const auto codec = codecs.find(LowerAscii(xml.Text("compression_codec")));
-  if (codec == codecs.end()) {
-    return Status::Invalid("<compression_codec> ", Quote(xml.Text("compression_codec")),
-                           " is not supported; use SNAPPY, GZIP or ZSTD");
-  }
-  const auto [compression, ending] = codec->second;
-  const std::string extension =
-      "." + (step.Expanded("filename_ext").empty() ? "parquet" : step.Expanded("filename_ext"));
-  write.set_path(name + (xml.Flag("filename_compression_before_extension") ? ending + extension
-                                                                           : extension + ending));
-  write.set_format("parquet");
-  write.set_compression(compression);
-  write.set_keep_if_empty(true);
-  return Status::OK();
-}
-
-Status ParquetFileOutput(Step& step) {
+Status TranslateParquetFileOutput(Step& step) {
   v1::WriteFile write;
   ARROW_RETURN_NOT_OK(SetParquetFile(step, write));
   ARROW_ASSIGN_OR_RAISE(Stream input, step.Input());
@@ -207,12 +211,6 @@ Status ParquetFileOutput(Step& step) {
   *step.Add(rows, "written").mutable_write_file() = std::move(write);
   step.Output(std::move(input));
   return Status::OK();
-}
-
-}  // namespace
-
-std::vector<Translator> FileOutputTranslators() {
-  return {{"TextFileOutput", TextFileOutput}, {"ParquetFileOutput", ParquetFileOutput}};
 }
 
 }  // namespace tenon::hop

@@ -1,4 +1,9 @@
+// The transforms that make, count and route rows.
+
 #include <algorithm>
+#include <format>
+#include <map>
+#include <memory>
 
 #include "runtime/base/names.h"
 #include "runtime/hop/steps/steps.h"
@@ -7,12 +12,11 @@
 #include "runtime/values/text.h"
 #include "tenon/v1/pipeline.pb.h"
 
-// The transforms that make, count and route rows.
-
 namespace tenon::hop {
 namespace {
 
 using Line = std::vector<std::optional<std::string>>;
+using Written = std::map<std::string, std::vector<std::string>>;
 
 /// Gives rows whose cells are spelt natively.
 Stream Inline(Step& step, const Fields& fields, const std::vector<Line>& lines) {
@@ -36,33 +40,8 @@ Stream Inline(Step& step, const Fields& fields, const std::vector<Line>& lines) 
   return rows;
 }
 
-Status DataGrid(Step& step) {
-  ARROW_ASSIGN_OR_RAISE(Fields fields, ReadFields(step));
-  const std::vector<const Element*> declared = step.xml().All("fields/field");
-  std::vector<std::vector<std::string>> items;
-  for (const Element* line : step.xml().All("data/line")) {
-    items.emplace_back(line->Texts("item")).resize(fields.size());
-  }
-  std::vector<Line> lines(items.size());
-  for (size_t column = 0; column < fields.size(); ++column) {
-    Field& field = fields[column];
-    const bool blanked = declared[column]->Flag("set_empty_string");
-    field.never_empty = !blanked;
-    std::vector<std::string> texts;
-    texts.reserve(items.size());
-    for (const std::vector<std::string>& row : items) texts.push_back(blanked ? "" : row[column]);
-    Result<Line> cells = ParseAll(texts, field);
-    ARROW_RETURN_NOT_OK(Prefix("field " + Quote(field.name), cells.status()));
-    for (size_t row = 0; row < lines.size(); ++row) {
-      lines[row].push_back(texts[row].empty() && !blanked ? std::nullopt : (*cells)[row]);
-    }
-  }
-  step.Output(Inline(step, fields, lines));
-  return Status::OK();
-}
-
 /// With `plain_whole_numbers`, only a Number or a time is read by its mask.
-Status AppendConstants(Step& step, Stream rows, bool plain_whole_numbers) {
+Status AppendConstants(Step& step, Stream& rows, bool plain_whole_numbers) {
   ARROW_ASSIGN_OR_RAISE(const Fields fields, ReadFields(step));
   const std::vector<const Element*> declared = step.xml().All("fields/field");
   std::vector<Computed> columns;
@@ -79,24 +58,6 @@ Status AppendConstants(Step& step, Stream rows, bool plain_whole_numbers) {
     field.never_empty = true;
   }
   Append(step, rows, columns);
-  step.Output(std::move(rows));
-  return Status::OK();
-}
-
-Status RowGenerator(Step& step) {
-  step.RefuseFlag("never_ending", "give a limit");
-  ARROW_ASSIGN_OR_RAISE(const int64_t limit, ReadCount(step, "limit"));
-  return AppendConstants(step, Generate(step, limit), false);
-}
-
-Status Constant(Step& step) {
-  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
-  return AppendConstants(step, std::move(rows), true);
-}
-
-Status Dummy(Step& step) {
-  ARROW_ASSIGN_OR_RAISE(Stream rows, step.has_input() ? step.Input() : Generate(step, 0));
-  step.Output(std::move(rows));
   return Status::OK();
 }
 
@@ -105,7 +66,82 @@ const std::string& CounterOf(const Element& sequence) {
   return name.empty() ? sequence.Text("valuename") : name;
 }
 
-Status Sequence(Step& step) {
+/// The input's row count, beside each of `rows`.
+void AppendCount(Step& step, Stream& rows, const Stream& input, const std::string& name) {
+  const Stream count = step.Count(input, FreeName(rows.fields, name));
+  Fields fields = rows.fields;
+  fields.push_back(count.fields.front());
+  const std::string place = step.Number(rows, FreeName(fields, "place"), /*gaps=*/true);
+  const std::string numbered = rows.name;
+  v1::CrossJoin& join = *step.Add(rows, "with count").mutable_cross_join();
+  join.add_inputs(numbered);
+  join.add_inputs(count.name);
+  rows.fields.push_back(count.fields.front());
+  step.Sort(rows, {{place}});
+  step.Keep(rows, fields);
+}
+
+}  // namespace
+
+Status TranslateDataGrid(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Fields fields, ReadFields(step));
+  const std::vector<const Element*> declared = step.xml().All("fields/field");
+  std::vector<std::vector<std::string>> items;
+  for (const Element* line : step.xml().All("data/line")) {
+    items.emplace_back(line->Texts("item")).resize(fields.size());
+  }
+  std::vector<Line> lines(items.size());
+  Written written;
+  for (size_t column = 0; column < fields.size(); ++column) {
+    Field& field = fields[column];
+    const bool blanked = declared[column]->Flag("set_empty_string");
+    field.never_empty = !blanked;
+    std::vector<std::string>& texts = written[field.name];
+    texts.reserve(items.size());
+    for (const std::vector<std::string>& row : items) texts.push_back(blanked ? "" : row[column]);
+    Result<Line> cells = ParseAll(texts, field);
+    ARROW_RETURN_NOT_OK(Prefix("field " + Quote(field.name), cells.status()));
+    for (size_t row = 0; row < lines.size(); ++row) {
+      lines[row].push_back(texts[row].empty() && !blanked ? std::nullopt : (*cells)[row]);
+    }
+  }
+  Stream rows = Inline(step, fields, lines);
+  rows.written = std::make_shared<Written>(std::move(written));
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+Status TranslateRowGenerator(Step& step) {
+  step.RefuseFlag("never_ending", "give a limit");
+  ARROW_ASSIGN_OR_RAISE(const int64_t limit, ReadCount(step, "limit"));
+  Stream rows = Generate(step, limit);
+  ARROW_RETURN_NOT_OK(AppendConstants(step, rows, /*plain_whole_numbers=*/false));
+  if (limit == 1) {
+    Written written;
+    auto field = rows.fields.begin();
+    for (const Element* declared : step.xml().All("fields/field")) {
+      written[field++->name] = {declared->Text("nullif")};
+    }
+    rows.written = std::make_shared<Written>(std::move(written));
+  }
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+Status TranslateConstant(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
+  ARROW_RETURN_NOT_OK(AppendConstants(step, rows, /*plain_whole_numbers=*/true));
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+Status TranslateDummy(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.has_input() ? step.Input() : Generate(step, 0));
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+Status TranslateSequence(Step& step) {
   step.RefuseFlag("use_database", "use a counter, or let the table's column fill itself");
   for (const Element* other : step.others()) {
     if (other->Text("type") != "Sequence" || CounterOf(*other) != CounterOf(step.xml())) continue;
@@ -120,6 +156,8 @@ Status Sequence(Step& step) {
     return Status::Invalid("it has no <valuename>; name the field");
   const std::string name = step.Number(rows, step.xml().Text("valuename"), /*gaps=*/false);
   std::string place = "(" + SqlName(name) + " - 1)";
+  // Copies share the counter, and take its values in turn.
+  if (step.copies() > 1) place = std::format("({} * {} + {})", place, step.copies(), step.copy());
   if ((increment > 0 && last > start) || (increment < 0 && last < start)) {
     const Int128 period = (Int128{last} - start) / increment + 1;
     if (period <= INT64_MAX) place += " % " + std::to_string(static_cast<int64_t>(period));
@@ -130,7 +168,7 @@ Status Sequence(Step& step) {
   return Status::OK();
 }
 
-Status FilterRows(Step& step) {
+Status TranslateFilterRows(Step& step) {
   ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
   ARROW_ASSIGN_OR_RAISE(const std::string where,
                         Condition(step, step.xml().At("compare/condition"), rows, true));
@@ -147,19 +185,15 @@ Status FilterRows(Step& step) {
   return Status::OK();
 }
 
-Status Abort(Step& step) {
+Status TranslateAbort(Step& step) {
   ARROW_ASSIGN_OR_RAISE(const int64_t threshold, ReadCount(step, "row_threshold"));
   ARROW_ASSIGN_OR_RAISE(Stream rows, step.has_input() ? step.Input() : Generate(step, 0));
-  const std::string input = rows.name;
-  v1::Abort& abort = *step.Add(rows, "checked").mutable_abort();
-  abort.add_input(input);
-  abort.set_message(step.Expanded("message"));
-  abort.set_max_rows(std::max<int64_t>(threshold, 0));
+  step.Abort(rows, std::max<int64_t>(threshold, 0), step.Expanded("message"));
   step.Output(std::move(rows));
   return Status::OK();
 }
 
-Status WriteToLog(Step& step) {
+Status TranslateWriteToLog(Step& step) {
   ARROW_ASSIGN_OR_RAISE(Stream rows, step.has_input() ? step.Input() : Generate(step, 0));
   const Element& xml = step.xml();
   v1::LogRows log;
@@ -183,20 +217,9 @@ Status WriteToLog(Step& step) {
   return Status::OK();
 }
 
-/// Gives one row, with the count of `rows`.
-Stream Count(Step& step, const Stream& rows, const std::string& name) {
-  Stream count{.fields = {{.name = name, .type = Type::kInteger}}};
-  v1::Aggregate& aggregate = *step.Add(count, "counted").mutable_aggregate();
-  aggregate.add_input(rows.name);
-  v1::NamedExpression& column = *aggregate.add_columns();
-  column.set_name(name);
-  column.set_expr("count(*)");
-  return count;
-}
-
-Status DetectEmptyStream(Step& step) {
+Status TranslateDetectEmptyStream(Step& step) {
   ARROW_ASSIGN_OR_RAISE(const Stream input, step.Input());
-  Stream rows = Count(step, input, "rows");
+  Stream rows = step.Count(input, "rows");
   step.Filter(rows, "\"rows\" = 0");
   std::vector<Computed> columns;
   for (const Field& field : input.fields) columns.push_back({field, NullOf(field)});
@@ -205,25 +228,7 @@ Status DetectEmptyStream(Step& step) {
   return Status::OK();
 }
 
-/// The input's row count, beside each of `rows`.
-void AppendCount(Step& step, Stream& rows, const Stream& input, const std::string& name) {
-  const Stream count = Count(step, input, FreeName(rows.fields, name));
-  Fields fields = rows.fields;
-  fields.push_back(count.fields.front());
-  const std::string place = step.Number(rows, FreeName(fields, "place"), /*gaps=*/true);
-  const std::string numbered = rows.name;
-  v1::CrossJoin& join = *step.Add(rows, "with count").mutable_cross_join();
-  join.add_inputs(numbered);
-  join.add_inputs(count.name);
-  rows.fields.push_back(count.fields.front());
-  const std::string joined = rows.name;
-  v1::Sort& sort = *step.Add(rows, "sorted").mutable_sort();
-  sort.add_input(joined);
-  sort.add_by()->set_name(place);
-  step.Keep(rows, fields);
-}
-
-Status TransformMetaStructure(Step& step) {
+Status TranslateTransformMetaStructure(Step& step) {
   ARROW_ASSIGN_OR_RAISE(const Stream input, step.Input());
   const Element& xml = step.xml();
   Fields fields;
@@ -255,23 +260,6 @@ Status TransformMetaStructure(Step& step) {
   if (xml.Flag("outputRowcount")) AppendCount(step, rows, input, step.Expanded("rowcountField"));
   step.Output(std::move(rows));
   return Status::OK();
-}
-
-}  // namespace
-
-std::vector<Translator> RowTranslators() {
-  return {{"DataGrid", DataGrid},
-          {"RowGenerator", RowGenerator},
-          {"Constant", Constant, Order::kPasses, true},
-          {"Dummy", Dummy, Order::kPasses, true},
-          {"RowsToResult", Dummy, Order::kPasses, true},
-          {"Sequence", Sequence, Order::kShows, true},
-          {"FilterRows", FilterRows, Order::kPasses, true},
-          {"Abort", Abort, Order::kPasses, true},
-          {"WriteToLog", WriteToLog, Order::kShows, true},
-          {"DetectEmptyStream", DetectEmptyStream, Order::kIgnored},
-          {"TransformMetaStructure", TransformMetaStructure, Order::kIgnored},
-          {"StepMetastructure", TransformMetaStructure, Order::kIgnored}};
 }
 
 }  // namespace tenon::hop

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/names.h"
+#include "runtime/hop/values.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/text.h"
 #include "tenon/v1/pipeline.pb.h"
@@ -10,22 +11,46 @@
 namespace tenon::hop {
 
 std::vector<Translator> StepTranslators() {
-  std::vector<Translator> all;
-  for (const auto& some : {RowTranslators(), ColumnTranslators(), GroupTranslators(),
-                           FileInputTranslators(), FileOutputTranslators(), TableTranslators()}) {
-    all.insert(all.end(), some.begin(), some.end());
-  }
-  return all;
+  constexpr bool kRowByRow = true;
+  return {
+      {"DataGrid", TranslateDataGrid},
+      {"RowGenerator", TranslateRowGenerator},
+      {"Constant", TranslateConstant, Order::kPasses, kRowByRow},
+      {"Dummy", TranslateDummy, Order::kPasses, kRowByRow},
+      {"RowsToResult", TranslateDummy, Order::kPasses, kRowByRow},
+      {"Sequence", TranslateSequence, Order::kShows, kRowByRow},
+      {"FilterRows", TranslateFilterRows, Order::kPasses, kRowByRow},
+      {"Abort", TranslateAbort, Order::kPasses, kRowByRow},
+      {"WriteToLog", TranslateWriteToLog, Order::kShows, kRowByRow},
+      {"DetectEmptyStream", TranslateDetectEmptyStream, Order::kIgnored},
+      {"TransformMetaStructure", TranslateTransformMetaStructure, Order::kIgnored},
+      {"StepMetastructure", TranslateTransformMetaStructure, Order::kIgnored},
+      {"SelectValues", TranslateSelectValues, Order::kPasses, kRowByRow},
+      {"StringOperations", TranslateStringOperations, Order::kPasses, kRowByRow},
+      {"CheckSum", TranslateCheckSum, Order::kPasses, kRowByRow},
+      {"AddXML", TranslateAddXml, Order::kPasses, kRowByRow},
+      {"SortRows", TranslateSortRows},
+      {"Unique", TranslateUnique},
+      {"GroupBy", TranslateGroupBy},
+      {"MemoryGroupBy", TranslateMemoryGroupBy},
+      {"CSVInput", TranslateCsvInput},
+      {"TextFileInput2", TranslateTextFileInput},
+      {"ParquetFileInput", TranslateParquetFileInput},
+      {"TextFileOutput", TranslateTextFileOutput},
+      {"ParquetFileOutput", TranslateParquetFileOutput},
+      {"TableInput", TranslateTableInput},
+      {"TableOutput", TranslateTableOutput, Order::kShows, kRowByRow},
+      {"SynchronizeAfterMerge", TranslateSynchronizeAfterMerge, Order::kPasses, kRowByRow},
+      {"ExecSql", TranslateExecSql, Order::kShows, kRowByRow},
+  };
 }
 
-Result<Fields> ReadFields(const Step& step, std::string_view path) {
+Result<Fields> ReadFields(const Step& step) {
   Fields fields;
-  for (const Element* element : step.xml().All(path)) {
+  for (const Element* element : step.xml().All("fields/field")) {
     ARROW_ASSIGN_OR_RAISE(Field field, ReadField(*element));
     field.name = FreeName(fields, field.name);
-    std::string type = TypeName(field.type);
-    for (char& c : type) c = c >= 'a' ? static_cast<char>(c - 'a' + 'A') : c;
-    if (field.mask.empty()) field.mask = step.Variable("HOP_DEFAULT_" + type + "_FORMAT");
+    if (field.mask.empty()) field.mask = DefaultMask(step, field.type);
     fields.push_back(std::move(field));
   }
   return fields;
@@ -40,9 +65,9 @@ Result<int64_t> ReadCount(const Step& step, std::string_view path, int64_t absen
       text.find("${") == std::string::npos ? "" : ", or set the variable with -p");
 }
 
-void RefuseTexts(Step& step, const std::vector<std::string>& paths, std::string_view instead) {
+void RefuseTexts(Step& step, const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
-    if (!step.Expanded(path).empty()) step.Unsupported("<" + path + ">", instead);
+    if (!step.Expanded(path).empty()) step.Unsupported("<" + path + ">");
   }
 }
 
@@ -103,6 +128,13 @@ std::vector<std::string> AsColumns(Step& step, Stream& rows,
   return names;
 }
 
+std::vector<std::string> KeyColumns(Step& step, Stream& rows, const Fields& keys) {
+  std::vector<std::string> exprs;
+  exprs.reserve(keys.size());
+  for (const Field& key : keys) exprs.push_back(Comparable(step, key));
+  return AsColumns(step, rows, exprs);
+}
+
 void Project(Step& step, Stream& rows, const std::vector<Computed>& columns) {
   std::vector<std::string> exprs;
   exprs.reserve(columns.size());
@@ -120,41 +152,6 @@ void Limit(Step& step, Stream& rows, int64_t limit) {
   const std::string number = step.Number(rows, "row", /*gaps=*/false);
   step.Filter(rows, SqlName(number) + " <= " + std::to_string(limit));
   step.Keep(rows, fields);
-}
-
-Stream Concatenate(Step& step, const std::vector<Stream>& parts) {
-  Stream all = parts.front();
-  if (parts.size() == 1) return all;
-  v1::Filter& filter = *step.Add(all, "together").mutable_filter();
-  for (const Stream& part : parts) filter.add_input(part.name);
-  filter.set_where("true");
-  return all;
-}
-
-Result<std::vector<std::string>> WrittenValues(Step& step, std::string_view option,
-                                               const std::string& field) {
-  const std::vector<std::string> sources = step.sources();
-  for (const Element* other : step.others()) {
-    if (sources.size() != 1 || !SameName(other->Text("name"), sources.front())) continue;
-    const std::vector<const Element*> fields = other->All("fields/field");
-    const auto found = std::ranges::find_if(
-        fields, [&](const Element* own) { return SameName(own->Text("name"), field); });
-    if (found == fields.end()) break;
-    if (other->Text("type") == "RowGenerator" && step.Expand(other->Text("limit")) == "1") {
-      return std::vector{(*found)->Text("nullif")};
-    }
-    if (other->Text("type") != "DataGrid") break;
-    std::vector<std::string> values;
-    for (const Element* line : other->All("data/line")) {
-      std::vector<std::string> items = line->Texts("item");
-      items.resize(fields.size());
-      values.push_back(items[found - fields.begin()]);
-    }
-    return values;
-  }
-  step.Unsupported(std::string(option) + " with names that are found as the pipeline runs",
-                   "list them in a Data Grid right before it");
-  return std::vector<std::string>();
 }
 
 }  // namespace tenon::hop

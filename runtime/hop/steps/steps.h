@@ -10,24 +10,44 @@
 
 namespace tenon::hop {
 
-/// What each file of this folder translates.
-std::vector<Translator> RowTranslators();
-std::vector<Translator> ColumnTranslators();
-std::vector<Translator> GroupTranslators();
-std::vector<Translator> FileInputTranslators();
-std::vector<Translator> FileOutputTranslators();
-std::vector<Translator> TableTranslators();
+Status TranslateDataGrid(Step& step);
+Status TranslateRowGenerator(Step& step);
+Status TranslateConstant(Step& step);
+Status TranslateDummy(Step& step);
+Status TranslateSequence(Step& step);
+Status TranslateFilterRows(Step& step);
+Status TranslateAbort(Step& step);
+Status TranslateWriteToLog(Step& step);
+Status TranslateDetectEmptyStream(Step& step);
+Status TranslateTransformMetaStructure(Step& step);
+Status TranslateSelectValues(Step& step);
+Status TranslateStringOperations(Step& step);
+Status TranslateCheckSum(Step& step);
+Status TranslateAddXml(Step& step);
+Status TranslateSortRows(Step& step);
+Status TranslateUnique(Step& step);
+Status TranslateGroupBy(Step& step);
+Status TranslateMemoryGroupBy(Step& step);
+Status TranslateCsvInput(Step& step);
+Status TranslateTextFileInput(Step& step);
+Status TranslateParquetFileInput(Step& step);
+Status TranslateTextFileOutput(Step& step);
+Status TranslateParquetFileOutput(Step& step);
+Status TranslateTableInput(Step& step);
+Status TranslateTableOutput(Step& step);
+Status TranslateSynchronizeAfterMerge(Step& step);
+Status TranslateExecSql(Step& step);
 
-/// What they share.
+// What they share.
 
-/// Reads the fields at `path`, with names made distinct and the default masks that variables set.
-Result<Fields> ReadFields(const Step& step, std::string_view path = "fields/field");
+/// Reads the <fields>, with names made distinct and the default masks that variables set.
+Result<Fields> ReadFields(const Step& step);
 
 /// Reads a whole number that may be written with variables.
 Result<int64_t> ReadCount(const Step& step, std::string_view path, int64_t absent = 0);
 
 /// Calls Unsupported for each of these tags that has text.
-void RefuseTexts(Step& step, const std::vector<std::string>& paths, std::string_view instead = "");
+void RefuseTexts(Step& step, const std::vector<std::string>& paths);
 
 /// Calls Unsupported if a time's mask has names, and the locale is not English.
 void RefuseLocale(Step& step, const std::string& locale, const std::string& mask);
@@ -49,15 +69,10 @@ std::vector<Computed> Unchanged(const Fields& fields);
 /// Gives a column's name for each expression, adding to `rows` those that are not yet columns.
 std::vector<std::string> AsColumns(Step& step, Stream& rows, const std::vector<std::string>& exprs);
 
+/// Gives the columns that stand for these fields when Hop compares them.
+std::vector<std::string> KeyColumns(Step& step, Stream& rows, const Fields& keys);
+
 /// Keeps the first so many rows; all for 0.
 void Limit(Step& step, Stream& rows, int64_t limit);
-
-/// Gives the rows of the streams, which have the same fields, one after another.
-Stream Concatenate(Step& step, const std::vector<Stream>& parts);
-
-/// Gives the values of a field of the one source, which must write them out itself. Else it calls
-/// Unsupported for `option`.
-Result<std::vector<std::string>> WrittenValues(Step& step, std::string_view option,
-                                               const std::string& field);
 
 }  // namespace tenon::hop

@@ -1,3 +1,5 @@
+// Group By and Memory Group By.
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -8,117 +10,12 @@
 #include "runtime/values/parse.h"
 #include "tenon/v1/pipeline.pb.h"
 
-// The transforms that sort and group rows.
-
 namespace tenon::hop {
 namespace {
 
 using Native = v1::GroupAdjacent;
 
-/// Gives the columns that stand for these fields when Hop compares them.
-std::vector<std::string> KeyColumns(Step& step, Stream& rows, const Fields& keys) {
-  std::vector<std::string> exprs;
-  exprs.reserve(keys.size());
-  for (const Field& key : keys) exprs.push_back(Comparable(step, key));
-  return AsColumns(step, rows, exprs);
-}
-
-void Sort(Step& step, Stream& rows, const std::vector<std::string>& columns, const Fields& keys) {
-  if (keys.empty()) return;
-  const std::string input = rows.name;
-  v1::Sort& sort = *step.Add(rows, "sorted").mutable_sort();
-  sort.add_input(input);
-  for (size_t i = 0; i < keys.size(); ++i) {
-    v1::SortKey& key = *sort.add_by();
-    key.set_name(columns[i]);
-    key.set_descending(keys[i].descending);
-    key.set_nulls_first(!keys[i].descending);
-  }
-}
-
-/// Appends to each row something of its run of equal keys, and gives that as an expression.
-std::string Mark(Native& runs, Stream& rows, Native::Function function, const std::string& name) {
-  Native::Summary& summary = *runs.add_columns();
-  summary.set_name(FreeName(rows.fields, name));
-  summary.set_function(function);
-  rows.fields.push_back({.name = summary.name(), .type = Type::kInteger});
-  return SqlName(summary.name());
-}
-
-/// Keeps the first of each run of equal keys, with its size if `count` is a name. Gives the others.
-Stream KeepFirsts(Step& step, Stream& rows, const std::vector<std::string>& keys,
-                  const std::string& count) {
-  const std::string input = rows.name;
-  Native& runs = *step.Add(rows, "in runs").mutable_group_adjacent();
-  runs.add_input(input);
-  runs.mutable_by()->Assign(keys.begin(), keys.end());
-  runs.set_all_rows(true);
-  const std::string place = Mark(runs, rows, Native::FUNCTION_ROW_NUMBER, "place in run");
-  if (!count.empty()) Mark(runs, rows, Native::FUNCTION_COUNT, count);
-  return step.Filter(rows, place + " = 1");
-}
-
-Status SortRows(Step& step) {
-  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
-  Fields fields = rows.fields;
-  Fields by;
-  for (const Element* options : step.xml().All("fields/field")) {
-    ARROW_ASSIGN_OR_RAISE(Field key, rows.Find(options->Text("name")));
-    if (options->Flag("collator_enabled") && key.type == Type::kString) {
-      step.Unsupported("<collator_enabled> for " + Quote(key.name),
-                       "sort with or without regard to case");
-    }
-    if (FindField(by, key.name) != nullptr) continue;
-    key.descending = !options->Flag("ascending");
-    key.ignores_case = key.type == Type::kString && !options->Flag("case_sensitive");
-    std::ranges::replace_if(
-        fields, [&](const Field& field) { return field.name == key.name; }, key);
-    by.push_back(std::move(key));
-  }
-  const std::string before = rows.name;
-  const std::vector<std::string> keys = KeyColumns(step, rows, by);
-  Sort(step, rows, keys, by);
-  const bool unique = step.xml().Flag("unique_rows");
-  if (unique) KeepFirsts(step, rows, keys, "");
-  step.Keep(rows, fields);
-  if (!unique && !by.empty()) rows.sorted = {before, by};
-  step.Output(std::move(rows));
-  return Status::OK();
-}
-
-Status Unique(Step& step) {
-  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
-  const Element& xml = step.xml();
-  std::vector<Computed> output = Unchanged(rows.fields);
-  Fields keys;
-  std::string names;
-  for (const Element* options : xml.All("fields/field")) {
-    ARROW_ASSIGN_OR_RAISE(Field key, rows.Find(options->Text("name")));
-    key.ignores_case = key.type == Type::kString && options->Flag("case_insensitive");
-    if (const Field* own = FindField(rows.fields, key.name))
-      output[own - rows.fields.data()].field = key;
-    names.append(keys.empty() ? "" : ",").append(key.name);
-    keys.push_back(std::move(key));
-  }
-  const Field count{.name = xml.Flag("count_rows") && !xml.Text("count_field").empty()
-                                ? FreeName(rows.fields, xml.Text("count_field"))
-                                : "",
-                    .type = Type::kInteger};
-  const std::vector<std::string> columns =
-      KeyColumns(step, rows, keys.empty() ? Fields(rows.fields) : keys);
-  const Stream duplicates = KeepFirsts(step, rows, columns, count.name);
-  if (!count.name.empty()) output.push_back({count, SqlName(rows.fields.back().name)});
-  if (xml.Flag("reject_duplicate_row") && step.has_error_hop()) {
-    const std::string description = step.Expanded("error_description");
-    step.Reject({duplicates, description.empty() ? "" : SqlText(description),
-                 names.empty() ? "" : SqlText(names), "'UNR001'"});
-  }
-  Project(step, rows, output);
-  step.Output(std::move(rows));
-  return Status::OK();
-}
-
-/// Group By and Memory Group By, as native summaries and expressions over them.
+/// Groups rows, with native summaries and expressions over them.
 class Grouping {
  public:
   Grouping(Step& step, Stream rows, bool adjacent)
@@ -160,7 +57,6 @@ class Grouping {
   static const char* SqlFunction(const Native::Summary& summary) {
     static const std::map<Native::Function, const char*> names = {{Native::FUNCTION_COUNT, "count"},
                                                                   {Native::FUNCTION_SUM, "sum"},
-                                                                  {Native::FUNCTION_AVG, "avg"},
                                                                   {Native::FUNCTION_MIN, "min"},
                                                                   {Native::FUNCTION_MAX, "max"}};
     const auto found = names.find(summary.function());
@@ -323,6 +219,13 @@ class Grouping {
     return Status::OK();
   }
 
+  void SortByKeys() {
+    std::vector<Ranking> order;
+    order.reserve(keys_.size());
+    for (const std::string& key : keys_) order.push_back({key});
+    step_.Sort(rows_, order);
+  }
+
   void KeepOnlyKeys() {
     rows_.fields.clear();
     for (const std::string& key : keys_) rows_.fields.push_back({.name = key});
@@ -343,7 +246,7 @@ class Grouping {
       rows_.fields.push_back({.name = summary.name()});
     }
     if (drops_empty) step_.Filter(rows_, count + " > 0");
-    if (step_.order_shows()) Sort(step_, rows_, keys_, Fields(keys_.size()));
+    if (step_.order_shows()) SortByKeys();
   }
 
   void GroupAdjacent() {
@@ -352,7 +255,7 @@ class Grouping {
       if (!summary.of().empty()) exprs.push_back(summary.of());
     }
     const std::vector<std::string> columns = AsColumns(step_, rows_, exprs);
-    if (!adjacent_) Sort(step_, rows_, keys_, Fields(keys_.size()));
+    if (!adjacent_) SortByKeys();
     const std::string input = rows_.name;
     Native& runs = *step_.Add(rows_, "grouped").mutable_group_adjacent();
     runs.add_input(input);
@@ -383,19 +286,20 @@ class Grouping {
   std::vector<Computed> output_;
 };
 
-template <bool kAdjacent>
-Status GroupBy(Step& step) {
+Status Group(Step& step, bool adjacent) {
+  for (const std::string name :
+       {"HOP_AGGREGATION_ALL_NULLS_ARE_ZERO", "HOP_AGGREGATION_MIN_NULL_IS_VALUED"}) {
+    if (SameName(step.Variable(name), "Y") || SameName(step.Variable(name), "true")) {
+      step.Unsupported("the variable " + name, "set it to N with -p");
+    }
+  }
   ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
-  return Grouping(step, std::move(rows), kAdjacent).Translate();
+  return Grouping(step, std::move(rows), adjacent).Translate();
 }
 
 }  // namespace
 
-std::vector<Translator> GroupTranslators() {
-  return {{"SortRows", SortRows},
-          {"Unique", Unique},
-          {"GroupBy", GroupBy<true>},
-          {"MemoryGroupBy", GroupBy<false>}};
-}
+Status TranslateGroupBy(Step& step) { return Group(step, /*adjacent=*/true); }
+Status TranslateMemoryGroupBy(Step& step) { return Group(step, /*adjacent=*/false); }
 
 }  // namespace tenon::hop

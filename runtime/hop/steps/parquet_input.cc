@@ -1,0 +1,71 @@
+// Parquet File Input.
+
+#include "runtime/hop/steps/file_names.h"
+#include "runtime/hop/steps/steps.h"
+#include "runtime/hop/values.h"
+#include "tenon/v1/pipeline.pb.h"
+
+namespace tenon::hop {
+namespace {
+
+/// Gives the fields that a Parquet File Input lists, or else all.
+Result<std::vector<Computed>> ParquetFields(const Step& step, const Stream& file) {
+  std::vector<Computed> columns;
+  for (const Element* options : step.xml().All("fields/field")) {
+    ARROW_ASSIGN_OR_RAISE(Field stored, file.Find(options->Text("source_field")));
+    Field field = stored;
+    field.mask = stored.mask = options->Text("target_format");
+    if (!options->Text("target_field").empty()) field.name = options->Text("target_field");
+    if (!options->Text("target_type").empty()) {
+      ARROW_ASSIGN_OR_RAISE(field.type, ParseType(options->Text("target_type")));
+    }
+    ARROW_ASSIGN_OR_RAISE(field.length, options->Integer("target_length", -1));
+    ARROW_ASSIGN_OR_RAISE(field.precision, options->Integer("target_precision", -1));
+    ARROW_ASSIGN_OR_RAISE(std::string expr, Convert(SqlName(stored.name), stored, field));
+    columns.push_back({field, std::move(expr)});
+  }
+  return columns.empty() ? Unchanged(file.fields) : columns;
+}
+
+}  // namespace
+
+/// Each file's rows get the fields of the input row that names it.
+Status TranslateParquetFileInput(Step& step) {
+  step.RefuseFlag("nulls_when_empty");
+  ARROW_ASSIGN_OR_RAISE(Stream input, step.Input());
+  ARROW_ASSIGN_OR_RAISE(const Paths paths,
+                        PathsInField(step, "<filename_field>", step.Expanded("filename_field")));
+  const Fields own = input.fields;
+  const std::string place = step.Number(input, "place of file", /*gaps=*/false);
+  std::vector<Stream> parts;
+  for (const std::string& path : paths) {
+    Stream& file = parts.emplace_back();
+    v1::ReadFile& read = *step.Add(file, "read").mutable_read_file();
+    read.add_path(path);
+    read.set_format("parquet");
+    ARROW_RETURN_NOT_OK(step.Describe(file));
+    ARROW_ASSIGN_OR_RAISE(std::vector<Computed> columns, ParquetFields(step, file));
+    Fields taken = input.fields;
+    for (Computed& column : columns) {
+      column.field.name = FreeName(taken, column.field.name);
+      taken.push_back(column.field);
+    }
+    columns.push_back({input.fields.back(), std::to_string(parts.size())});
+    Project(step, file, columns);
+  }
+  if (parts.empty()) return Status::Invalid("no file is named, so its fields are unknown");
+  Stream rows = step.Concatenate(parts);
+  Fields fields = own;
+  fields.insert(fields.end(), rows.fields.begin(), rows.fields.end() - 1);
+  const std::string files = rows.name;
+  v1::StreamLookup& lookup = *step.Add(rows, "with input").mutable_stream_lookup();
+  lookup.add_input(files);
+  lookup.add_lookup(input.name);
+  lookup.add_keys(place);
+  rows.fields.insert(rows.fields.end(), own.begin(), own.end());
+  step.Keep(rows, fields);
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+}  // namespace tenon::hop

@@ -1,0 +1,108 @@
+// String Operations.
+
+#include <map>
+
+#include "runtime/base/names.h"
+#include "runtime/hop/steps/steps.h"
+#include "runtime/values/parse.h"
+#include "runtime/values/text.h"
+
+namespace tenon::hop {
+namespace {
+
+using Replacements = std::vector<std::pair<const char*, const char*>>;
+
+std::string ReplaceAll(std::string value, const Replacements& replacements) {
+  for (const auto& [from, to] : replacements)
+    value = Call("replace", {value, SqlText(from), SqlText(to)});
+  return value;
+}
+
+/// One field's String Operations, in Hop's order.
+std::string OperateOn(Step& step, const Element& options, std::string value) {
+  static const std::map<std::string, Replacements> escapes = {
+      {"escapexml",
+       {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&apos;"}}},
+      {"unescapexml",
+       {{"&lt;", "<"}, {"&gt;", ">"}, {"&quot;", "\""}, {"&apos;", "'"}, {"&amp;", "&"}}},
+      {"escapesql", {{"'", "''"}}}};
+  static const std::map<std::string, Replacements> removals = {
+      {"cr", {{"\r", ""}}},  {"lf", {{"\n", ""}}},    {"crlf", {{"\r", ""}, {"\n", ""}}},
+      {"tab", {{"\t", ""}}}, {"espace", {{" ", ""}}}, {"space", {{" ", ""}}}};
+  const auto choice = [&](const char* tag) {
+    const std::string text = LowerAscii(options.Text(tag));
+    return text == "none" ? "" : text;
+  };
+  const auto refuse = [&](const char* tag) {
+    if (!choice(tag).empty())
+      step.Unsupported("<" + std::string(tag) + "> " + Quote(options.Text(tag)));
+  };
+  const auto replace = [&](const char* tag, const std::map<std::string, Replacements>& known) {
+    const auto found = known.find(choice(tag));
+    if (found == known.end()) refuse(tag);
+    if (found != known.end()) value = ReplaceAll(value, found->second);
+  };
+  const auto unless_empty = [&](const std::string& changed) {
+    return "case when " + value + " = '' then '' else " + changed + " end";
+  };
+
+  value = Trimmed(value, ParseTrim(options.Text("trim_type")));
+  if (const std::string letters = choice("lower_upper"); letters == "lower" || letters == "upper") {
+    value = Call(letters, {value});
+  } else {
+    refuse("lower_upper");
+  }
+  const std::string filler = step.Expand(options.Text("pad_char"));
+  const int64_t width = ParseInteger(step.Expand(options.Text("pad_len"))).value_or(0);
+  if (const std::string side = choice("padding_type"); side != "left" && side != "right") {
+    refuse("padding_type");
+  } else if (!filler.empty() && width > 0) {
+    const std::string wide = std::to_string(width);
+    value = "case when length(" + value + ") not between 1 and " + wide + " then " + value +
+            " else " + Call(side == "left" ? "lpad" : "rpad", {value, wide, SqlText(filler)}) +
+            " end";
+  }
+  if (options.Flag("init_cap")) value = Call("initcap", {value});
+  if (choice("mask_xml") == "cdata") {
+    value = unless_empty("'<![CDATA[' || " + value + " || ']]>'");
+  } else {
+    replace("mask_xml", escapes);
+  }
+  if (const std::string digits = choice("digits");
+      digits == "digits_only" || digits == "remove_digits") {
+    value =
+        Call("regexp_replace", {value, digits == "digits_only" ? "'\\P{Nd}'" : "'\\p{Nd}'", "''"});
+  } else {
+    refuse("digits");
+  }
+  replace("remove_special_characters", removals);
+  return value;
+}
+
+}  // namespace
+
+Status TranslateStringOperations(Step& step) {
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
+  std::vector<Computed> columns = Unchanged(rows.fields);
+  Fields taken = rows.fields;
+  for (const Element* options : step.xml().All("fields/field")) {
+    ARROW_ASSIGN_OR_RAISE(Field field, rows.Find(options->Text("in_stream_name")));
+    if (field.type != Type::kString) {
+      return Status::Invalid("the field ", Quote(field.name),
+                             " is no String; convert it with Select Values");
+    }
+    const std::string value = OperateOn(step, *options, Trimmed(SqlName(field.name), field.trim));
+    field.never_empty = false;
+    if (const std::string name = step.Expand(options->Text("out_stream_name")); !name.empty()) {
+      taken.push_back({.name = FreeName(taken, name)});
+      columns.push_back({taken.back(), value});
+    } else if (const Field* own = FindField(rows.fields, field.name)) {
+      columns[own - rows.fields.data()] = {field, value};
+    }
+  }
+  Project(step, rows, columns);
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+}  // namespace tenon::hop

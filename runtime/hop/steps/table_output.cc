@@ -1,0 +1,168 @@
+// Table Output and Synchronize After Merge.
+
+#include <algorithm>
+
+#include "runtime/base/names.h"
+#include "runtime/hop/steps/steps.h"
+#include "tenon/v1/pipeline.pb.h"
+
+namespace tenon::hop {
+namespace {
+
+/// Collects what a write_sql takes.
+class Writing {
+ public:
+  static Result<Writing> Start(Step& step) {
+    Writing writing(step);
+    ARROW_ASSIGN_OR_RAISE(*writing.write.mutable_connection(), step.Connection());
+    writing.write.set_create(false);
+    if (step.has_error_hop())
+      step.Unsupported("an error hop", "a job writes all of its rows or none");
+    ARROW_ASSIGN_OR_RAISE(writing.input, step.Input());
+    return writing;
+  }
+
+  Status AddColumn(const std::string& column, const std::string& field) {
+    ARROW_ASSIGN_OR_RAISE(const Field found, input.Find(field));
+    Computed bound = step_.Bound(write.connection(), found);
+    bound.field.name = column;
+    Add(std::move(bound));
+    return Status::OK();
+  }
+
+  /// Adds a column that is not written, and gives its name.
+  std::string AddControl(const std::string& name, std::string expr) {
+    Add({{.name = FreeName(fields, name)}, std::move(expr)});
+    return fields.back().name;
+  }
+
+  /// Has each row go to the table that `name`, an expression, gives.
+  void SetTableByRow(const std::string& schema, const std::string& name) {
+    std::string start = step_.Table(write.connection(), schema, "t");
+    start.pop_back();
+    write.set_table_column(
+        AddControl("table name", start.empty() ? name : SqlText(start) + " || " + name));
+  }
+
+  Status Finish() {
+    Stream rows = input;
+    Project(step_, rows, columns_);
+    write.add_input(rows.name);
+    *step_.Add(rows, "written").mutable_write_sql() = write;
+    step_.Output(input);
+    return Status::OK();
+  }
+
+  v1::WriteSql write;
+  Stream input;
+  Fields fields;
+
+ private:
+  explicit Writing(Step& step) : step_(step) {}
+
+  void Add(Computed column) {
+    fields.push_back(column.field);
+    columns_.push_back(std::move(column));
+  }
+
+  Step& step_;
+  std::vector<Computed> columns_;
+};
+
+Status SetOutputTable(Step& step, Writing& writing) {
+  const Element& xml = step.xml();
+  v1::WriteSql& write = writing.write;
+  if (xml.Flag("tablename_in_field")) {
+    ARROW_ASSIGN_OR_RAISE(const Field name, writing.input.Find(step.Expanded("tablename_field")));
+    writing.SetTableByRow(xml.Text("schema"), Formatted(SqlName(name.name), name));
+  } else if (xml.Flag("partitioning_enabled")) {
+    ARROW_ASSIGN_OR_RAISE(const Field day, writing.input.Find(step.Expanded("partitioning_field")));
+    const char* mask = xml.Flag("partitioning_daily") ? "'_yyyyMMdd'" : "'_yyyyMM'";
+    writing.SetTableByRow(xml.Text("schema"), SqlText(step.Expanded("table")) + " || " +
+                                                  Call("format_time", {SqlName(day.name), mask}));
+  } else {
+    write.set_table(step.Table(write.connection(), xml.Text("schema"), xml.Text("table")));
+    write.set_create(xml.Flag("auto_update_table_structure"));
+    // Of the copies that share a table, a later one would delete the rows of those before it.
+    const bool own_table =
+        (xml.Text("schema") + xml.Text("table")).find("Internal.Transform.") != std::string::npos;
+    const bool truncates = xml.Flag("truncate") && (step.copy() == 0 || own_table);
+    if (truncates) write.set_mode(v1::WriteSql::MODE_REPLACE);
+    write.set_keep_if_empty(truncates && xml.Flag("only_when_have_rows"));
+  }
+  return Status::OK();
+}
+
+}  // namespace
+
+Status TranslateTableOutput(Step& step) {
+  const Element& xml = step.xml();
+  step.RefuseFlag("ignore_errors", "a job writes all of its rows or none");
+  step.RefuseFlag("return_keys", "look the keys up in a later pipeline");
+  for (const char* flag :
+       {"always_drop_and_recreate", "add_columns", "drop_columns", "change_column_types"}) {
+    if (xml.Flag("auto_update_table_structure"))
+      step.RefuseFlag(flag, "change the table beforehand");
+  }
+  ARROW_ASSIGN_OR_RAISE(Writing writing, Writing::Start(step));
+  if (xml.Flag("specify_fields")) {
+    for (const Element* options : xml.All("fields/field")) {
+      ARROW_RETURN_NOT_OK(
+          writing.AddColumn(options->Text("column_name"), options->Text("stream_name")));
+    }
+  } else {
+    const bool hides_name = xml.Flag("tablename_in_field") && !xml.Flag("tablename_in_table");
+    for (const Field& field : writing.input.fields) {
+      if (hides_name && SameName(field.name, step.Expanded("tablename_field"))) continue;
+      ARROW_RETURN_NOT_OK(writing.AddColumn(field.name, field.name));
+    }
+  }
+  ARROW_RETURN_NOT_OK(SetOutputTable(step, writing));
+  return writing.Finish();
+}
+
+Status TranslateSynchronizeAfterMerge(Step& step) {
+  const Element& xml = step.xml();
+  const Element& lookup = xml.At("lookup");
+  ARROW_ASSIGN_OR_RAISE(Writing writing, Writing::Start(step));
+  v1::WriteSql& write = writing.write;
+  write.set_mode(v1::WriteSql::MODE_UPSERT);
+  const std::vector<const Element*> keys = lookup.All("key");
+  for (const Element* key : keys) {
+    const std::string& condition = key->Text("condition");
+    if (condition != "=" && condition != "= ~NULL")
+      step.Unsupported("the key <condition> " + Quote(condition), "use =");
+    ARROW_RETURN_NOT_OK(writing.AddColumn(key->Text("field"), key->Text("name")));
+    write.add_keys(key->Text("field"));
+  }
+  for (const Element* value : lookup.All("value")) {
+    const std::string& column = value->Text("name");
+    const std::string& field = value->Text("rename").empty() ? column : value->Text("rename");
+    const auto key = std::ranges::find_if(
+        keys, [&](const Element* own) { return SameName(own->Text("field"), column); });
+    if (key == keys.end()) {
+      ARROW_RETURN_NOT_OK(writing.AddColumn(column, field));
+      if (!value->Flag("update", true)) write.add_insert_only(column);
+    } else if (!SameName((*key)->Text("name"), field)) {
+      step.Unsupported("setting the key " + Quote(column) + " from another field");
+    }
+  }
+  ARROW_ASSIGN_OR_RAISE(const Field order,
+                        writing.input.Find(step.Expanded("operation_order_field")));
+  std::string flag = "case " + Formatted(SqlName(order.name), order);
+  for (const auto& [tag, name] : {std::pair{"order_insert", "new"},
+                                  {"order_update", "changed"},
+                                  {"order_delete", "deleted"}}) {
+    flag += " when " + SqlText(step.Expanded(tag)) + " then " + SqlText(name);
+  }
+  write.set_flag(writing.AddControl("flag", flag + " else 'identical' end"));
+  if (xml.Flag("tablename_in_field")) {
+    ARROW_ASSIGN_OR_RAISE(const Field name, writing.input.Find(step.Expanded("tablename_field")));
+    writing.SetTableByRow(lookup.Text("schema"), Formatted(SqlName(name.name), name));
+  } else {
+    write.set_table(step.Table(write.connection(), lookup.Text("schema"), lookup.Text("table")));
+  }
+  return writing.Finish();
+}
+
+}  // namespace tenon::hop

@@ -1,0 +1,186 @@
+// CSV File Input and Text File Input.
+
+#include <arrow/util/base64.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "runtime/base/names.h"
+#include "runtime/hop/steps/file_names.h"
+#include "runtime/hop/steps/steps.h"
+#include "runtime/hop/steps/text_reading.h"
+
+namespace tenon::hop {
+namespace {
+
+Result<TextLayout> ReadLayout(Step& step) {
+  if (step.xml().Flag("ignoreFields") || step.xml().Flag("ignore_fields")) {
+    step.Unsupported("taking the fields from a schema definition", "list them in the transform");
+  }
+  TextLayout layout{.separator = step.Expanded("separator"),
+                    .enclosure = step.Expanded("enclosure"),
+                    .encoding = step.Expanded("encoding")};
+  ARROW_ASSIGN_OR_RAISE(layout.fields, ReadFields(step));
+  if (layout.fields.empty()) return Status::Invalid("it has no fields; list those of the file");
+  layout.rules.resize(layout.fields.size());
+  return layout;
+}
+
+Status ReadLineFilters(const Step& step, TextLayout& layout) {
+  constexpr std::string_view kEncoded = "Base64: ";
+  std::string wanted;
+  std::string unwanted;
+  for (const Element* filter : step.xml().All("filters/filter")) {
+    std::string text = filter->Text("filter_string");
+    if (text.starts_with(kEncoded)) {
+      ARROW_ASSIGN_OR_RAISE(text, arrow::util::base64_decode(text.substr(kEncoded.size())));
+    }
+    if (text.empty()) continue;
+    ARROW_ASSIGN_OR_RAISE(const int64_t position, filter->Integer("filter_position", -1));
+    const std::string part = SqlText(step.Expand(text));
+    std::string& any = filter->Flag("filter_is_positive")    ? wanted
+                       : filter->Flag("filter_is_last_line") ? layout.stops
+                                                             : unwanted;
+    any.append(any.empty() ? "" : " or ")
+        .append(position < 0
+                    ? Call("contains", {kLine, part})
+                    : Call("starts_with",
+                           {Call("substring", {kLine, std::to_string(position + 1)}), part}));
+  }
+  if (!wanted.empty()) layout.kept = "(" + wanted + ")";
+  if (!unwanted.empty())
+    layout.kept += (wanted.empty() ? "(" : " and (") + unwanted + ") is not true";
+  return Status::OK();
+}
+
+const std::string& Either(const Element& xml, const char* path, const char* older) {
+  return xml.Has(path) ? xml.Text(path) : xml.Text(older);
+}
+
+Result<TextLayout> ReadTextLayout(Step& step) {
+  const Element& xml = step.xml();
+  for (const char* flag : {"line_wrapped", "layout_paged", "prependFileName", "skip_bad_files"})
+    step.RefuseFlag(flag);
+  RefuseTexts(step, {"hiddenFieldName", "lastModificationTimeFieldName", "rootUriNameFieldName",
+                     "sizeFieldName"});
+  const std::string& compression = Either(xml, "compression", "file/compression");
+  if (!compression.empty() && !SameName(compression, "None") && !SameName(compression, "GZip")) {
+    step.Unsupported("<compression> " + Quote(compression), "use GZip");
+  }
+  ARROW_ASSIGN_OR_RAISE(TextLayout layout, ReadLayout(step));
+  layout.escape = step.Expanded("escapechar");
+  layout.fixed = SameName(Either(xml, "file_type", "file/type"), "Fixed");
+  layout.keeps_empty_lines = !xml.Flag("noempty");
+  layout.ignores_errors = xml.Flag("error_ignored");
+  layout.skips_bad_lines = xml.Flag("error_line_skipped");
+  if (xml.Flag("header"))
+    ARROW_RETURN_NOT_OK(xml.Integer("nr_headerlines", 1).Value(&layout.header_lines));
+  if (xml.Flag("footer"))
+    ARROW_RETURN_NOT_OK(xml.Integer("nr_footerlines", 1).Value(&layout.footer_lines));
+  ARROW_RETURN_NOT_OK(ReadLineFilters(step, layout));
+  if (layout.ignores_errors) {
+    RefuseTexts(step, {"error_text_field", "bad_line_files_destination_directory",
+                       "error_line_files_destination_directory",
+                       "line_number_files_destination_directory"});
+  }
+  if (layout.fixed && SameName(xml.Text("length"), "Bytes"))
+    step.Unsupported("<length> in bytes", "count characters");
+  if (layout.by_lines() && !layout.fixed && !layout.enclosure.empty()) {
+    step.RefuseFlag("enclosure_breaks",
+                    "it needs a separator and an enclosure of one character, <noempty>, and no "
+                    "escape or filter");
+  }
+  const std::vector<const Element*> declared = xml.All("fields/field");
+  for (size_t i = 0; i < declared.size(); ++i) {
+    const Element& options = *declared[i];
+    Field& field = layout.fields[i];
+    if (options.Flag("ignore"))
+      step.Unsupported("<ignore> for " + Quote(field.name), "remove it with Select Values");
+    field.lenient_dates = xml.Flag("date_format_lenient");
+    if (IsTemporal(field.type)) RefuseLocale(step, xml.Text("date_format_locale"), field.mask);
+    layout.rules[i] = {Either(options, "null_string", "nullif"),
+                       Either(options, "if_null_value", "ifnull"), options.Flag("repeat")};
+    ARROW_ASSIGN_OR_RAISE(layout.rules[i].position, options.Integer("position"));
+  }
+  return layout;
+}
+
+/// The fields that tell a file's name, in parts.
+std::vector<Computed> NameFields(const Step& step, const std::filesystem::path& path) {
+  const std::string whole = path;
+  const std::string extension = path.extension();
+  const std::pair<const char*, std::string> parts[] = {
+      {"shortFileFieldName", path.filename()},
+      {"extensionFieldName", extension.substr(extension.empty() ? 0 : 1)},
+      {"pathFieldName", path.parent_path()},
+      {"uriNameFieldName", (whole.starts_with('/') ? "file://" : "") + whole}};
+  std::vector<Computed> columns;
+  for (const auto& [tag, text] : parts) {
+    if (!step.Expanded(tag).empty())
+      columns.push_back({{.name = step.Expanded(tag)}, SqlText(text)});
+  }
+  return columns;
+}
+
+}  // namespace
+
+Status TranslateCsvInput(Step& step) {
+  const Element& xml = step.xml();
+  ARROW_ASSIGN_OR_RAISE(TextLayout layout, ReadLayout(step));
+  layout.header_lines = xml.Flag("header") ? 1 : 0;
+  if (layout.separator.empty()) return Status::Invalid("it has no <separator>; give one");
+  if (layout.by_lines())
+    step.RefuseFlag("newline_possible", "use a separator and an enclosure of one character");
+  Paths paths = {step.Path(xml.Text("filename"))};
+  const std::string name_field = step.has_input() ? step.Expanded("filename_field") : "";
+  if (!name_field.empty()) {
+    ARROW_ASSIGN_OR_RAISE(paths, PathsInField(step, "<filename_field>", name_field));
+  }
+  // Any division of the rows among parallel copies is as good as Hop's.
+  if (xml.Flag("parallel") && step.copy() > 0) paths.clear();
+  std::vector<Stream> parts;
+  for (size_t i = 0; i < std::max<size_t>(paths.size(), 1); ++i) {
+    Stream& part =
+        parts.emplace_back(paths.empty() ? NoText(step, layout) : ReadText(step, paths[i], layout));
+    if (!name_field.empty() && xml.Flag("include_filename")) {
+      Append(step, part, {{{.name = name_field}, SqlText(paths.empty() ? "" : paths[i])}});
+    }
+    if (const std::string name = step.Expanded("rownum_field"); !name.empty()) {
+      step.Number(part, name, /*gaps=*/false);
+    }
+  }
+  step.Output(step.Concatenate(parts));
+  return Status::OK();
+}
+
+Status TranslateTextFileInput(Step& step) {
+  const Element& xml = step.xml();
+  ARROW_ASSIGN_OR_RAISE(const TextLayout layout, ReadTextLayout(step));
+  ARROW_ASSIGN_OR_RAISE(const Paths paths, ListFiles(step));
+  ARROW_ASSIGN_OR_RAISE(const int64_t limit, ReadCount(step, "limit"));
+  const bool numbered = xml.Flag("rownum") && !step.Expanded("rownum_field").empty();
+  const bool by_file = xml.Flag("rownumByFile") || paths.size() < 2;
+  std::string number;
+  std::vector<Stream> parts;
+  for (const std::string& path : paths.empty() ? Paths(1) : paths) {
+    Stream& part =
+        parts.emplace_back(paths.empty() ? NoText(step, layout) : ReadText(step, path, layout));
+    if (xml.Flag("include") && !step.Expanded("include_field").empty()) {
+      Append(step, part, {{{.name = step.Expanded("include_field")}, SqlText(path)}});
+    }
+    if (numbered) number = step.Number(part, step.Expanded("rownum_field"), /*gaps=*/!by_file);
+    Append(step, part, NameFields(step, path));
+  }
+  Stream rows = step.Concatenate(parts);
+  if (numbered && !by_file) {
+    std::vector<Computed> columns = Unchanged(rows.fields);
+    std::ranges::find(columns, SqlName(number), &Computed::expr)->expr =
+        SqlName(step.Number(rows, number, /*gaps=*/false));
+    Project(step, rows, columns);
+  }
+  Limit(step, rows, limit);
+  step.Output(std::move(rows));
+  return Status::OK();
+}
+
+}  // namespace tenon::hop
