@@ -371,8 +371,8 @@ def test_each_connection_keeps_its_default_schema(pipelines: Pipelines, database
     pipelines.run(
         rows("r", "k int64", "9"),
         step("w", "write_sql", input="r", table="t"),
-        step("there", "execute_sql", input="r", connection="other", sql="delete from t where k < 3"),
-        step("here", "execute_sql", input="r", sql="delete from t where k = 3"),
+        step("far", "execute_sql", input="r", connection="other", sql="delete from t where k < 3"),
+        step("near", "execute_sql", input="r", sql="delete from t where k = 3"),
         other=other,
     )
     assert database.sql("select k from t order by k") == ["1", "2", "9"]
