@@ -3,7 +3,9 @@
 #include <libxml/entities.h>
 #include <libxml/xmlsave.h>
 
+#include <algorithm>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 #include "runtime/base/names.h"
@@ -56,6 +58,33 @@ int AppendLatin1(void* text, const char* bytes, int size) {
   return size;
 }
 
+/// A reference can stand for a character only in text and in an attribute's value.
+Status FitEncoding(xmlDoc& document, const std::string& encoding) {
+  // The first byte, in UTF-8, of the lowest character that the encoding lacks.
+  const uint8_t lacking = LowerAscii(encoding) == "us-ascii" ? 0xC2 : 0xC4;
+  const auto fits = [&](const xmlChar* text) {
+    return std::ranges::all_of(FromXml(text), [&](uint8_t byte) { return byte < lacking; });
+  };
+  Status status;
+  const auto check = [&](const xmlChar* name) {
+    if (!status.ok() || fits(name)) return;
+    status = Status::Invalid("the XML name ", Quote(FromXml(name)), " has a character that ",
+                             encoding, " lacks; rename it, or set 'encoding' to UTF-8");
+  };
+  ForEachElement(xmlDocGetRootElement(&document), [&](xmlNode* element) {
+    check(element->name);
+    for (const xmlAttr* own = element->properties; own != nullptr; own = own->next)
+      check(own->name);
+    for (const xmlNs* ns = element->nsDef; ns != nullptr; ns = ns->next) check(ns->prefix);
+    for (xmlNode* child = element->children; child != nullptr;) {
+      xmlNode* const node = std::exchange(child, child->next);
+      if (node->type != XML_CDATA_SECTION_NODE || fits(node->content)) continue;
+      xmlFreeNode(xmlReplaceNode(node, xmlNewDocText(&document, node->content)));
+    }
+  });
+  return status;
+}
+
 }  // namespace
 
 XmlParser::XmlParser() : context_(xmlNewParserCtxt()) {}
@@ -91,6 +120,7 @@ void RemoveEmptyElements(xmlDoc& document) {
 Result<std::string> Serialize(xmlDoc& document, bool declaration, const std::string& encoding) {
   std::string text = declaration ? R"(<?xml version="1.0" encoding=")" + encoding + "\"?>" : "";
   const bool narrow = LowerAscii(encoding) == "iso-8859-1" || LowerAscii(encoding) == "us-ascii";
+  if (narrow) ARROW_RETURN_NOT_OK(FitEncoding(document, encoding));
   xmlSaveCtxt* saver =
       xmlSaveToIO(narrow ? AppendLatin1 : AppendText, nullptr, &text,
                   narrow ? encoding.c_str() : "UTF-8", XML_SAVE_AS_XML | XML_SAVE_NO_XHTML);
