@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <fstream>
 #include <mutex>
 
@@ -27,7 +28,8 @@ constexpr std::chrono::milliseconds kCheckInterval(4);
 /// Where trimming cannot reach the limit, it waits until this much more is resident.
 constexpr int64_t kLeastTrimmed = 12 << 20;
 
-constexpr int64_t kLeastForHugePages = int64_t{1} << 30;
+/// Below this limit, what the allocator keeps for speed is too large a part of it.
+constexpr int64_t kAmpleLimit = int64_t{1} << 30;
 
 std::atomic<int64_t> resident_limit = INT64_MAX;
 
@@ -42,8 +44,12 @@ int64_t ResidentBytes() {
 
 void SetUpHeap(int64_t memory_limit) {
   resident_limit = memory_limit - memory_limit / 16;
-  // Huge pages round up what each thread holds of each size, by tens of MiB in all.
-  if (memory_limit < kLeastForHugePages) prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+  if (memory_limit < kAmpleLimit) {
+    // Huge pages round up what each thread holds of each size, by tens of MiB in all.
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    // Arrow's own allocator keeps as much again in spite of trimming. It reads this on first use.
+    setenv("ARROW_DEFAULT_MEMORY_POOL", "system", /*replace=*/0);
+  }
   // A batch's scratch arrays would otherwise be mapped and faulted in anew for each batch.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 8 << 20);
