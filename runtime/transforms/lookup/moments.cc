@@ -18,7 +18,11 @@ TypePtr Moments::CommonType(const TypePtr& a, const TypePtr& b) {
   TypePtr common = CommonKeyType(a, b);
   const Type::type id = common->id();
   if (arrow::is_binary_like(id)) {
-    return arrow::is_numeric(a->id()) || arrow::is_numeric(b->id()) ? nullptr : common;
+    // A number matches text as text, but has another order.
+    const auto is_number = [](Type::type own) {
+      return arrow::is_numeric(own) || arrow::is_decimal(own);
+    };
+    return is_number(a->id()) || is_number(b->id()) ? nullptr : common;
   }
   if (arrow::is_floating(id)) return arrow::float64();
   if (id == Type::UINT64) return arrow::decimal128(20, 0);
