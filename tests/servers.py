@@ -4,7 +4,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import sqlite3
 import subprocess
 import tempfile
@@ -18,6 +17,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from ports import reserved_port
 
 ENV = Path(__file__).resolve().parents[1] / ".env"
 MYSQL_BIN = ENV / "envs/mysql/bin"
@@ -25,15 +25,6 @@ NOBODY = 65534
 START_SECONDS = 120
 
 type Command = Sequence[str | Path]
-
-
-@contextmanager
-def reserved_port() -> Iterator[int]:
-    """A port that nobody else is given. It refuses connections until a server is told to use it."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
 
 
 def succeeds(command: Command) -> bool:

@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from servers import reserved_port
+from ports import reserved_port
 
 # Only a test that is about to fail waits this long.
 PATIENCE = 60.0

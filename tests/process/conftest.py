@@ -15,7 +15,8 @@ from cluster import PATIENCE, Cluster  # noqa: E402
 from credentials import Credentials  # noqa: E402
 from hop_files import Hop  # noqa: E402
 from pipelines import Pipelines  # noqa: E402
-from servers import ENV, Database, empty_database, output_of, reserved_port  # noqa: E402
+from ports import reserved_port  # noqa: E402
+from servers import ENV, Database, empty_database, output_of  # noqa: E402
 from sites import Site, running_site  # noqa: E402
 from streams import await_idle_slots  # noqa: E402
 from workload import Workload  # noqa: E402

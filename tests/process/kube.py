@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from cluster import Process, eventually
+from ports import reserved_port
 from sandboxes import OPERATIONS, in_image
-from servers import ENV, output_of, reserved_port, serving, succeeds
+from servers import ENV, output_of, serving, succeeds
 
 CONTROLLERS = "deployment,replicaset,statefulset,serviceaccount,garbagecollector,disruption"
 

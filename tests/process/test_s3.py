@@ -9,7 +9,8 @@ import pytest
 from change_logs import Join, append, random_events, written
 from cluster import http
 from copying import copy, duckdb, numbers
-from servers import reserved_port, serving
+from ports import reserved_port
+from servers import serving
 
 SECRET = "not-to-be-shown"
 SPLIT = ["--split-bytes", "50000", "--threads", "2"]
