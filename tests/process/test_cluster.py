@@ -4,7 +4,8 @@ import signal
 import socket
 
 import pytest
-from cluster import PATIENCE, http
+from cluster import PATIENCE, eventually, http
+from pipelines import Pipelines, step
 
 
 def test_a_job_waits_for_its_first_worker(cluster, workload, tmp_path):
@@ -81,14 +82,27 @@ def test_two_jobs_share_the_workers(cluster, workload, tmp_path):
     ids = [cluster.submit(*job.arguments()) for job in jobs]
     cluster.spawn_worker(pause_at="probe")
     worker = cluster.paused()
-    for job_id in ids:
-        status = cluster.ask("status", job_id)
-        assert (status["state"], status["finished_tasks"] > 0) == ("JOB_STATE_RUNNING", True)
+    assert [job["state"] for job in cluster.ask("jobs")] == ["JOB_STATE_RUNNING"] * 2
     cluster.spawn_worker().joined()
     worker.resume()
     for job, job_id in zip(jobs, ids, strict=True):
         cluster.finish(job_id)
         job.check_done()
+
+
+def test_jobs_take_turns_on_one_thread(cluster, workload, tmp_path):
+    cluster.start(1)
+    many_tasks = Pipelines(cluster.tenon, tmp_path, "sqlite:unused.db").save(
+        step("many", "generate", rows=10**9, **{"as": "n"}),
+        step("none", "filter", input="many", where="cast(n as string) like '%x%'"),
+        step("out", "write_file", input="none", path="none.csv"),
+    )
+    long = cluster.submit(many_tasks)
+    eventually(lambda: cluster.ask("status", long)["finished_tasks"], "the long job runs")
+    short = workload.job("lookup", tmp_path)
+    cluster.finish(cluster.submit(short.pipeline))
+    short.check_done()
+    assert cluster.ask("status", long)["state"] == "JOB_STATE_RUNNING"
 
 
 def test_a_job_key_reruns_only_what_failed_or_was_cancelled(cluster, workload, tmp_path):
