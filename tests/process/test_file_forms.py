@@ -134,9 +134,10 @@ def test_empty_rows_are_named_once_and_before_the_run(job: Job):
         assert job.run(name).stderr.count("skip_empty_rows") == 1
 
 
-def test_an_empty_file_among_others_is_named(job: Job):
+def test_an_empty_file_is_named(job: Job):
     done = job.run([job.write("a.csv", CLEAN), job.write("b.csv", "")])
     assert (done.returncode, "'b.csv': it is empty" in done.stderr) == (0, True), done.stderr
+    assert "'b.csv': it is empty" in job.error("b.csv", columns="id", where="price > 1")
 
 
 @pytest.mark.parametrize("where", ["note = 'late'", "note like 'l%'", "id = 'A7'"])

@@ -212,9 +212,7 @@ class Discoverer {
       if (discovery_.notes_size() < kMostRemarks)
         discovery_.add_notes(QuotePath(path) + ": " + text.note);
       for (const std::string& warning : text.warnings) Warn(path, warning);
-      if (text.pinned.size() == 0 && texts.size() > 1) {
-        Warn(path, "it is empty; check that it was written in full");
-      }
+      if (text.pinned.size() == 0) Warn(path, "it is empty; check that it was written in full");
       for (v1::FilePiece& piece : text.pieces) {
         *pieces_.emplace_back(std::move(piece)).mutable_file() = text.pinned;
       }
