@@ -164,8 +164,8 @@ bool NeedsDiscovery(const Spec& transform) { return TypeOf(transform).discover !
 
 Result<v1::Discovery> Discover(const v1::Pipeline& pipeline, const Spec& transform, bool survey,
                                Context& context) {
-  if (auto known = RecallDiscovery(pipeline, transform, context.job)) return *std::move(known);
-  return TypeOf(transform).discover(transform, survey, context);
+  return DiscoverToFit(pipeline, transform, context.job,
+                       [&] { return TypeOf(transform).discover(transform, survey, context); });
 }
 
 Result<OperatorPtr> Bind(const Spec& transform, Binding& binding) {

@@ -10,7 +10,6 @@
 #include "runtime/base/names.h"
 #include "runtime/batch/frame.h"
 #include "runtime/stream/checkpoint_folder.h"
-#include "runtime/stream/streaming.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/tasks.pb.h"
 
@@ -66,6 +65,26 @@ v1::Manifest::Shape ShapeOf(const v1::Pipeline& pipeline, const Node& node) {
   return shape;
 }
 
+/// Takes out the columns that follow the saved ones.
+Status DropAddedColumns(const v1::Manifest::Shape& saved, v1::Discovery& discovery) {
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr now, DecodeSchema(discovery.schema()));
+  arrow::FieldVector known;
+  std::vector<std::string> added;
+  std::string columns;
+  for (const auto& field : now->fields()) {
+    if (columns == saved.columns()) {
+      added.push_back(field->name());
+      continue;
+    }
+    known.push_back(field);
+    Describe(*field, columns);
+  }
+  if (added.empty()) return Status::OK();
+  discovery.add_warnings("columns that are newer than the checkpoint are left out: " +
+                         QuoteAll(added) + "; to take them in, start afresh with 'tenon reset'");
+  return EncodeSchema(arrow::Schema(std::move(known))).Value(discovery.mutable_schema());
+}
+
 }  // namespace
 
 void NoteShapes(const v1::JobPlan& job, const Plan& plan, v1::Manifest& manifest) {
@@ -82,41 +101,23 @@ void NoteShapes(const v1::JobPlan& job, const Plan& plan, v1::Manifest& manifest
   }
 }
 
-std::optional<v1::Discovery> RecallDiscovery(const v1::Pipeline& pipeline,
-                                             const v1::Transform& spec, const JobContext& job) {
-  if (!SamplesLiveLog(spec)) return std::nullopt;
+Result<v1::Discovery> DiscoverToFit(const v1::Pipeline& pipeline, const v1::Transform& spec,
+                                    const JobContext& job,
+                                    const std::function<Result<v1::Discovery>()>& discover) {
+  if (!spec.has_read_changes() || !spec.read_changes().path().empty()) return discover();
   // What is wrong with a checkpoint is reported when the job opens it.
   const auto manifest = CheckpointFolder(pipeline, job).ReadManifest().ValueOr(std::nullopt);
-  if (!manifest || !manifest->shapes().contains(spec.name())) return std::nullopt;
-  const v1::Manifest::Shape& shape = manifest->shapes().at(spec.name());
+  if (!manifest || !manifest->shapes().contains(spec.name())) return discover();
+  const v1::Manifest::Shape& saved = manifest->shapes().at(spec.name());
   v1::Discovery discovery;
-  if (shape.options() != DigestOf(spec) || shape.declared() != DigestOfColumns(spec) ||
-      !discovery.ParseFromString(shape.discovery())) {
-    return std::nullopt;
+  if (SamplesLiveLog(spec)) {
+    const bool same =
+        saved.options() == DigestOf(spec) && saved.declared() == DigestOfColumns(spec);
+    return same && discovery.ParseFromString(saved.discovery()) ? discovery : discover();
   }
+  ARROW_ASSIGN_OR_RAISE(discovery, discover());
+  if (manifest->epoch() > 0) ARROW_RETURN_NOT_OK(DropAddedColumns(saved, discovery));
   return discovery;
-}
-
-Status DropAddedColumns(const v1::Manifest& manifest, const std::string& source,
-                        v1::Discovery& discovery) {
-  const auto saved = manifest.shapes().find(source);
-  if (saved == manifest.shapes().end()) return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const SchemaPtr now, DecodeSchema(discovery.schema()));
-  arrow::FieldVector known;
-  std::vector<std::string> added;
-  std::string columns;
-  for (const auto& field : now->fields()) {
-    if (columns == saved->second.columns()) {
-      added.push_back(field->name());
-      continue;
-    }
-    known.push_back(field);
-    Describe(*field, columns);
-  }
-  if (added.empty()) return Status::OK();
-  discovery.add_warnings("columns that are newer than the checkpoint are left out: " +
-                         QuoteAll(added) + "; to take them in, start afresh with 'tenon reset'");
-  return EncodeSchema(arrow::Schema(std::move(known))).Value(discovery.mutable_schema());
 }
 
 Misfit FindMisfit(const v1::Pipeline& pipeline, const Plan& plan, const v1::Manifest& manifest) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <string>
 
 #include "runtime/plan/plan.h"
@@ -18,10 +18,12 @@ class Transform;
 /// Notes in a new manifest what the transforms that work on changes are like.
 void NoteShapes(const v1::JobPlan& job, const Plan& plan, v1::Manifest& manifest);
 
-/// Gives the columns that a topic or an endpoint has had since the checkpoint began, unless the
-/// source's options have changed. A new sample could differ, or be empty.
-std::optional<v1::Discovery> RecallDiscovery(const v1::Pipeline& pipeline,
-                                             const v1::Transform& spec, const JobContext& job);
+/// Gives what `discover` finds of any transform, but a live log keeps the columns that its
+/// checkpoint began with. A topic or an endpoint is not sampled again, since a new sample could
+/// differ or be empty, and the columns that a PostgreSQL table has gained are left out.
+Result<v1::Discovery> DiscoverToFit(const v1::Pipeline& pipeline, const v1::Transform& spec,
+                                    const JobContext& job,
+                                    const std::function<Result<v1::Discovery>()>& discover);
 
 /// The first way in which a checkpoint does not fit a pipeline.
 struct Misfit {
@@ -33,9 +35,5 @@ struct Misfit {
 };
 
 Misfit FindMisfit(const v1::Pipeline& pipeline, const Plan& plan, const v1::Manifest& manifest);
-
-/// Takes out of a source's schema the columns that follow those that the manifest has for it.
-Status DropAddedColumns(const v1::Manifest& manifest, const std::string& source,
-                        v1::Discovery& discovery);
 
 }  // namespace tenon

@@ -9,7 +9,6 @@
 #include "runtime/plan/catalogue.h"
 #include "runtime/stream/change_operator.h"
 #include "runtime/stream/checkpoint_folder.h"
-#include "runtime/stream/fit.h"
 #include "runtime/stream/row_by_row.h"
 #include "runtime/stream/topology.h"
 #include "tenon/v1/tasks.pb.h"
@@ -100,17 +99,6 @@ Status JoinStream(const v1::JobPlan& job, const Spec& spec, Node& node) {
   }
   node.primary_key = static_cast<const ChangeOperator&>(*node.op).primary_key();
   return Status::OK();
-}
-
-Status FitToCheckpoint(const v1::Pipeline& pipeline, const Spec& spec, const JobContext& job,
-                       v1::Discovery& discovery) {
-  const v1::ReadChanges& read = spec.read_changes();
-  if (read.connection().empty() || read.table().empty() || !read.topic().empty())
-    return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const std::optional<v1::Manifest> manifest,
-                        CheckpointFolder(pipeline, job).ReadManifest());
-  if (!manifest || manifest->epoch() == 0) return Status::OK();
-  return DropAddedColumns(*manifest, spec.name(), discovery);
 }
 
 Status EndStream(const v1::Pipeline& pipeline, Context& context) {

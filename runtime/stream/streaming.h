@@ -24,11 +24,6 @@ Status CheckTakesChanges(const v1::Transform& spec, size_t port, const std::stri
 /// Completes a node of a streaming job, whose operator has just been bound to its inputs.
 Status JoinStream(const v1::JobPlan& job, const v1::Transform& spec, Node& node);
 
-/// Has a PostgreSQL table keep the columns that its checkpoint began with, if it has only gained
-/// some.
-Status FitToCheckpoint(const v1::Pipeline& pipeline, const v1::Transform& spec,
-                       const JobContext& job, v1::Discovery& discovery);
-
 /// Removes a checkpoint that was to last only as long as its job.
 Status EndStream(const v1::Pipeline& pipeline, Context& context);
 

@@ -145,11 +145,8 @@ class Task::Impl {
     Context context = MakeContext();
     Result<v1::Discovery> found =
         tenon::Discover(job->pipeline(), *spec, assignment_.discover().survey(), context);
-    Status outcome = std::move(found).Value(result.mutable_discovery());
-    if (outcome.ok()) {
-      outcome = FitToCheckpoint(job->pipeline(), *spec, context.job, *result.mutable_discovery());
-    }
-    return Prefix(Label(job->pipeline(), *spec), outcome);
+    return Prefix(Label(job->pipeline(), *spec),
+                  std::move(found).Value(result.mutable_discovery()));
   }
 
   Status Settle() const {
