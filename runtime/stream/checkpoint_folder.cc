@@ -261,9 +261,16 @@ Status SegmentWriter::Add(std::string_view block) {
   return Status::OK();
 }
 
+Status SegmentWriter::Close() {
+  if (!file_) return Status::OK();
+  ARROW_RETURN_NOT_OK(std::exchange(file_, nullptr)->Close());
+  if (!folder_.temporary_) StartDurable(folder_.access_, folder_.PathOf(segment_.name()));
+  return Status::OK();
+}
+
 Result<v1::Segment> SegmentWriter::Finish() {
-  if (!file_) return segment_;
-  ARROW_RETURN_NOT_OK(file_->Close());
+  if (segment_.bytes() == 0) return segment_;
+  ARROW_RETURN_NOT_OK(Close());
   ARROW_RETURN_NOT_OK(folder_.Sync(folder_.PathOf(segment_.name())));
   return segment_;
 }

@@ -91,7 +91,10 @@ class SegmentWriter {
     return [this](std::string_view block) { return Add(block); };
   }
 
-  /// The segment has no bytes, and no file, if there was no block.
+  /// Ends the file and starts it on its way to the disk, so that a later Finish waits less.
+  Status Close();
+
+  /// Waits until the disk has it. The segment has no bytes, and no file, if there was no block.
   Result<v1::Segment> Finish();
 
  private:

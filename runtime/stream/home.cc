@@ -68,14 +68,15 @@ class Home {
     if (!checkpoint_) ARROW_RETURN_NOT_OK(Open(host));
     read.set_epoch(checkpoint_->manifest().epoch() + 1);
     read.set_generation(checkpoint_->generation());
-    SegmentWriter journal(checkpoint_->folder(), read.generation(), read.epoch(), "tables");
+    journal_ = std::make_unique<SegmentWriter>(checkpoint_->folder(), read.generation(),
+                                               read.epoch(), "tables");
     read.set_whole(checkpoint_->WantsWhole() && !checkpoint_->folder().temporary());
-    if (!read.whole()) ARROW_RETURN_NOT_OK(tables_.SetJournal(journal.Journal()));
+    if (!read.whole()) ARROW_RETURN_NOT_OK(tables_.SetJournal(journal_->Journal()));
     only_added_ = true;
     const Status outcome = ReadLogs(host, read);
     ARROW_RETURN_NOT_OK(outcome & tables_.SetJournal(nullptr));
-    if (read.whole()) ARROW_RETURN_NOT_OK(tables_.SaveWhole(journal.Journal()));
-    ARROW_ASSIGN_OR_RAISE(tables_written_, journal.Finish());
+    if (read.whole()) ARROW_RETURN_NOT_OK(tables_.SaveWhole(journal_->Journal()));
+    ARROW_RETURN_NOT_OK(journal_->Close());
 
     auto all = [&](bool LogProgress::* flag) {
       return std::ranges::all_of(logs_, [&](const Log& log) { return log.progress.*flag; });
@@ -94,8 +95,9 @@ class Home {
   Status Commit(EpochHost& host) {
     const v1::EpochTask& task = host.task();
     if (!task.applied().empty()) {
+      ARROW_ASSIGN_OR_RAISE(const v1::Segment tables, journal_->Finish());
       ARROW_RETURN_NOT_OK(
-          checkpoint_->AddEpoch(task, tables_written_, only_added_, [&](const std::string& name) {
+          checkpoint_->AddEpoch(task, tables, only_added_, [&](const std::string& name) {
             return AsSink(*std::ranges::find(plan_->nodes, name, &Node::name))->at_end();
           }));
       unsaved_epochs_ = true;
@@ -327,7 +329,9 @@ class Home {
   const milliseconds interval_;
   std::unique_ptr<Checkpoint> checkpoint_;
   StateStore tables_;
-  v1::Segment tables_written_;
+
+  /// This epoch's writes to `tables_`. They reach the disk while the lanes work.
+  std::unique_ptr<SegmentWriter> journal_;
   bool only_added_ = false;
   std::vector<Log> logs_;
   bool unsaved_epochs_ = false;

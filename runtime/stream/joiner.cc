@@ -15,8 +15,8 @@ namespace {
 
 using Scope = Space::Scope;
 
-/// Enough changes to keep the memory bus busy while their keys are fetched.
-constexpr size_t kChangesAtOnce = 32;
+/// Their keys are drawn together, so that their state can be fetched ahead of its use.
+constexpr size_t kChangesAtOnce = 256;
 
 bool CellsCompare(const arrow::DataType& a, const arrow::DataType& b) {
   if (arrow::is_signed_integer(a.id()) && arrow::is_signed_integer(b.id())) return true;
@@ -162,9 +162,10 @@ class Joiner {
       keys_.emplace_back(Rights(side_of(i)), drawn_[i]);
       if (is_left(i)) keys_.emplace_back(lefts_, run.changes[i].key);
     }
-    state_.Prefetch(keys_);
-    const StateKey* keys = keys_.data();
-    for (size_t i = 0; i < run.changes.size(); keys += is_left(i++) ? 2 : 1) {
+    for (size_t i = 0, next = 0; i < run.changes.size(); ++i) {
+      const StateKey* keys = &keys_[next];
+      state_.Prefetch(keys_, next++);
+      if (is_left(i)) state_.Prefetch(keys_, next++);
       const Change& change = run.changes[i];
       if (change.op == Op::kDelete && rule_.ignores_deletes) continue;
       const Cell row = change.op == Op::kDelete ? Cell() : change.row;

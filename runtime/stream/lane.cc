@@ -48,6 +48,11 @@ class Lane {
     }
     ARROW_RETURN_NOT_OK(outcome & store.SetJournal(nullptr));
     if (read_.whole()) ARROW_RETURN_NOT_OK(store.SaveWhole(journal.Journal()));
+    ARROW_RETURN_NOT_OK(journal.Close());
+    for (auto& [node, file] : sink_files_) {
+      ARROW_RETURN_NOT_OK(host_.Blame(
+          node, file.Finish().Value(&(*result_.mutable_output())[plan_.nodes[node].name])));
+    }
     ARROW_ASSIGN_OR_RAISE(*result_.mutable_state(), journal.Finish());
     state_->next_epoch = read_.epoch() + 1;
     if (read_.last()) state_->store = nullptr;
@@ -90,10 +95,12 @@ class Lane {
     }
     if (AsSink(node) == nullptr) return Apply(place, station, node);
     ARROW_ASSIGN_OR_RAISE(const BlockSource changes, InputOf(station, 0));
-    SegmentWriter file = Writer("output-" + std::to_string(station.owner));
+    SegmentWriter& file =
+        sink_files_.emplace_back(station.node, Writer("output-" + std::to_string(station.owner)))
+            .second;
     ARROW_RETURN_NOT_OK(
         ForEachBlock(changes, [&](const Block& block) { return file.Add(View(block)); }));
-    return file.Finish().Value(&(*result_.mutable_output())[node.name]);
+    return file.Close();
   }
 
   Status Apply(int place, const Station& station, const Node& node) {
@@ -181,6 +188,9 @@ class Lane {
   /// By station and port.
   std::vector<std::array<HeldBlocks*, 2>> outputs_;
   std::deque<HeldBlocks> held_;
+
+  /// By node. They are finished together, since one wait for the disk then serves all.
+  std::deque<std::pair<int, SegmentWriter>> sink_files_;
 };
 
 }  // namespace

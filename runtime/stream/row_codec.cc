@@ -17,7 +17,7 @@ namespace tenon {
 namespace {
 
 using Form = RowEncoder::Form;
-using Cells = std::vector<Cell>;
+using Rows = std::vector<std::string_view>;
 
 static_assert(std::endian::native == std::endian::little, "cells drop a number's last zero bytes");
 
@@ -43,11 +43,28 @@ Result<Column> AsFrames(const Column& column) {
   return frames;
 }
 
-Result<Column> FromFrames(const TypePtr& type, const Cells& cells) {
+/// Takes the first cell off each row, and calls `use(row, bytes)`. A NULL has no bytes.
+template <class Use>
+Validity TakeCells(Rows& rows, Use use) {
+  Validity validity(std::ssize(rows));
+  int64_t row = 0;
+  for (std::string_view& cells : rows) {
+    std::string_view rest = cells;
+    const uint64_t mark = TakeVarint(rest);
+    if (mark == 0) validity.SetNull(row);
+    const size_t size = mark == 0 ? 0 : mark - 1;
+    cells = rest.substr(size);
+    use(row++, std::string_view(rest.data(), size));
+  }
+  return validity;
+}
+
+Result<Column> FromFrames(const TypePtr& type, Rows& rows) {
   ARROW_ASSIGN_OR_RAISE(const Column null, Nulls(type, 1));
   arrow::ArrayVector values;
-  for (const Cell& cell : cells) {
+  for (std::string_view& row : rows) {
     values.push_back(null);
+    const Cell cell = TakeCell(row);
     if (!cell) continue;
     ARROW_ASSIGN_OR_RAISE(Batch one, DecodeFrame(arrow::Buffer::FromString(std::string(*cell))));
     values.back() = std::move(one.columns.front());
@@ -64,44 +81,55 @@ int64_t SignedAt(const char* value, int width) {
   return width == 4 ? read(int32_t{}) : width == 2 ? read(int16_t{}) : read(int8_t{});
 }
 
-Result<Column> DecodeFixed(const TypePtr& type, const Cells& cells, Validity validity) {
+Result<Column> DecodeFixed(const TypePtr& type, Rows& rows) {
   const size_t width = type->byte_width();
   const bool is_signed = FormOf(*type) == Form::kSigned;
   // The spare word lets each integer be stored whole, whatever its width.
-  ARROW_ASSIGN_OR_RAISE(BufferPtr values, arrow::AllocateBuffer(cells.size() * width + 8));
+  ARROW_ASSIGN_OR_RAISE(BufferPtr values, arrow::AllocateBuffer(rows.size() * width + 8));
   char* out = values->mutable_data_as<char>();
   std::memset(out, 0, values->size());
-  for (const Cell& cell : cells) {
-    const std::string_view bytes = cell.value_or(std::string_view());
-    if (is_signed) {
-      uint64_t word = 0;
-      for (size_t i = bytes.size(); i-- > 0;) word = word << 8 | static_cast<uint8_t>(bytes[i]);
-      word = word >> 1 ^ -(word & 1);
-      std::memcpy(out, &word, sizeof word);
-    } else {
-      std::ranges::copy(bytes, out);
+  Validity validity = TakeCells(rows, [=](int64_t row, std::string_view bytes) {
+    if (!is_signed) {
+      PutBytes(bytes, out + row * width);
+      return;
     }
-    out += width;
-  }
+    uint64_t word = 0;
+    for (size_t i = bytes.size(); i-- > 0;) word = word << 8 | static_cast<uint8_t>(bytes[i]);
+    word = word >> 1 ^ -(word & 1);
+    std::memcpy(out + row * width, &word, sizeof word);
+  });
   return std::move(validity).Finish(type, {std::move(values)});
 }
 
-Result<Column> DecodeColumn(const TypePtr& type, const Cells& cells) {
+Result<Column> DecodeColumn(const TypePtr& type, Rows& rows) {
   const Form form = FormOf(*type);
-  if (form == Form::kNull || cells.empty()) return Nulls(type, std::ssize(cells));
-  if (form == Form::kNested) return FromFrames(type, cells);
-  Validity validity(std::ssize(cells));
-  for (int64_t row = 0; row < std::ssize(cells); ++row) {
-    if (!cells[row]) validity.SetNull(row);
-  }
-  auto bytes = [&](int64_t row) { return cells[row].value_or(std::string_view()); };
+  if (rows.empty()) return Nulls(type, 0);
+  if (form == Form::kNested) return FromFrames(type, rows);
+  if (form == Form::kSigned || form == Form::kFixed) return DecodeFixed(type, rows);
+  std::vector<std::string_view> cells(rows.size());
+  size_t size = 0;
+  Validity validity = TakeCells(rows, [&](int64_t row, std::string_view bytes) {
+    cells[row] = bytes;
+    size += bytes.size();
+  });
+  if (form == Form::kNull) return Nulls(type, std::ssize(rows));
   if (form == Form::kBit) {
     return MakeColumn<bool>(type, std::move(validity),
-                            [&](int64_t row) { return !bytes(row).empty(); });
+                            [&](int64_t row) { return !cells[row].empty(); });
   }
-  if (form != Form::kBytes) return DecodeFixed(type, cells, std::move(validity));
-  return MakeTextColumn(type, std::move(validity),
-                        [&](int64_t row, std::string& text) { text.append(bytes(row)); });
+  if (size > INT32_MAX) return TooMuchText();
+  ARROW_ASSIGN_OR_RAISE(BufferPtr text, arrow::AllocateBuffer(size));
+  ARROW_ASSIGN_OR_RAISE(BufferPtr offsets,
+                        arrow::AllocateBuffer((rows.size() + 1) * sizeof(int32_t)));
+  char* const start = text->mutable_data_as<char>();
+  char* out = start;
+  auto* end = offsets->mutable_data_as<int32_t>();
+  *end = 0;
+  for (const std::string_view cell : cells) {
+    out = PutBytes(cell, out);
+    *++end = static_cast<int32_t>(out - start);
+  }
+  return std::move(validity).Finish(type, {std::move(offsets), std::move(text)});
 }
 
 }  // namespace
@@ -155,10 +183,8 @@ void RowEncoder::AppendCell(int column, int64_t row, ByteString& out) const {
 
 Result<Batch> DecodeRows(std::span<const TypePtr> types, std::vector<std::string_view>& rows) {
   Batch batch{.rows = std::ssize(rows)};
-  Cells cells(rows.size());
   for (const TypePtr& type : types) {
-    std::ranges::transform(rows, cells.begin(), TakeCell);
-    ARROW_ASSIGN_OR_RAISE(batch.columns.emplace_back(), DecodeColumn(type, cells));
+    ARROW_ASSIGN_OR_RAISE(batch.columns.emplace_back(), DecodeColumn(type, rows));
   }
   return batch;
 }

@@ -10,7 +10,7 @@
 namespace tenon {
 namespace {
 
-constexpr int64_t kEventsAtOnce = 32;
+constexpr int64_t kEventsAtOnce = 256;
 
 bool HasKey(Event kind) { return kind <= Event::kOldKey; }
 
@@ -43,6 +43,7 @@ Status TableKeeper::Add(const Events& events, bool& listing) {
       ARROW_RETURN_NOT_OK(
           DrawKeys(events, encoder, row, std::min(row + kEventsAtOnce, events.rows.rows)));
     }
+    state_.Prefetch(keys_, row % kEventsAtOnce);
     const StateKey& key = keys_[row % kEventsAtOnce];
     size_t unchanged = 0;
     while (unchanged < rest.size() && rest[unchanged].row == row) ++unchanged;
@@ -107,7 +108,6 @@ Status TableKeeper::DrawKeys(const Events& events, const RowEncoder& encoder, in
   }
   keys_.clear();
   for (int64_t row = first; row < end; ++row) keys_.emplace_back(rows_, key_bytes_[row - first]);
-  state_.Prefetch(keys_);
   return Status::OK();
 }
 

@@ -28,6 +28,47 @@ def test_a_late_value_widens_its_column_and_a_late_key_adds_one(streams, tmp_pat
     ]
 
 
+def test_rows_read_the_same_however_their_json_is_spelt(streams, tmp_path):
+    rows = {
+        '{"id":1,"n":-12345678901.5,"s":"plain","b":true}': "1,-12345678901.5,plain,true",
+        '{ "b" : false ,\t"s" : "é}]" , "n" : 0 , "id" : 2 }': "2,0,é}],false",
+        r'{"id":3,"n":1e3,"s":"\u00e9\"\\","b":null}': '3,1000,"é""\\",',
+        r'{"\u0069d":4,"s":""}': '4,,"",',
+        '{"id":5,"n":2,"s":{"a": [1, "}"]}}': '5,2,"{""a"":[1,""}""]}",',
+        '{"id":6,"n":null,"s":"longer than a word or two"}': "6,,longer than a word or two,",
+    }
+    sources = ['{"table":"t"}', r'{"db":{"table":"u"}, "lsn":-1E+2, "table":"\u0074"}']
+    events = [
+        f'{{"after":{row}, "source":{sources[i % 2]},"op":"c"}}\n' for i, row in enumerate(rows)
+    ]
+    (tmp_path / "log.jsonl").write_text("".join(events), encoding="utf-8")
+    assert streams.catch_up(**FILE) == [f"{row},insert" for row in rows.values()]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        '{"id":02}}',
+        '{"id":2,"v":1.}}',
+        '{"id":2,"v":-}}',
+        '{"id":2,"v":nulls}}',
+        '{"id":2,"v":null,"v":1}}',
+        '{"id":2,}}',
+        '{"id":2,"v":"\t"}}',
+        '{"id":2,"v":"\\',
+        '{"id":2}',
+        '{"id":2}} 3',
+    ],
+)
+def test_late_bad_json_is_an_error_with_its_line(rest, streams, tmp_path):
+    # Past the sample, so that only the log's own reading can find it.
+    good = lines({"id": 0, "v": "x" * 2**20}, {"id": 1, "v": "x" * 2**20})
+    bad = '{"op":"c","source":{"table":"t"},"after":' + rest + "\n"
+    (tmp_path / "log.jsonl").write_text(good + bad + lines({"id": 3}))
+    error = streams.error(**FILE)
+    assert "line 3: " in error and "mend or remove it" in error
+
+
 def test_a_file_may_grow_but_not_be_replaced(streams, cluster, tmp_path):
     pipeline = streams.save(*streams.steps(**FILE))
     pipeline.write_text(json.dumps(json.loads(pipeline.read_text()) | {"checkpoint": "saved"}))

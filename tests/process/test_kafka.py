@@ -98,6 +98,7 @@ def test_a_malformed_message_stops_every_run(message, words, job, kafka):
     for _ in range(2):
         error = job.error(**TOPIC)
         assert "topic 't', partition 0, offset 1" in error and words in error
+        assert "delete the partition's records up to this one" in error
     assert job.news() == []
 
 

@@ -11,6 +11,8 @@
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/changes/json_skimmer.h"
+#include "runtime/connectors/files/text/json_records.h"
 #include "runtime/values/format.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/text.h"
@@ -24,13 +26,27 @@ using Op = JsonChange::Op;
 constexpr size_t kMostSchemas = 1000;
 constexpr int kMostDigits = 38;
 
-[[gnu::cold]] Status NotJson(simdjson::error_code code) {
-  return Status::Invalid(code == simdjson::UTF8_ERROR ? "not UTF-8 text"
-                                                      : "not a valid JSON object");
+[[gnu::cold]] Status NotJson(std::string_view text = "") {
+  return Status::Invalid(IsUtf8(text) ? "not a valid JSON object" : "not UTF-8 text");
 }
 
 Status Check(simdjson::error_code code) {
-  return code == simdjson::SUCCESS ? Status::OK() : NotJson(code);
+  return code == simdjson::SUCCESS ? Status::OK() : NotJson();
+}
+
+/// Turns a value's JSON text into the string that it spells, or into nothing if it is no string.
+bool Unquote(std::string_view& value, bool may_have_escapes, std::string& room) {
+  if (!value.starts_with('"')) {
+    value = {};
+  } else if (!may_have_escapes || value.find('\\') == std::string_view::npos) {
+    value = value.substr(1, value.size() - 2);
+  } else {
+    std::optional<std::string> text = JsonString(value);
+    if (!text) return false;
+    room = *std::move(text);
+    value = room;
+  }
+  return true;
 }
 
 /// How the values of a logical type are written.
@@ -193,16 +209,18 @@ class Decoder final : public DebeziumDecoder {
     text = TrimBlanks(text);
     if (text.empty() || text == "null") return JsonChange{.tombstone = true};
     Parts parts;
-    ARROW_RETURN_NOT_OK(Split(text, parts));
+    JsonChange change;
+    if (!Split(text, parts, change)) return NotJson(text);
     std::string_view schema;
     if (!parts.payload.empty() && parts.count == (parts.schema.empty() ? 1 : 2)) {
       if (parts.payload == "null") return JsonChange{.tombstone = true};
       schema = parts.schema;
       text = parts.payload;
       parts = {};
-      ARROW_RETURN_NOT_OK(Split(text, parts));
+      change = {};
+      if (!Split(text, parts, change)) return NotJson(text);
     }
-    ARROW_ASSIGN_OR_RAISE(JsonChange change, ChangeOf(text, parts));
+    ARROW_RETURN_NOT_OK(Classify(text, parts, change));
     if (!schema.starts_with('{')) return change;
     auto known = layouts_.find(schema);
     if (known == layouts_.end()) {
@@ -219,99 +237,93 @@ class Decoder final : public DebeziumDecoder {
  private:
   /// The JSON text of an object's fields; empty if absent.
   struct Parts {
-    std::string_view op, before, after, schema, payload;
-    std::string_view source_table, source_schema;
+    std::string_view op, schema, payload;
     bool has_source = false;
     int count = 0;
   };
 
-  template <class Visit>
-  Status ForEachField(std::string_view text, Visit visit) {
-    json::document document;
-    json::object object;
-    ARROW_RETURN_NOT_OK(Check(
-        parser_.iterate(text.data(), text.size(), text.size() + Cell::kPadding).get(document)));
-    ARROW_RETURN_NOT_OK(Check(document.get_object().get(object)));
-    for (auto entry : object) {
-      json::field field;
-      ARROW_RETURN_NOT_OK(Check(std::move(entry).get(field)));
-      ARROW_RETURN_NOT_OK(visit(field));
-    }
-    return document.at_end() ? Status::OK() : Check(simdjson::TRAILING_CONTENT);
-  }
-
-  [[gnu::flatten]] Status Split(std::string_view text, Parts& parts) {
-    return ForEachField(text, [&](json::field& field) {
-      const std::string_view key = field.escaped_key();
+  /// The fields that `change` has go there, whatever their values.
+  [[gnu::flatten]] bool Split(std::string_view text, Parts& parts, JsonChange& change) {
+    JsonSkimmer json(text);
+    std::string_view unused;
+    auto take_from_source = [&](std::string_view key) {
+      return json.Value(key == "table" ? change.table : key == "schema" ? change.schema : unused);
+    };
+    auto take = [&](std::string_view key) {
       ++parts.count;
-      if (key == "source") return ReadSource(field.value(), parts);
-      std::string_view* part = nullptr;
+      if (key == "source" && json.Peek() == '{') {
+        parts.has_source = true;
+        return json.Object(take_from_source);
+      }
+      std::string_view* part = &unused;
       if (key == "op") part = &parts.op;
-      if (key == "before") part = &parts.before;
-      if (key == "after") part = &parts.after;
-      if (key == "schema") part = &parts.schema;
+      if (key == "before") part = &change.before;
+      if (key == "after") part = &change.after;
       if (key == "payload") part = &parts.payload;
-      if (part == nullptr) return Status::OK();
-      const simdjson::error_code code = field.value().raw_json().get(*part);
-      *part = TrimBlanks(*part);
-      return Check(code);
-    });
+      if (key == "schema") {
+        json.Peek();
+        parts.schema = KnownSchemaAt(json.rest());
+        if (!parts.schema.empty()) return json.Skip(parts.schema);
+        part = &parts.schema;
+      }
+      return json.Value(*part);
+    };
+    return json.Object(take) && json.Finish() && Unquote(change.table, json.escaped(), table_) &&
+           Unquote(change.schema, json.escaped(), schema_);
   }
 
-  static Status ReadSource(json::value& value, Parts& parts) {
-    if (!value.raw_json_token().starts_with('{')) return Status::OK();
-    parts.has_source = true;
-    json::object source;
-    ARROW_RETURN_NOT_OK(Check(value.get_object().get(source)));
-    for (auto entry : source) {
-      json::field field;
-      ARROW_RETURN_NOT_OK(Check(std::move(entry).get(field)));
-      const std::string_view key = field.escaped_key();
-      if (key != "table" && key != "schema") continue;
-      if (!field.value().raw_json_token().starts_with('"')) continue;
-      ARROW_RETURN_NOT_OK(Check(field.value().get_string(false).get(
-          key == "table" ? parts.source_table : parts.source_schema)));
-    }
-    return Status::OK();
+  /// A schema is most of its message, and comes again and again. Gives nothing if it is new.
+  std::string_view KnownSchemaAt(std::string_view text) const {
+    auto known = layouts_.upper_bound(text);
+    if (known == layouts_.begin() || !text.starts_with((--known)->first)) return {};
+    return text.substr(0, known->first.size());
   }
 
-  Result<JsonChange> ChangeOf(std::string_view text, const Parts& parts) {
-    if (parts.op.empty() || (!parts.has_source && parts.before.empty() && parts.after.empty())) {
-      return JsonChange{.op = Op::kPlain, .after = text};
+  static Status Classify(std::string_view text, const Parts& parts, JsonChange& change) {
+    if (parts.op.empty() || (!parts.has_source && change.before.empty() && change.after.empty())) {
+      change = {.op = Op::kPlain, .after = text};
+      return Status::OK();
     }
     constexpr std::string_view kLetters = "mrcudt";
     constexpr Op kOps[] = {Op::kNothing, Op::kSnapshot, Op::kCreate,
                            Op::kUpdate,  Op::kDelete,   Op::kTruncate};
-    const size_t letter = parts.op.size() == 3 ? kLetters.find(parts.op[1]) : kLetters.size();
-    if (letter >= kLetters.size()) {
+    const size_t letter =
+        std::ranges::find(kLetters, parts.op.size() == 3 ? parts.op[1] : '?') - kLetters.begin();
+    if (letter == kLetters.size()) {
       return Status::Invalid("its op is ", Quote(parts.op), ", not one of r, c, u, d and t");
     }
-    if (table_ != parts.source_table) table_ = parts.source_table;
-    if (schema_ != parts.source_schema) schema_ = parts.source_schema;
-    JsonChange change{kOps[letter], table_, schema_};
-    if (parts.before.starts_with('{')) change.before = parts.before;
-    if (parts.after.starts_with('{')) change.after = parts.after;
+    change.op = kOps[letter];
+    if (!change.before.starts_with('{')) change.before = {};
+    if (!change.after.starts_with('{')) change.after = {};
     if (change.op == Op::kDelete && change.before.empty()) {
       return Status::Invalid("the delete has no object at 'before'");
     }
     if (change.op >= Op::kSnapshot && change.op <= Op::kUpdate && change.after.empty()) {
       return Status::Invalid("the event has no object at 'after'");
     }
-    return change;
+    return Status::OK();
   }
 
   Status Respell(const Layout& layout, std::string_view& row, std::string& out) {
     if (row.empty() || layout.encoded.empty()) return Status::OK();
+    json::document document;
+    json::object object;
+    ARROW_RETURN_NOT_OK(
+        Check(parser_.iterate(row.data(), row.size(), row.size() + Cell::kPadding).get(document)));
+    ARROW_RETURN_NOT_OK(Check(document.get_object().get(object)));
     out = "{";
-    ARROW_RETURN_NOT_OK(ForEachField(row, [&](json::field& field) {
+    for (auto entry : object) {
+      json::field field;
+      ARROW_RETURN_NOT_OK(Check(std::move(entry).get(field)));
       out.append(out.size() > 1 ? ",\"" : "\"").append(field.escaped_key()).append("\":");
       std::string_view key;
       ARROW_RETURN_NOT_OK(Check(field.unescaped_key(false).get(key)));
       const auto found = layout.encoded.find(key);
       const Status status = AppendValue(found == layout.encoded.end() ? Encoding() : found->second,
                                         field.value(), out);
-      return status.ok() ? status : Prefix("column " + Quote(key), status);
-    }));
+      if (!status.ok()) return Prefix("column " + Quote(key), status);
+    }
+    if (!document.at_end()) return NotJson();
     row = out += '}';
     return Status::OK();
   }

@@ -27,6 +27,9 @@ struct JsonChange {
 
   Op op = Op::kNothing;
 
+  /// Whether the message, or its envelope's payload, is null.
+  bool tombstone = false;
+
   /// source.table and source.schema.
   std::string_view table;
   std::string_view schema;
@@ -37,9 +40,6 @@ struct JsonChange {
 
   /// The columns that its envelope declares; null if it has none.
   const std::vector<ColumnRule>* columns = nullptr;
-
-  /// Whether the message, or its envelope's payload, is null.
-  bool tombstone = false;
 
   /// `name` is TABLE or SCHEMA.TABLE.
   bool IsOf(std::string_view name) const {

@@ -23,6 +23,7 @@ using Op = JsonChange::Op;
 
 constexpr int kPositionVersion = 1;
 constexpr size_t kBlockBytes = 256 << 10;
+constexpr const char* kRemedy = "mend or remove it";
 
 /// How much of the log is sampled, from a table's first row on.
 constexpr int64_t kSampleBytes = 1 << 20;
@@ -71,9 +72,12 @@ class Lines {
 
   Result<JsonChange> Decode() {
     Result<JsonChange> change = decoder_->Decode(line_);
-    if (!change.ok()) return origin().Blame(change.status().message() + "; mend or remove it");
-    if (change->op == Op::kNothing || !change->table.empty()) return change;
-    return origin().Blame("not a Debezium event, with op and source.table; mend or remove it");
+    if (!change.ok()) {
+      change = origin().Malformed(change.status().message());
+    } else if (change->op != Op::kNothing && change->table.empty()) {
+      change = origin().Malformed("not a Debezium event, with op and source.table");
+    }
+    return change;
   }
 
   /// A quick test that passes over most events of other tables.
@@ -85,7 +89,7 @@ class Lines {
 
   const std::string& path() const { return path_; }
   const std::string& encoding() const { return encoding_; }
-  Origin origin() const { return {&place_, number_}; }
+  Origin origin() const { return {&place_, number_, kRemedy}; }
   int64_t number() const { return number_; }
   int64_t bytes() const { return bytes_; }
 
@@ -113,8 +117,8 @@ class Lines {
     std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
     end_ -= std::exchange(begin_, 0);
     if (end_ >= RecordReader::kMaxRecordBytes) {
-      return Origin{&place_, number_ + 1}.Blame("it is longer than the limit of " +
-                                                FormatBytes(RecordReader::kMaxRecordBytes));
+      return Origin{&place_, number_ + 1, kRemedy}.Malformed(
+          "it is longer than the limit of " + FormatBytes(RecordReader::kMaxRecordBytes));
     }
     const size_t wanted = std::max(kBlockBytes, end_);
     buffer_.resize(std::max(buffer_.size(), end_ + wanted + Cell::kPadding));

@@ -8,6 +8,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/batch/gather.h"
+#include "runtime/connectors/changes/json_skimmer.h"
 #include "runtime/connectors/files/text/json_records.h"
 
 namespace tenon {
@@ -55,7 +56,7 @@ Status JsonSample::Count(JsonLines& lines) {
     ARROW_ASSIGN_OR_RAISE(const bool more, records->Next());
     if (!more) break;
     for (const Fault& fault : records->faults()) {
-      return lines.origins[first + fault.row].Blame(fault.error);
+      return lines.origins[first + fault.row].Malformed(fault.error);
     }
     tally_.rows += static_cast<int64_t>(records->size());
     tally_.guesses.resize(records->names().size());
@@ -93,6 +94,11 @@ Result<v1::Discovery> JsonSample::Finish(bool surveyed, bool live) {
   return discovery;
 }
 
+JsonEvents::JsonEvents(int index, const ChangeSource::Table& table, ScanPlan plan)
+    : index_(index), table_(table), plan_(std::move(plan)), cells_(plan_.rules.size()) {
+  for (const ColumnRule& rule : plan_.rules) places_.emplace(rule.name, places_.size());
+}
+
 Result<std::vector<JsonEvents>> JsonEvents::ForTables(const LogRequest& request) {
   std::vector<JsonEvents> all;
   for (const ChangeSource* source : request.tables) {
@@ -116,72 +122,92 @@ void JsonEvents::Add(const JsonChange& change, Origin origin, int64_t& place) {
 }
 
 void JsonEvents::Add(Event kind, std::string_view object, Origin origin, int64_t& place) {
-  lines_.Add(object, origin);
+  text_ += object;
+  ends_.push_back(text_.size());
+  origins_.push_back(origin);
   events_.kinds.push_back(kind);
   events_.places.push_back(place++);
 }
 
 Status JsonEvents::Flush(const ChangeLog::Take& take, Context& context) {
   if (events_.kinds.empty()) return Status::OK();
-  const auto records = ReadJsonRecords({BytesOf(lines_.text)}, JsonLayout::kLines, plan_.names());
-  std::vector<Batch> blocks;
-  for (uint32_t first = 0; first < events_.kinds.size(); first += records->size()) {
-    ARROW_RETURN_NOT_OK(context.CheckCancelled());
-    const Result<bool> more = records->Next();
-    if (!more.ok()) return lines_.origins[first].Blame(more.status().message());
-    ARROW_ASSIGN_OR_RAISE(blocks.emplace_back(), Convert(*records, first, context));
-  }
-  ARROW_ASSIGN_OR_RAISE(events_.rows, Concatenate(blocks));
+  ARROW_RETURN_NOT_OK(context.CheckCancelled());
+  ARROW_RETURN_NOT_OK(ReadCells(context));
+  ARROW_ASSIGN_OR_RAISE(events_.rows, Convert());
   std::ranges::stable_sort(events_.unchanged, {}, &Events::Cell::row);
   ARROW_RETURN_NOT_OK(DropEmptyOldKeys());
-  const Status taken = take(index_, std::exchange(events_, {}));
-  lines_.text.clear();
-  lines_.origins.clear();
-  return taken;
+  text_.clear();
+  ends_.clear();
+  origins_.clear();
+  return take(index_, std::exchange(events_, {}));
 }
 
-Result<Batch> JsonEvents::Convert(RecordReader& records, uint32_t first, Context& context) {
-  for (const Fault& fault : records.faults()) {
-    return lines_.origins[first + fault.row].Blame(fault.error);
+Status JsonEvents::ReadCells(Context& context) {
+  text_.append(Cell::kPadding, '\0');
+  for (std::vector<Cell>& cells : cells_) cells.assign(ends_.size(), Cell());
+  given_in_.assign(cells_.size(), -1);
+  JsonLines others;
+  std::vector<uint32_t> other_rows;
+  const char* start = text_.data();
+  for (uint32_t row = 0; row < ends_.size(); ++row) {
+    const std::string_view object(start, text_.data() + ends_[row]);
+    start += object.size();
+    if (ReadFlatRow(object, row)) continue;
+    others.Add(object, origins_[row]);
+    other_rows.push_back(row);
   }
-  ARROW_RETURN_NOT_OK(CheckNewKeys(records, first, context));
-  Batch batch{static_cast<int64_t>(records.size())};
-  for (int column = 0; column < std::ssize(plan_.rules); ++column) {
-    const ColumnRule& rule = plan_.rules[column];
-    const bool is_key = std::ranges::count(table_.primary_key, column) > 0;
-    const std::span<Cell> cells = records.Cells(column);
-    for (uint32_t row = 0; row < cells.size(); ++row) {
-      const Event kind = events_.kinds[first + row];
-      if (IsUnavailable(cells[row])) {
-        cells[row] = {};
-        if (IsWholeRow(kind)) events_.unchanged.push_back({first + row, column});
-      } else if (is_key && cells[row].null() && kind <= Event::kTombstone) {
-        return lines_.origins[first + row].Blame(
-            "the change has no value for " + Quote(rule.name) +
-            "; as 'primary_key', name columns that every change carries");
+  return other_rows.empty() ? Status::OK() : ReadOtherRows(others, other_rows, context);
+}
+
+[[gnu::flatten]] bool JsonEvents::ReadFlatRow(std::string_view object, uint32_t row) {
+  JsonSkimmer json(object);
+  size_t column = 0;
+  auto take = [&](std::string_view key) {
+    // Keys mostly come in the order of the columns.
+    if (column == cells_.size() || plan_.rules[column].name != key) {
+      const auto found = places_.find(key);
+      if (found == places_.end()) return false;
+      column = found->second;
+    }
+    return std::exchange(given_in_[column], row) != row && json.FlatValue(cells_[column++][row]);
+  };
+  return json.Object(take) && json.Finish() && !json.escaped();
+}
+
+Status JsonEvents::ReadOtherRows(const JsonLines& lines, std::span<const uint32_t> rows,
+                                 Context& context) {
+  // Cells never take more room than their JSON.
+  copies_.resize(lines.text.size() + Cell::kPadding);
+  char* out = copies_.data();
+  const auto records = ReadJsonRecords({BytesOf(lines.text)}, JsonLayout::kLines, plan_.names());
+  for (; !rows.empty(); rows = rows.subspan(records->size())) {
+    const Result<bool> more = records->Next();
+    if (!more.ok()) return origins_[rows.front()].Malformed(more.status().message());
+    for (const Fault& fault : records->faults()) {
+      return origins_[rows[fault.row]].Malformed(fault.error);
+    }
+    ARROW_RETURN_NOT_OK(CheckNewKeys(*records, rows, context));
+    for (size_t column = 0; column < cells_.size(); ++column) {
+      const std::span<Cell> cells = records->Cells(column);
+      for (size_t i = 0; i < cells.size(); ++i) {
+        cells_[column][rows[i]] = {out, cells[i].size, cells[i].kind};
+        out = std::ranges::copy(cells[i].text(), out).out;
       }
     }
-    std::vector<Fault> faults;
-    ARROW_ASSIGN_OR_RAISE(batch.columns.emplace_back(),
-                          ConvertCells(cells, rule, records.style(), faults));
-    for (const Fault& fault : faults) {
-      if (!is_key && !IsWholeRow(events_.kinds[first + fault.row])) continue;
-      return Misfit(first + fault.row, DescribeMisfit(rule, Quote(cells[fault.row].text())),
-                    rule.declared);
-    }
   }
-  return batch;
+  return Status::OK();
 }
 
-Status JsonEvents::CheckNewKeys(RecordReader& records, uint32_t first, Context& context) const {
+Status JsonEvents::CheckNewKeys(RecordReader& records, std::span<const uint32_t> rows,
+                                Context& context) const {
   for (size_t column = plan_.rules.size(); column < records.names().size(); ++column) {
     const std::string key = "the new key " + Quote(records.names()[column]);
     if (!plan_.detail.surveyed()) return NeedsSurvey("the log has " + key);
     const std::span<Cell> cells = records.Cells(column);
-    for (uint32_t row = 0; row < cells.size(); ++row) {
-      if (cells[row].null() || !IsWholeRow(events_.kinds[first + row])) continue;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      if (cells[i].null() || !IsWholeRow(events_.kinds[rows[i]])) continue;
       context.warnings.try_emplace(
-          key, lines_.origins[first + row]
+          key, origins_[rows[i]]
                    .Blame(key + " is left out; to read it, add it to 'columns' and start afresh")
                    .message());
       break;
@@ -190,9 +216,39 @@ Status JsonEvents::CheckNewKeys(RecordReader& records, uint32_t first, Context& 
   return Status::OK();
 }
 
+Result<Batch> JsonEvents::Convert() {
+  Batch batch{std::ssize(ends_)};
+  for (int column = 0; column < std::ssize(plan_.rules); ++column) {
+    const ColumnRule& rule = plan_.rules[column];
+    const bool is_key = std::ranges::count(table_.primary_key, column) > 0;
+    const std::span<Cell> cells = cells_[column];
+    for (uint32_t row = 0; row < cells.size(); ++row) {
+      const Event kind = events_.kinds[row];
+      if (IsUnavailable(cells[row])) {
+        cells[row] = {};
+        if (IsWholeRow(kind)) events_.unchanged.push_back({row, column});
+      } else if (is_key && cells[row].null() && kind <= Event::kTombstone) {
+        return origins_[row].Blame(
+            "the change has no value for " + Quote(rule.name) +
+            "; as 'primary_key', name columns that every change carries, or " +
+            origins_[row].remedy);
+      }
+    }
+    std::vector<Fault> faults;
+    ARROW_ASSIGN_OR_RAISE(batch.columns.emplace_back(), ConvertCells(cells, rule, {}, faults));
+    for (const Fault& fault : faults) {
+      if (!is_key && !IsWholeRow(events_.kinds[fault.row])) continue;
+      return Misfit(fault.row, DescribeMisfit(rule, Quote(cells[fault.row].text())), rule.declared);
+    }
+  }
+  return batch;
+}
+
 Status JsonEvents::Misfit(uint32_t row, const std::string& what, bool declared) const {
   if (!declared && !plan_.detail.surveyed()) return NeedsSurvey(what);
-  return lines_.origins[row].Blame(what + "; declare a type that fits in 'columns'");
+  return origins_[row].Blame(what +
+                             "; declare a type that fits in 'columns' and start afresh, or " +
+                             origins_[row].remedy);
 }
 
 // A `before` need not have the key, as when it holds only what changed.

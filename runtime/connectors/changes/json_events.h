@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,10 +21,14 @@ struct Origin {
   const std::string* place;
   int64_t number;
 
+  /// What an operator can do about a message that cannot be read.
+  const char* remedy;
+
   /// A bad message is the fault of the log, not of the pipeline.
   Status Blame(const std::string& what) const {
     return Status::IOError(*place, number, ": ", what);
   }
+  Status Malformed(const std::string& what) const { return Blame(what + "; " + remedy); }
 };
 
 /// JSON objects, one on each line.
@@ -81,24 +87,48 @@ class JsonEvents {
   void Add(const JsonChange& change, Origin origin, int64_t& place);
   void Add(Event kind, std::string_view object, Origin origin, int64_t& place);
 
-  bool full() const { return lines_.full(); }
+  bool full() const {
+    return text_.size() >= kMostBytes || ends_.size() * cells_.size() >= kMostCells;
+  }
   Status Flush(const ChangeLog::Take& take, Context& context);
 
  private:
-  JsonEvents(int index, const ChangeSource::Table& table, ScanPlan plan)
-      : index_(index), table_(table), plan_(std::move(plan)) {}
+  /// Events are converted while they and their cells still fit a core's cache.
+  static constexpr size_t kMostBytes = 128 << 10;
+  static constexpr size_t kMostCells = kMaxBatchRows / 2;
 
-  /// `first` is the place of the block's first record in `lines_`.
-  Result<Batch> Convert(RecordReader& records, uint32_t first, Context& context);
-  Status CheckNewKeys(RecordReader& records, uint32_t first, Context& context) const;
+  JsonEvents(int index, const ChangeSource::Table& table, ScanPlan plan);
+
+  /// These fill `cells_`. The usual row, of flat values under known keys, is read in place. Any
+  /// other goes to a RecordReader, which also words the errors.
+  Status ReadCells(Context& context);
+  bool ReadFlatRow(std::string_view object, uint32_t row);
+  Status ReadOtherRows(const JsonLines& lines, std::span<const uint32_t> rows, Context& context);
+
+  /// `rows` are the events that the block's records stand for.
+  Status CheckNewKeys(RecordReader& records, std::span<const uint32_t> rows,
+                      Context& context) const;
+  Result<Batch> Convert();
   Status Misfit(uint32_t row, const std::string& what, bool declared) const;
   Status DropEmptyOldKeys();
 
   int index_;
   const ChangeSource::Table& table_;
   ScanPlan plan_;
-  JsonLines lines_;
+  std::map<std::string, size_t, std::less<>> places_;
   Events events_;
+
+  /// The events' objects, end to end.
+  std::string text_;
+  std::vector<size_t> ends_;
+  std::vector<Origin> origins_;
+
+  /// By column: its cells, and the last row that has given it.
+  std::vector<std::vector<Cell>> cells_;
+  std::vector<int64_t> given_in_;
+
+  /// Holds the cells of the rows that are not flat.
+  std::string copies_;
 };
 
 }  // namespace tenon

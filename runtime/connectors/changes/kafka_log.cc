@@ -30,6 +30,11 @@ constexpr auto kLongestWait = 50ms;
 /// How often it looks for partitions that were added.
 constexpr auto kRecount = 5s;
 
+/// A message can be neither changed nor passed over.
+constexpr const char* kRemedy =
+    "mend the producer, delete the partition's records up to this one, send the rows that went "
+    "with them again, and start afresh with 'tenon reset'";
+
 /// Turns the messages of a topic into changes.
 class MessageDecoder {
  public:
@@ -40,7 +45,7 @@ class MessageDecoder {
       places_.push_back("topic " + Quote(topic_) + ", partition " + std::to_string(places_.size()) +
                         ", offset ");
     }
-    return {&places_[message.partition], message.offset};
+    return {&places_[message.partition], message.offset, kRemedy};
   }
 
   /// The result lasts until the next call.
@@ -48,7 +53,7 @@ class MessageDecoder {
     if (!message.value) return JsonChange{.tombstone = true};
     if (TrimBlanks(*message.value).empty()) return Malformed(message, "the value is empty");
     if (message.value->starts_with('\0')) {
-      return Malformed(message, "the value is in a schema registry's format");
+      return Malformed(message, "the value is not JSON, but in a schema registry's format");
     }
     Result<JsonChange> change = Decode(*message.value);
     return change.ok() ? change : Malformed(message, change.status().message());
@@ -62,8 +67,9 @@ class MessageDecoder {
     } else if (message.key && table.primary_key.size() == 1) {
       return Wrap(*message.key, *table.columns->field(table.primary_key.front()));
     }
-    return OriginOf(message).Blame("the tombstone's key does not tell which row goes; as " +
-                                   std::string("'primary_key', name what the messages' keys hold"));
+    return OriginOf(message).Blame(
+        "the tombstone's key does not tell which row goes; as " +
+        std::string("'primary_key', name what the messages' keys hold, or ") + kRemedy);
   }
 
   /// Whether a source takes the change. One with no `table` takes all.
@@ -97,9 +103,7 @@ class MessageDecoder {
   }
 
   Status Malformed(const Message& message, const std::string& what) {
-    return OriginOf(message).Blame(
-        what + "; tenon reads JSON objects and skips nothing, so mend the producer, then delete " +
-        "the records up to this one and start afresh with 'tenon reset'");
+    return OriginOf(message).Malformed(what + ", and tenon skips nothing");
   }
 
   const std::string topic_;

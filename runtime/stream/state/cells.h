@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -23,7 +22,7 @@ inline char* PutVarint(uint64_t number, char* out) {
 }
 
 inline char* PutCell(std::string_view bytes, char* out) {
-  return std::ranges::copy(bytes, PutVarint(bytes.size() + 1, out)).out;
+  return PutBytes(bytes, PutVarint(bytes.size() + 1, out));
 }
 
 inline void AppendVarint(uint64_t number, ByteString& out) {

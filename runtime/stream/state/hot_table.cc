@@ -13,16 +13,22 @@ uint32_t StateKey::Hash(Space space, std::string_view bytes) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), space.code);
 }
 
-void HotTable::Prefetch(std::span<const StateKey> keys) const {
-  for (const StateKey& key : keys) __builtin_prefetch(&slots_[key.hash & mask()]);
-  for (const StateKey& key : keys) {
-    size_t at = key.hash & mask();
-    while (slots_[at].place != kEmpty && slots_[at].hash != key.hash) at = (at + 1) & mask();
-    if (slots_[at].place == kEmpty) continue;
-    const auto* entry = reinterpret_cast<const char*>(&At(slots_[at].place));
-    __builtin_prefetch(entry);
-    __builtin_prefetch(entry + 64);
+// A key's slot is asked for first, and its entry once the slot has had the time to come.
+void HotTable::Prefetch(std::span<const StateKey> keys, size_t next) const {
+  constexpr size_t kEntriesAhead = 8;
+  constexpr size_t kSlotsAhead = 2 * kEntriesAhead;
+  const size_t end = std::min(next + kSlotsAhead + 1, keys.size());
+  for (size_t i = next == 0 ? 0 : next + kSlotsAhead; i < end; ++i) {
+    __builtin_prefetch(&slots_[keys[i].hash & mask()]);
   }
+  if (next + kEntriesAhead >= keys.size()) return;
+  const uint32_t hash = keys[next + kEntriesAhead].hash;
+  size_t at = hash & mask();
+  while (slots_[at].place != kEmpty && slots_[at].hash != hash) at = (at + 1) & mask();
+  if (slots_[at].place == kEmpty) return;
+  const auto* entry = reinterpret_cast<const char*>(&At(slots_[at].place));
+  __builtin_prefetch(entry);
+  __builtin_prefetch(entry + 64);
 }
 
 const HotTable::Entry& HotTable::Set(const StateKey& key, const Cell& value, bool dirty) {
@@ -39,7 +45,7 @@ const HotTable::Entry& HotTable::Set(const StateKey& key, const Cell& value, boo
     if (old.outgrown_) slot.place = Allocate(key, bytes.size());
   }
   Entry& entry = At(slot.place);
-  std::ranges::copy(bytes, reinterpret_cast<char*>(&entry + 1) + key.bytes.size());
+  PutBytes(bytes, reinterpret_cast<char*>(&entry + 1) + key.bytes.size());
   entry.value_size_ = bytes.size();
   entry.present_ = value.has_value();
   entry.dirty_ = dirty;
@@ -61,7 +67,7 @@ uint32_t HotTable::Allocate(const StateKey& key, size_t value_size) {
   entry->key_size_ = key.bytes.size();
   entry->words_ = size / kAlignment;
   entry->space_ = key.space;
-  std::ranges::copy(key.bytes, reinterpret_cast<char*>(entry + 1));
+  PutBytes(key.bytes, reinterpret_cast<char*>(entry + 1));
   return (chunks_.size() - 1) << kOffsetBits | offset / kAlignment;
 }
 

@@ -52,8 +52,8 @@ class HotTable {
   /// `value` may not lie in the key's own entry.
   const Entry& Set(const StateKey& key, const Cell& value, bool dirty);
 
-  /// Starts to fetch the keys' slots and entries into the processor's cache.
-  void Prefetch(std::span<const StateKey> keys) const;
+  /// Starts to fetch what the keys after `next` will need into the processor's cache.
+  void Prefetch(std::span<const StateKey> keys, size_t next) const;
 
   /// Calls `bool visit(const Entry&)` for each key, for as long as it gives true.
   template <class Visit>

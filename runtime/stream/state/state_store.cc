@@ -22,7 +22,7 @@ void AppendWrite(Space space, std::string_view key, const Cell& value, ByteStrin
   char* out = PutVarint(size + 1, block.Room(kMostVarintBytes + size));
   out = PutVarint(static_cast<uint32_t>(space.scope()), out);
   out = PutVarint(space.number(), PutVarint(space.owner(), out));
-  block.EndAt(std::ranges::copy(key, out).out);
+  block.EndAt(PutBytes(key, out));
   AppendCell(value, block);
 }
 

@@ -59,8 +59,8 @@ class StateStore {
   void Put(const StateKey& key, const Cell& value);
   void Put(Space space, std::string_view key, const Cell& value) { Put({space, key}, value); }
 
-  /// Lets the uses of a few dozen keys that will come soon wait less for memory.
-  void Prefetch(std::span<const StateKey> keys) const { hot_.Prefetch(keys); }
+  /// For keys that are used in turn: called before each, it spares later ones the wait for memory.
+  void Prefetch(std::span<const StateKey> keys, size_t next) const { hot_.Prefetch(keys, next); }
 
   Status Tidy() {
     const bool due = unsaved_.size() >= kBlockBytes || hot_.bytes() != tidy_bytes_;
