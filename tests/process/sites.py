@@ -13,6 +13,8 @@ class Answer:
     body: object = b""
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
+    # If given, the answer waits for it.
+    release: threading.Event | None = None
 
 
 class Site(ThreadingHTTPServer):
@@ -35,6 +37,8 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append((self.path, self.headers["Authorization"]))
         answers = self.server.answers.get(self.path, [Answer(b"no such page", 404)])
         answer = answers.pop(0) if len(answers) > 1 else answers[0]
+        if answer.release:
+            answer.release.wait()
         body = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
         self.send_response(answer.status)
         for name, value in {"Content-Length": str(len(body)), **answer.headers}.items():

@@ -1,8 +1,11 @@
 """read_changes from a REST endpoint on loopback."""
 
+import json
 import signal
+import threading
 
 import pytest
+from cluster import eventually
 from pipelines import step
 from sites import Answer
 from streams import Streams
@@ -45,6 +48,31 @@ def test_a_running_job_polls_and_waits_out_a_server_that_is_down(job, site, clus
     site.serve("/2", *[Answer(status=503)] * 5, page(items(b=3)))
     assert job.news(1) == ["b,3,update"]
     run.expect("waiting for the server")
+    run.signal(signal.SIGINT)
+    assert run.wait() == 130
+
+
+def test_a_slow_poll_does_not_hold_up_another_log(job, site, cluster):
+    release = threading.Event()
+    slow = site.serve("/slow", Answer(items(a=1)))
+    quick = site.serve("/quick", Answer(items(b=1)))
+    pipeline = job.save(
+        step("slow", "read_changes", url=slow, primary_key="id", poll_ms=20),
+        step("quick", "read_changes", url=quick, primary_key="id", poll_ms=20),
+        step("out", "write_file", input=["slow", "quick"], path="out/", format="csv"),
+    )
+    saved = json.loads(pipeline.read_text()) | {"checkpoint": {"interval_ms": 20}}
+    pipeline.write_text(json.dumps(saved))
+    run = cluster.spawn("run", pipeline)
+    assert sorted(job.news(2)) == ["a,1,insert", "b,1,insert"]
+    try:
+        site.serve("/slow", Answer(items(a=2), release=release), Answer(items(a=2)))
+        eventually(lambda: len(site.answers["/slow"]) == 1, "the slow poll has begun")
+        site.serve("/quick", Answer(items(b=2)))
+        assert job.news(1) == ["b,2,update"]
+    finally:
+        release.set()
+    assert job.news(1) == ["a,2,update"]
     run.signal(signal.SIGINT)
     assert run.wait() == 130
 
