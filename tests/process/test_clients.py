@@ -135,13 +135,10 @@ with ThreadPoolExecutor(20) as pool:
         status = Path(f"/proc/{cluster.coordinator.pid}/status").read_text()
         return int(status.split("RssAnon:")[1].split()[0])
 
-    resident = [run_round("0"), run_round("1")]
+    first, second = run_round("first"), run_round("second")
     # The sanitizer holds freed memory back.
     if os.environ.get("TENON_PRESET") != "sanitize":
-        # A leak shows in every round. A new peak of threads shows only in the round that has it.
-        while resident[-1] - resident[-2] >= 2048:
-            assert len(resident) < 5, resident
-            resident.append(run_round(str(len(resident))))
+        assert second - first < 2048
 
 
 def test_the_baseline_catches_a_removed_field(tmp_path):
