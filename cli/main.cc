@@ -222,8 +222,8 @@ class Program final : public CommandLine {
 
   void AddServers() {
     Options::Server& server = options_.server;
-    Command("coordinator", [this] { return CoordinatorCommand(options_, old_token_file_); },
-            "Take jobs and deal their tasks to workers", {"--state-dir state"});
+    Command("coordinator", With(CoordinatorCommand), "Take jobs and deal their tasks to workers",
+            {"--state-dir state"});
     AddListening("127.0.0.1:7070", "127.0.0.1:7080");
     Value("--state-dir", "DIR", &server.state_dir, "Where jobs are kept over restarts")
         .FromEnvironment();
@@ -233,7 +233,7 @@ class Program final : public CommandLine {
     Value("--heartbeat-ms", "MS", &server.heartbeat_ms, "How often workers report (default: 250)")
         .FromEnvironment();
     AddSecurity();
-    Value("--old-token-file", "FILE", &old_token_file_,
+    Value("--old-token-file", "FILE", &server.old_token_file,
           "Holds the token before a change, to read the jobs that it encrypted")
         .FromEnvironment();
 
@@ -309,7 +309,6 @@ class Program final : public CommandLine {
   }
 
   Options options_;
-  std::string old_token_file_;
   std::string shell_;
 };
 

@@ -71,6 +71,7 @@ struct Options {
     std::optional<std::string> http;
     std::string advertise;
     std::string state_dir;
+    std::string old_token_file;
     std::string log_level = "info";
     std::string log_format = "text";
     std::optional<int> lease_ms;

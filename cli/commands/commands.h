@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "cli/options.h"
 #include "cli/process/exit.h"
 
@@ -18,7 +16,7 @@ Exit ExplainCommand(const Options& options);
 Exit ConvertCommand(const Options& options);
 Exit ResetCommand(const Options& options);
 
-Exit CoordinatorCommand(const Options& options, const std::string& old_token_file);
+Exit CoordinatorCommand(const Options& options);
 Exit WorkerCommand(const Options& options);
 
 Exit SubmitCommand(const Options& options);

@@ -47,7 +47,7 @@ Status SetInterval(std::string_view flag, std::optional<int> given,
   return Status::OK();
 }
 
-Status Coordinate(const Options& options, const std::string& old_token_file) {
+Status Coordinate(const Options& options) {
   // It holds no rows, and needs a descriptor for each worker and client.
   TuneProcess({.memory_bytes = 0});
   // Its threads come and go with clients, and each would leave an arena of its own behind.
@@ -56,7 +56,7 @@ Status Coordinate(const Options& options, const std::string& old_token_file) {
   ARROW_RETURN_NOT_OK(StartLogging(flags));
   ARROW_ASSIGN_OR_RAISE(const NetOptions net, NetOptionsFrom(options.security, options.insecure));
   CoordinatorOptions settings{.state_dir = flags.state_dir, .token = net.token};
-  ARROW_ASSIGN_OR_RAISE(settings.old_token, ReadToken("--old-token-file", old_token_file));
+  ARROW_ASSIGN_OR_RAISE(settings.old_token, ReadToken("--old-token-file", flags.old_token_file));
   if (settings.token.empty() && !settings.old_token.empty()) {
     return Status::Invalid("--old-token-file needs the new token; give that as --token-file");
   }
@@ -125,10 +125,7 @@ Exit Finish(const Status& status, const Options& options) {
 
 }  // namespace
 
-Exit CoordinatorCommand(const Options& options, const std::string& old_token_file) {
-  return Finish(Coordinate(options, old_token_file), options);
-}
-
+Exit CoordinatorCommand(const Options& options) { return Finish(Coordinate(options), options); }
 Exit WorkerCommand(const Options& options) { return Finish(Work(options), options); }
 
 }  // namespace tenon

@@ -1,5 +1,7 @@
 #include "runtime/base/access.h"
 
+#include <arrow/util/uri.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
@@ -14,6 +16,8 @@
 namespace tenon {
 namespace {
 
+using arrow::util::UriEscape;
+
 struct Revealed {
   std::mutex mutex;
   std::set<std::string, std::greater<>> secrets;  // A secret sorts before its own prefixes.
@@ -22,19 +26,6 @@ struct Revealed {
 Revealed& RevealedSecrets() {
   static Revealed revealed;
   return revealed;
-}
-
-std::string PercentEncode(std::string_view text) {
-  constexpr std::string_view kHex = "0123456789ABCDEF";
-  std::string encoded;
-  for (unsigned char c : text) {
-    if (std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.' || c == '~') {
-      encoded += static_cast<char>(c);
-    } else {
-      encoded += {'%', kHex[c >> 4], kHex[c & 15]};
-    }
-  }
-  return encoded;
 }
 
 Result<std::string> ReadSecret(const std::string& name, const std::string& folder) {
@@ -96,7 +87,7 @@ Result<std::string> Access::Reveal(std::string_view text, Escape escape) const {
     ARROW_ASSIGN_OR_RAISE(const std::string secret,
                           ReadSecret(std::string(text.substr(0, close)), secrets_dir_));
     text.remove_prefix(close + 1);
-    result += escape == Escape::kUrl ? PercentEncode(secret) : secret;
+    result += escape == Escape::kUrl ? UriEscape(secret) : secret;
     Conceal(secret);
   }
   return result.append(text);
@@ -104,7 +95,7 @@ Result<std::string> Access::Reveal(std::string_view text, Escape escape) const {
 
 void Access::Conceal(const std::string& secret) {
   const std::scoped_lock lock(RevealedSecrets().mutex);
-  if (!secret.empty()) RevealedSecrets().secrets.insert({secret, PercentEncode(secret)});
+  if (!secret.empty()) RevealedSecrets().secrets.insert({secret, UriEscape(secret)});
 }
 
 std::string Access::Redact(std::string message) {

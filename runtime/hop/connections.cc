@@ -1,9 +1,10 @@
 #include "runtime/hop/connections.h"
 
+#include <arrow/util/uri.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <format>
 #include <map>
 #include <ranges>
 
@@ -12,6 +13,8 @@
 
 namespace tenon::hop {
 namespace {
+
+using arrow::util::UriEscape;
 
 constexpr std::string_view kEncrypted = "Encrypted ";
 constexpr std::string_view kSecret = "${secret:";
@@ -49,15 +52,6 @@ std::string PlainPassword(const std::string& stored, const Variables& variables)
 
 bool IsLetterOrDigit(char c) {
   return IsAsciiDigit(c) || (LowerAscii(c) >= 'a' && LowerAscii(c) <= 'z');
-}
-
-std::string EscapeUrl(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    const bool plain = IsLetterOrDigit(c) || std::string_view("-._~").find(c) != std::string::npos;
-    escaped += plain ? std::string(1, c) : std::format("%{:02X}", static_cast<uint8_t>(c));
-  }
-  return escaped;
 }
 
 /// How a server is reached, in the pieces of a URL, each escaped.
@@ -150,14 +144,14 @@ class UrlMaker {
     if (kind == "sqlite") return Address{kind, name};
     ARROW_ASSIGN_OR_RAISE(const std::string host, Setting("hostname"));
     ARROW_ASSIGN_OR_RAISE(const std::string port, Setting("port"));
-    return Address{kind, host + (port.empty() ? "" : ":" + port) + "/" + EscapeUrl(name)};
+    return Address{kind, host + (port.empty() ? "" : ":" + port) + "/" + UriEscape(name)};
   }
 
   Result<std::string> Login(Address& address, const std::string& secret) const {
     ARROW_ASSIGN_OR_RAISE(std::string user, Setting("username"));
     ARROW_ASSIGN_OR_RAISE(std::string password, Setting("password"));
-    user = EscapeUrl(user);
-    if (!password.starts_with(kSecret)) password = EscapeUrl(PlainPassword(password, variables_));
+    user = UriEscape(user);
+    if (!password.starts_with(kSecret)) password = UriEscape(PlainPassword(password, variables_));
     if (auto own = address.options.extract("user")) user = own.mapped();
     if (auto own = address.options.extract("password")) password = own.mapped();
     if (!password.empty() && !password.starts_with(kSecret) && !secret.empty()) {
@@ -173,7 +167,7 @@ class UrlMaker {
     for (const Element& attribute : settings_.At("attributes").children) {
       if (!attribute.tag.starts_with(prefix)) continue;
       address.options[attribute.tag.substr(prefix.size())] =
-          EscapeUrl(variables_.Expand(attribute.text));
+          UriEscape(variables_.Expand(attribute.text));
     }
     // Of two options that say how strict TLS is, the one named later here counts.
     std::map<std::string, std::string> native;
