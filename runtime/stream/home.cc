@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <chrono>
 #include <deque>
-#include <random>
-#include <sstream>
 #include <utility>
 
+#include "runtime/base/random.h"
 #include "runtime/stream/checkpoint.h"
 #include "runtime/stream/epoch.h"
 #include "runtime/stream/fit.h"
@@ -35,6 +34,8 @@ constexpr int64_t kMostEpochBytes = 16 << 20;
 /// The places of one log's changes within an epoch.
 constexpr int kPlaceBits = 40;
 
+constexpr int kStreamIdDigits = 24;
+
 milliseconds IntervalOf(const v1::Pipeline& pipeline) {
   const v1::Checkpoint& given = pipeline.checkpoint();
   if (given.has_interval_ms()) {
@@ -44,13 +45,6 @@ milliseconds IntervalOf(const v1::Pipeline& pipeline) {
     return transform.write_file().path().ends_with('/');
   });
   return leaves_files || IsRemote(given.path()) ? kLongInterval : kInterval;
-}
-
-std::string DrawId() {
-  std::random_device random;
-  std::ostringstream text;
-  text << std::hex << random() << random() << random();
-  return text.str();
 }
 
 /// What the job's home keeps from one epoch to the next.
@@ -174,7 +168,7 @@ class Home {
     ARROW_ASSIGN_OR_RAISE(std::optional<v1::Manifest> found, FindManifest(host, folder));
     v1::Manifest fresh;
     fresh.set_version(CheckpointFolder::kVersion);
-    fresh.set_stream_id(DrawId());
+    fresh.set_stream_id(RandomHex(kStreamIdDigits));
     fresh.set_first_job(job_.id);
     NoteShapes(host.job(), *plan_, fresh);
     checkpoint_ = std::make_unique<Checkpoint>(folder, generation, found.value_or(fresh));

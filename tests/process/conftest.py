@@ -51,8 +51,8 @@ def cluster(tenon: Path, tmp_path: Path) -> Iterator[Cluster]:
     made = Cluster(tenon, tmp_path)
     yield made
     made.close()
-    # But for a stream's state, which the next process to need such a folder removes.
-    assert [path for path in made.spill_dir.iterdir() if "tenon-state-" not in path.name] == []
+    # But for a stream's RocksDB, which the next process to need such a folder removes.
+    assert [path for path in made.spill_dir.iterdir() if not (path / "CURRENT").exists()] == []
 
 
 @pytest.fixture

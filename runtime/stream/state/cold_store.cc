@@ -2,24 +2,16 @@
 
 #include <fcntl.h>
 #include <rocksdb/c.h>
-#include <sys/file.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdlib>
-#include <filesystem>
-#include <system_error>
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/base/scratch_folder.h"
 #include "runtime/base/shared_library.h"
 
 namespace tenon {
 namespace {
-
-namespace fs = std::filesystem;
-
-constexpr std::string_view kFolderPrefix = "tenon-state-";
 
 // Writes arrive as sorted files, so there is no memtable and no log. Each spans all keys, which
 // universal compaction copies least. Indexes and filters are cut into blocks that share the one
@@ -73,14 +65,6 @@ struct Library : SharedLibrary {
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
-/// Gives a descriptor that holds the folder's lock, or -1.
-int Lock(const fs::path& folder) {
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-  if (descriptor < 0 || flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
-  close(descriptor);
-  return -1;
-}
-
 /// RocksDB's writer drops its file from the system's cache, so each first look-up in a block of it
 /// would wait for the disk.
 void ReadAhead(const std::string& path) {
@@ -90,49 +74,23 @@ void ReadAhead(const std::string& path) {
   close(descriptor);
 }
 
-void RemoveAbandoned(const std::string& parent) {
-  std::error_code error;
-  for (fs::directory_iterator entry(parent, error), end; !error && entry != end;
-       entry.increment(error)) {
-    std::error_code ignored;
-    // An owner takes its lock before RocksDB makes this file.
-    if (!entry->path().filename().string().starts_with(kFolderPrefix) ||
-        !fs::exists(entry->path() / "CURRENT", ignored)) {
-      continue;
-    }
-    if (const int lock = Lock(entry->path()); lock >= 0) {
-      fs::remove_all(entry->path(), ignored);
-      close(lock);
-    }
-  }
-}
-
 class Rocks final : public ColdStore {
  public:
-  Rocks(const Library& api, std::string folder)
-      : api_(api), folder_(std::move(folder)), lock_(Lock(folder_)) {}
-  Rocks(const Rocks&) = delete;
-  Rocks& operator=(const Rocks&) = delete;
-
-  ~Rocks() override {
-    database_ = nullptr;
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-    if (lock_ >= 0) close(lock_);
-  }
+  Rocks(const Library& api, std::unique_ptr<ScratchFolder> folder)
+      : api_(api), folder_(std::move(folder)) {}
 
   Status Start(int64_t cache_bytes) {
     const std::string options = kOptions + std::to_string(cache_bytes) + "}}";
     api_.get_options_from_string(options_.get(), options.c_str(), options_.get(), &error_);
-    if (error_ == nullptr) database_.reset(api_.open(options_.get(), folder_.c_str(), &error_));
+    if (error_ == nullptr) database_.reset(api_.open(options_.get(), folder().c_str(), &error_));
     return Outcome();
   }
 
-  const std::string& folder() const override { return folder_; }
+  const std::string& folder() const override { return folder_->path(); }
 
   Status Add(size_t count, const std::function<Write(size_t)>& write_at) override {
     if (count == 0) return Status::OK();
-    const std::string path = folder_ + "/added-" + std::to_string(files_++);
+    const std::string path = folder() + "/added-" + std::to_string(files_++);
     const Owned<rocksdb_envoptions_t> environment(api_.envoptions_create(),
                                                   api_.envoptions_destroy);
     const Owned<rocksdb_sstfilewriter_t> file(
@@ -193,12 +151,11 @@ class Rocks final : public ColdStore {
     if (error_ == nullptr) return Status::OK();
     const std::string cause = error_;
     api_.free(std::exchange(error_, nullptr));
-    return CannotKeepState(folder_, cause);
+    return CannotKeepState(folder(), cause);
   }
 
   const Library& api_;
-  const std::string folder_;
-  const int lock_;
+  const std::unique_ptr<ScratchFolder> folder_;
   int64_t files_ = 0;
   char* error_ = nullptr;
   Owned<rocksdb_options_t> options_{api_.options_create(), api_.options_destroy};
@@ -219,12 +176,9 @@ Result<std::unique_ptr<ColdStore>> ColdStore::Open(const std::string& parent, in
     return Status::IOError("the state has outgrown memory, and RocksDB cannot be loaded: ",
                            library.failure, "; install it, or raise --memory");
   }
-  RemoveAbandoned(parent);
-  std::string folder = fs::path(parent) / (std::string(kFolderPrefix) + "XXXXXX");
-  if (mkdtemp(folder.data()) == nullptr) {
-    return CannotKeepState(parent, std::generic_category().message(errno));
-  }
-  auto store = std::make_unique<Rocks>(library, std::move(folder));
+  Result<std::unique_ptr<ScratchFolder>> folder = ScratchFolder::Make(parent);
+  if (!folder.ok()) return CannotKeepState(parent, folder.status().message());
+  auto store = std::make_unique<Rocks>(library, *std::move(folder));
   ARROW_RETURN_NOT_OK(store->Start(cache_bytes));
   return store;
 }
