@@ -48,7 +48,8 @@ Result<std::vector<int>> FindRightKey(const Right& options, const Input& right) 
     return Status::Invalid("a change stream is met by its primary key; drop 'right_keys'");
   }
   if (right.primary_key.empty()) {
-    return Status::Invalid("its primary key does not reach the join; keep those columns");
+    return Status::Invalid("its primary key does not reach the join; keep those columns, and ",
+                           "compute them from no others");
   }
   return right.primary_key;
 }

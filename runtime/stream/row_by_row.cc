@@ -7,6 +7,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/expression/expression.h"
+#include "runtime/expression/syntax.h"
 #include "runtime/stream/change_operator.h"
 #include "runtime/stream/row_codec.h"
 #include "runtime/transform/changes.h"
@@ -207,6 +208,35 @@ std::vector<int> FollowKey(const v1::Select& select, const Input& input,
   return key;
 }
 
+bool ReadsOnly(const expression::Syntax& syntax, const std::vector<std::string>& names,
+               const ColumnSet& allowed) {
+  if (syntax.form == expression::Syntax::Form::kColumn) {
+    const int column = FindName(names, syntax.word);
+    return column >= 0 && allowed[column];
+  }
+  return std::ranges::all_of(
+      syntax.operands, [&](const auto& operand) { return ReadsOnly(operand, names, allowed); });
+}
+
+/// Whether the primary key's columns still have one value for a row's whole life. They may be
+/// recomputed from each other, but not from a column that an update can change.
+Result<bool> KeepsKey(const v1::Compute& compute, const Input& input) {
+  std::vector<std::string> names = input.schema->field_names();
+  ColumnSet steady(names.size());
+  for (const int column : input.primary_key) steady[column] = true;
+  for (const v1::NamedExpression& column : compute.columns()) {
+    ARROW_ASSIGN_OR_RAISE(const expression::Syntax syntax, expression::Parse(column.expr()));
+    const bool is_steady = ReadsOnly(syntax, names, steady);
+    if (const int place = FindName(names, column.name()); place >= 0) {
+      steady[place] = is_steady;
+    } else {
+      names.push_back(column.name());
+      steady.push_back(is_steady);
+    }
+  }
+  return std::ranges::all_of(input.primary_key, [&](int column) -> bool { return steady[column]; });
+}
+
 }  // namespace
 
 Result<OperatorPtr> RunOnChanges(const v1::Transform& spec, OperatorPtr op, const Input& input) {
@@ -218,7 +248,9 @@ Result<OperatorPtr> RunOnChanges(const v1::Transform& spec, OperatorPtr op, cons
   if (fields.empty()) return Status::Invalid("only __op would be left; keep another column too");
   fields.push_back(input.schema->fields().back());
   traits.output = arrow::schema(std::move(fields));
-  std::vector<int> key = FollowKey(spec.select(), input, *traits.output);
+  ARROW_ASSIGN_OR_RAISE(const bool keeps_key, KeepsKey(spec.compute(), input));
+  std::vector<int> key;
+  if (keeps_key) key = FollowKey(spec.select(), input, *traits.output);
   return std::make_unique<RowByRow>(std::move(traits), std::move(key), std::move(op), input, gate);
 }
 

@@ -221,7 +221,11 @@ class WriteChanges final : public ChangeSink {
 
 Result<OperatorPtr> BindChangeWriter(ChangeTarget target, const Input& input, Binding& binding) {
   const std::vector<int>& keys = target.layout.unique_key;
-  if (!input.primary_key.empty() && !std::ranges::is_permutation(keys, input.primary_key)) {
+  if (input.primary_key.empty()) {
+    binding.Warn(
+        "these changes have lost their primary key, so an update that alters one of "
+        "'keys' leaves the old row in the table");
+  } else if (!std::ranges::is_permutation(keys, input.primary_key)) {
     std::vector<std::string> names;
     names.reserve(input.primary_key.size());
     for (const int column : input.primary_key) names.push_back(input.schema->field(column)->name());
