@@ -39,6 +39,13 @@ def test_each_run_gives_what_differs_from_the_last(job, site):
     assert sorted(job.catch_up(url=url, **PAGED)) == ["b,5,delete", "c,3,delete", "d,4,delete"]
 
 
+def test_no_content_is_an_empty_list(job, site):
+    url = site.serve("/", Answer(items(a=1)))
+    assert job.catch_up(url=url) == ["a,1,insert"]
+    site.serve("/", Answer(status=204))
+    assert job.catch_up(url=url) == ["a,1,delete"]
+
+
 def test_a_running_job_polls_and_waits_out_a_server_that_is_down(job, site, cluster):
     url = site.serve("/1", page(items(a=1), "/2"))
     site.serve("/2", page(items(b=2)))
@@ -82,6 +89,7 @@ def test_a_slow_poll_does_not_hold_up_another_log(job, site, cluster):
     [
         (Answer(b'{"items": [{"id": "b"}, '), "not valid JSON"),
         (Answer({"error": "busy"}), "no array at '/items'"),
+        (Answer(b""), "the body is empty"),
         (Answer(status=404), "HTTP 404"),
         (page([{"id": "b"}, {"v": 1}]), "record 2: the change has no value for 'id'"),
         (page([3]), "not a JSON object"),

@@ -150,6 +150,7 @@ class CurlClient final : public HttpClient {
     for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
       ARROW_ASSIGN_OR_RAISE(const long status, Request(response.url));
       if (status / 100 == 2) {
+        response.no_content = status == 204;
         response.body = std::exchange(body_, {});
         response.next_link = NextLinkIn(Header("Link"));
         return response;

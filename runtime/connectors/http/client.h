@@ -14,6 +14,9 @@ struct HttpReply {
   std::string url;
   std::string body;
 
+  /// Whether the server said that it has nothing: HTTP 204.
+  bool no_content = false;
+
   /// The target of a Link header with rel="next", as written; empty if there is none.
   std::string next_link;
 };

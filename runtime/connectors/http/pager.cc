@@ -69,6 +69,7 @@ Status Pager::Turn() {
   ARROW_ASSIGN_OR_RAISE(HttpReply response, client_->Get(next_url_));
   visited_.insert(std::exchange(next_url_, {}));
   if (response.body.starts_with(kUtf8Mark)) response.body.erase(0, kUtf8Mark.size());
+  blank_ = !response.no_content && response.body.find_first_not_of(" \t\r\n") == std::string::npos;
   ARROW_ASSIGN_OR_RAISE(const std::string link, NextLink(response));
   if (!link.empty()) {
     ARROW_ASSIGN_OR_RAISE(next_url_, ResolveUrl(response.url, link));

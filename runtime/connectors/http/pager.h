@@ -39,6 +39,9 @@ class Pager {
   /// Names the page that was fetched last.
   const std::string& place() const { return place_; }
 
+  /// Whether that page had no body, and the server did not say that it meant so.
+  bool blank() const { return blank_; }
+
   /// Fetches the next page. Its records last until the next call. If the server is Unreachable, the
   /// next call asks for the same page.
   Result<std::unique_ptr<RecordReader>> Fetch(std::vector<std::string> names);
@@ -62,6 +65,7 @@ class Pager {
   std::set<std::string> visited_;
   std::string place_;
   std::string records_;
+  bool blank_ = false;
   bool has_next_field_ = false;
   int empty_pages_ = 0;
 };
