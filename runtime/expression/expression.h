@@ -10,7 +10,6 @@
 namespace tenon {
 
 namespace expression {
-struct Syntax;
 class Term;
 }  // namespace expression
 
