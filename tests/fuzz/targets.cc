@@ -2,11 +2,15 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/type.h>
+#include <simdjson.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 
+#include "runtime/connectors/changes/debezium.h"
+#include "runtime/connectors/changes/json_skimmer.h"
 #include "runtime/connectors/changes/postgres/pgoutput.h"
 #include "runtime/expression/expression.h"
 #include "runtime/hop/import.h"
@@ -135,6 +139,38 @@ Status TryPgoutput(std::string_view bytes) {
   return Status::OK();
 }
 
+/// simdjson is the judge of what is JSON.
+Status TryEvent(std::string_view bytes) {
+  // A skimmer that looked past the end would take these for the close of a string.
+  const std::string padded = std::string(bytes) + std::string(Cell::kPadding, '"');
+  const std::string_view text(padded.data(), bytes.size());
+  simdjson::dom::parser parser;
+  simdjson::dom::object object;
+  const simdjson::error_code verdict = parser.parse(text.data(), text.size()).get(object);
+
+  JsonSkimmer any(text);
+  size_t fields = 0;
+  auto count = [&](std::string_view value) {
+    ++fields;
+    return any.Value(value);
+  };
+  const bool skimmed = any.Object(count) && any.Finish();
+  if (verdict == simdjson::SUCCESS && (!skimmed || fields != object.size())) {
+    return Status::Invalid("a valid object is misread");
+  }
+
+  JsonSkimmer flat(text);
+  Cell cell;
+  const bool is_flat = flat.Object([&](std::string_view) { return flat.FlatValue(cell); }) &&
+                       flat.Finish() && !flat.escaped();
+  // Numbers stay text, so they may be longer than simdjson's.
+  const bool is_json =
+      verdict == simdjson::SUCCESS || verdict == simdjson::BIGINT_ERROR ||
+      (verdict == simdjson::NUMBER_ERROR && std::ranges::count_if(text, IsAsciiDigit) >= 19);
+  if (is_flat && !is_json) return Status::Invalid("what is not JSON is taken as a flat row");
+  return AllowRefusal(DebeziumDecoder::Make()->Decode(text).status());
+}
+
 }  // namespace
 
 Status Try(std::string_view parser, std::string_view bytes) {
@@ -143,6 +179,7 @@ Status Try(std::string_view parser, std::string_view bytes) {
   if (parser == "pipeline") return TryPipeline(bytes);
   if (parser == "hop") return TryHop(bytes);
   if (parser == "pgoutput") return TryPgoutput(bytes);
+  if (parser == "event") return TryEvent(bytes);
   return Status::Invalid("there is no parser called '", parser, "'");
 }
 
