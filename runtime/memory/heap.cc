@@ -28,6 +28,9 @@ constexpr std::chrono::milliseconds kCheckInterval(4);
 /// Where trimming cannot reach the limit, it waits until this much more is resident.
 constexpr int64_t kLeastTrimmed = 12 << 20;
 
+/// Trimming starts at least this far below the limit, since wide batches come between two checks.
+constexpr int64_t kLeastHeadroom = 24 << 20;
+
 /// Below this limit, what the allocator keeps for speed is too large a part of it.
 constexpr int64_t kAmpleLimit = int64_t{1} << 30;
 
@@ -43,7 +46,7 @@ int64_t ResidentBytes() {
 }  // namespace
 
 void SetUpHeap(int64_t memory_limit) {
-  resident_limit = memory_limit - memory_limit / 16;
+  resident_limit = memory_limit - std::max(memory_limit / 16, kLeastHeadroom);
   if (memory_limit < kAmpleLimit) {
     // Huge pages round up what each thread holds of each size, by tens of MiB in all.
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
