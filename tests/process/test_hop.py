@@ -95,6 +95,21 @@ def test_copies_that_stay_apart_share_a_counter_and_a_truncated_table(hop):
             assert [n for (n,) in db.execute("select n from t order by n")] == [*range(11, 18)]
 
 
+def test_a_table_is_truncated_before_any_output_writes_it(hop):
+    empty_sqlite(hop.folder / "db")
+    table = {"connection": "c", "table": "t"}
+    steps = [
+        {**NUMBERS, "distribute": True},
+        step("adds", "TableOutput", **table),
+        step("clears", "TableOutput", truncate=True, **table),
+    ]
+    hop.write(steps, "in>adds in>clears")
+    for _ in range(2):
+        hop.call("run", "p.hpl", "--connection", "c=sqlite:db")
+        with closing(sqlite3.connect(hop.folder / "db")) as db:
+            assert [n for (n,) in db.execute("select n from t order by n")] == [*range(1, 8)]
+
+
 def test_a_branch_that_no_rows_reach_is_left_out(hop):
     pick = step("pick", "SelectValues", fields={"field": {"name": "n"}})
     steps = [NUMBERS, pick, step("stray", "SortRows"), dummy("after"), dummy("out")]

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <set>
 #include <utility>
 
 #include "runtime/base/names.h"
@@ -48,6 +50,15 @@ std::optional<uint64_t> MaxDeleted(const Options& options) {
   return options.has_max_deleted() ? std::optional(options.max_deleted()) : std::nullopt;
 }
 
+/// What a job's writers of one table know of each other. They come in any order, one at a time.
+struct CommonTable {
+  /// Whether they replace the whole table.
+  std::optional<bool> replaced;
+
+  /// The conditions whose rows are gone already. Deleting them again would take the job's own.
+  std::set<std::string> cleared;
+};
+
 /// Puts rows in the table as they come.
 class Load {
  public:
@@ -56,11 +67,13 @@ class Load {
     using enum TableWriter::Sharing;
     auto load = std::make_unique<Load>(spec);
     const bool deletes = spec.Is(Options::MODE_REPLACE) || spec.Is(Options::MODE_UPSERT);
+    const std::string connection = joined.transaction->marker().connection;
     ARROW_ASSIGN_OR_RAISE(load->writer_,
                           TableWriter::Open(context, std::move(joined),
                                             Creates(spec.options) ? spec.layout : NewTable(),
                                             deletes ? kExclusive : kShared));
     ARROW_ASSIGN_OR_RAISE(load->columns_, MatchColumns(load->writer_->table(), spec.layout.fields));
+    ARROW_RETURN_NOT_OK(load->MeetOtherWriters(connection, context.job));
     load->must_clear_ = spec.Is(Options::MODE_REPLACE);
     if (!spec.options.keep_if_empty()) ARROW_RETURN_NOT_OK(load->Clear());
     if (spec.Is(Options::MODE_UPSERT)) {
@@ -97,8 +110,22 @@ class Load {
     return *upsert_;
   }
 
+  Status MeetOtherWriters(const std::string& connection, JobContext& job) {
+    const TableName& table = writer_->table().name;
+    common_ = job.Shared<CommonTable>(
+        "writers of " + writer_->database().Name(table) + " on " + connection,
+        [] { return std::make_shared<CommonTable>(); });
+    const bool replaces = spec_.Is(Options::MODE_REPLACE) && spec_.options.replace_where().empty();
+    if (!common_->replaced) common_->replaced = replaces;
+    if (common_->replaced == replaces) return Status::OK();
+    return Status::Invalid("one write_sql replaces all of ", table.Shown(), ", so it could delete ",
+                           "what another writes there; give each 'mode: replace', and the table ",
+                           "is emptied once");
+  }
+
   Status Clear() {
     if (!std::exchange(must_clear_, false)) return Status::OK();
+    if (!common_->cleared.insert(spec_.options.replace_where()).second) return Status::OK();
     ARROW_RETURN_NOT_OK(writer_->ResolveNames());
     Database& database = writer_->database();
     std::string sql = "DELETE FROM " + database.Name(writer_->table().name);
@@ -113,6 +140,7 @@ class Load {
 
   const Spec& spec_;
   std::unique_ptr<TableWriter> writer_;
+  std::shared_ptr<CommonTable> common_;
   std::vector<int> columns_;
   std::unique_ptr<Upsert> upsert_;
   bool must_clear_ = false;

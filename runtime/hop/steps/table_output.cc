@@ -69,6 +69,22 @@ class Writing {
   std::vector<Computed> columns_;
 };
 
+/// Gives the Table Output that truncates this one's table, which may be itself, or null.
+const Element* TruncaterOf(const Step& step) {
+  if (step.xml().Flag("truncate")) return &step.xml();
+  for (const Element* other : step.others()) {
+    const auto agrees = [&](const char* tag) {
+      return step.Expand(other->Text(tag)) == step.Expanded(tag);
+    };
+    if (other->Text("type") == "TableOutput" && other->Flag("truncate") &&
+        !other->Flag("tablename_in_field") && !other->Flag("partitioning_enabled") &&
+        agrees("connection") && agrees("schema") && agrees("table")) {
+      return other;
+    }
+  }
+  return nullptr;
+}
+
 Status SetOutputTable(Step& step, Writing& writing) {
   const Element& xml = step.xml();
   v1::WriteSql& write = writing.write;
@@ -83,12 +99,11 @@ Status SetOutputTable(Step& step, Writing& writing) {
   } else {
     write.set_table(step.Table(write.connection(), xml.Text("schema"), xml.Text("table")));
     write.set_create(xml.Flag("auto_update_table_structure"));
-    // Of the copies that share a table, a later one would delete the rows of those before it.
-    const bool own_table =
-        (xml.Text("schema") + xml.Text("table")).find("Internal.Transform.") != std::string::npos;
-    const bool truncates = xml.Flag("truncate") && (step.copy() == 0 || own_table);
-    if (truncates) write.set_mode(v1::WriteSql::MODE_REPLACE);
-    write.set_keep_if_empty(truncates && xml.Flag("only_when_have_rows"));
+    // All the writers of a table must replace it, or none; it is then emptied once.
+    if (const Element* truncater = TruncaterOf(step)) {
+      write.set_mode(v1::WriteSql::MODE_REPLACE);
+      write.set_keep_if_empty(truncater->Flag("only_when_have_rows"));
+    }
   }
   return Status::OK();
 }
