@@ -54,7 +54,7 @@ Validity TakeCells(Rows& rows, Use use) {
     if (mark == 0) validity.SetNull(row);
     const size_t size = mark == 0 ? 0 : mark - 1;
     cells = rest.substr(size);
-    use(row++, std::string_view(rest.data(), size));
+    use(row++, rest.substr(0, size));
   }
   return validity;
 }

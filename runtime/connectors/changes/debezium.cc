@@ -274,9 +274,10 @@ class Decoder final : public DebeziumDecoder {
 
   /// A schema is most of its message, and comes again and again. Gives nothing if it is new.
   std::string_view KnownSchemaAt(std::string_view text) const {
-    auto known = layouts_.upper_bound(text);
-    if (known == layouts_.begin() || !text.starts_with((--known)->first)) return {};
-    return text.substr(0, known->first.size());
+    const auto after = layouts_.upper_bound(text);
+    if (after == layouts_.begin()) return {};
+    const std::string& known = std::prev(after)->first;
+    return text.substr(0, text.starts_with(known) ? known.size() : 0);
   }
 
   static Status Classify(std::string_view text, const Parts& parts, JsonChange& change) {

@@ -169,7 +169,8 @@ Status JsonEvents::ReadCells(Context& context) {
       if (found == places_.end()) return false;
       column = found->second;
     }
-    return std::exchange(given_in_[column], row) != row && json.FlatValue(cells_[column++][row]);
+    if (std::exchange(given_in_[column], row) == row) return false;
+    return json.FlatValue(cells_[column++][row]);
   };
   return json.Object(take) && json.Finish() && !json.escaped();
 }

@@ -51,7 +51,8 @@ class JsonSkimmer {
   /// Takes a value that is its own cell: nothing nested, escaped or with an exponent.
   bool FlatValue(Cell& cell) {
     const char first = Peek();
-    std::string_view text = rest();
+    const char* start = at_;
+    std::string_view text;
     Cell::Kind kind = Cell::Kind::kNumber;
     if (first == '"') {
       if (!String(text)) return false;
@@ -61,7 +62,7 @@ class JsonSkimmer {
     } else {
       if (first == 't' || first == 'f') kind = Cell::Kind::kUntyped;
       if (kind == Cell::Kind::kNumber ? !Number() : !Skip("true") && !Skip("false")) return false;
-      text = {text.data(), at_};
+      text = {start, at_};
     }
     cell = {text.data(), static_cast<uint32_t>(text.size()), kind};
     return !escaped_;
@@ -131,7 +132,7 @@ class JsonSkimmer {
       if (count == kWidth) continue;
       if (*at_ != '\\') {
         inside = {start, at_};
-        return at_ < end_ && *at_++ == '"';
+        return at_ < end_ && Skip("\"");
       }
       escaped_ = true;
       at_ += 2;
