@@ -71,7 +71,7 @@ class JsonSkimmer {
   /// Passes over blanks, and gives the next character, or 0 at the end.
   char Peek() {
     for (; at_ < end_; ++at_) {
-      if (*at_ > ' ' || !IsAsciiBlank(*at_)) return *at_;
+      if (*at_ > ' ' || !IsBlank(*at_)) return *at_;
     }
     return 0;
   }
@@ -104,6 +104,9 @@ class JsonSkimmer {
     const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(marks);
     return (low != 0 ? std::countr_zero(low) : 64 + std::countr_zero(high)) / 8;
   }
+
+  /// JSON has fewer blanks than ASCII.
+  static bool IsBlank(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
 
   static bool IsInWord(char c) {
     return IsAsciiDigit(c) || (LowerAscii(c) >= 'a' && LowerAscii(c) <= 'z') || c == '.' ||
