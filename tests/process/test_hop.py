@@ -33,6 +33,12 @@ def empty_sqlite(path):
         db.execute("create table t (n integer)")
 
 
+def run_into_sqlite(hop):
+    hop.call("run", "p.hpl", "--connection", "c=sqlite:db")
+    with closing(sqlite3.connect(hop.folder / "db")) as db:
+        return [n for (n,) in db.execute("select n from t order by n")]
+
+
 def test_rows_are_copied_or_dealt_in_hop_order(hop):
     hop.write([NUMBERS, dummy("a"), dummy("b")], "in>b in>a")
     assert hop.rows("a") == list("n1234567")
@@ -90,9 +96,7 @@ def test_copies_that_stay_apart_share_a_counter_and_a_truncated_table(hop):
     ]
     hop.write(steps, "in>ids>out>count")
     for _ in range(2):
-        hop.call("run", "p.hpl", "--connection", "c=sqlite:db")
-        with closing(sqlite3.connect(hop.folder / "db")) as db:
-            assert [n for (n,) in db.execute("select n from t order by n")] == [*range(11, 18)]
+        assert run_into_sqlite(hop) == [*range(11, 18)]
 
 
 def test_a_table_is_truncated_before_any_output_writes_it(hop):
@@ -105,9 +109,7 @@ def test_a_table_is_truncated_before_any_output_writes_it(hop):
     ]
     hop.write(steps, "in>adds in>clears")
     for _ in range(2):
-        hop.call("run", "p.hpl", "--connection", "c=sqlite:db")
-        with closing(sqlite3.connect(hop.folder / "db")) as db:
-            assert [n for (n,) in db.execute("select n from t order by n")] == [*range(1, 8)]
+        assert run_into_sqlite(hop) == [*range(1, 8)]
 
 
 def test_a_branch_that_no_rows_reach_is_left_out(hop):
