@@ -22,6 +22,7 @@ dependencies:
   - fast_float
   - gtest=1
   - gmock=1
+  - aws-sdk-cpp
   - icu
   - libcurl=8
   - libiconv=1

@@ -172,6 +172,9 @@ class Program final : public CommandLine {
     Argument(second, line.second, kHelp);
     List("-k,--keys", "A,B", line.keys, "The key columns").CommaSeparated().Required();
     Value("-o,--output", "FILE", &line.output, "Where rows go (default: CSV on standard output)");
+    List("--type-of", "COLUMN=TYPE", line.types,
+         "Declare a column's type in both files; a date's may end in :FORMAT");
+    Switch("--excel-safe", line.excel_safe, "Keep a spreadsheet from running text as a formula");
   }
 
   void AddOneLiners() {

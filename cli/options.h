@@ -63,6 +63,8 @@ struct Options {
     std::string changes;
     bool nulls_equal = false;
     bool old_columns = false;
+    std::vector<std::string> types;
+    bool excel_safe = false;
   };
 
   /// For `tenon coordinator` and `tenon worker`, which have their own default addresses.

@@ -19,7 +19,6 @@ namespace tenon {
 namespace {
 
 constexpr int kUnlimited = -1;
-constexpr int kMostRequestBytes = 256 << 20;
 
 constexpr std::array<std::pair<arrow::StatusCode, grpc::StatusCode>, 5> kCodes = {{
     {arrow::StatusCode::OK, grpc::StatusCode::OK},

@@ -17,6 +17,9 @@ class Status;
 
 namespace tenon {
 
+/// A server ends a call that brings it a larger message.
+constexpr int kMostRequestBytes = 256 << 20;
+
 /// A gRPC server, with the standard health and reflection services beside its own. With a
 /// token, all but health refuse a call that lacks it.
 class RpcServer {

@@ -1,13 +1,14 @@
 tenon_library(tenon_runtime
   FOLDERS base batch exchange expression keys matching memory operator values
   USES tenon_proto Arrow::arrow_shared re2::re2 OpenSSL::Crypto ZLIB::ZLIB Threads::Threads
-       ICU::i18n ICU::uc ${ICONV_LIBRARY} ${UTF8PROC_LIBRARY})
+       simdjson::simdjson ICU::i18n ICU::uc ${ICONV_LIBRARY} ${UTF8PROC_LIBRARY})
 
 tenon_library(tenon_xml FOLDERS transforms/xml USES tenon_runtime LibXml2::LibXml2)
 
 tenon_library(tenon_files
   FOLDERS connectors/files
   USES tenon_runtime Parquet::parquet_shared simdjson::simdjson ${MINIZIP_LIBRARY}
+       ${AWS_S3_LIBRARY} ${AWS_CORE_LIBRARY} ${AWS_CRT_LIBRARY}
        $<LINK_ONLY:LibXml2::LibXml2>)
 set_source_files_properties(connectors/files/workbook/xml_part.cc
   PROPERTIES COMPILE_OPTIONS "-isystem;${LIBXML2_INCLUDE_DIR}")
@@ -33,6 +34,6 @@ tenon_library(tenon_plan
   EXCEPT stream/state transforms/xml
   USES tenon_runtime tenon_changes tenon_files tenon_http tenon_sql tenon_state tenon_xml)
 
-tenon_library(tenon_pipeline FOLDERS pipeline USES tenon_runtime simdjson::simdjson yaml-cpp::yaml-cpp)
+tenon_library(tenon_pipeline FOLDERS pipeline USES tenon_sql simdjson::simdjson yaml-cpp::yaml-cpp)
 
 tenon_library(tenon_hop FOLDERS hop USES tenon_xml)

@@ -10,12 +10,28 @@
 
 #include "net/log.h"
 #include "net/rpc.h"
+#include "runtime/base/names.h"
 #include "tenon/v1/cluster.grpc.pb.h"
 
 namespace tenon {
 namespace {
 
 using Stream = grpc::ClientReaderWriter<v1::WorkerMessage, v1::Order>;
+
+/// The coordinator would hang up, and then hand the same task out again.
+void FailIfTooLarge(v1::TaskResult& result) {
+  constexpr int kEnvelopeBytes = 64;
+  const auto bytes = static_cast<int64_t>(result.ByteSizeLong());
+  if (bytes <= kMostRequestBytes - kEnvelopeBytes) return;
+  v1::TaskResult failed;
+  *failed.mutable_id() = result.id();
+  *failed.mutable_usage() = result.usage();
+  failed.mutable_failure()->set_kind(v1::Failure::KIND_INVALID);
+  failed.mutable_failure()->set_message(
+      "a task's report takes " + FormatBytes(bytes) + ", and the limit of a message is " +
+      FormatBytes(kMostRequestBytes) + "; read fewer files in one transform");
+  result = std::move(failed);
+}
 
 class ControlClient final : public ControlPlane {
  public:
@@ -43,6 +59,7 @@ class Call final : public ControlPlane::Membership {
   ~Call() override { context_.TryCancel(); }
 
   void Send(v1::WorkerMessage message) override {
+    if (message.has_result()) FailIfTooLarge(*message.mutable_result());
     const std::scoped_lock lock(mutex_);
     outbox_.push_back(std::move(message));
     filled_.notify_one();

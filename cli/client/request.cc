@@ -13,11 +13,16 @@
 #include <utility>
 
 #include "cli/client/hop_file.h"
+#include "cli/client/local_job.h"
 #include "cli/process/limits.h"
 #include "runtime/base/names.h"
+#include "runtime/base/text.h"
 #include "runtime/base/utf8.h"
+#include "runtime/batch/frame.h"
+#include "runtime/connectors/files/file_options.h"
 #include "runtime/pipeline/load.h"
 #include "runtime/plan/catalogue.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
 namespace {
@@ -110,7 +115,7 @@ const auto& SinkInput(const v1::Transform& transform) {
   return transform.write_file().input();
 }
 
-/// Replaces a transform with a reader of `path`, which keeps the columns that it declared.
+/// Replaces a transform with a reader of `path`, which keeps what it said of its values.
 Status Inject(v1::Pipeline& pipeline, const std::string& name, const std::string& path) {
   ARROW_ASSIGN_OR_RAISE(v1::Transform * transform, FindTransform(pipeline, name, "--inject"));
   if (!SinkInput(*transform).empty()) {
@@ -118,10 +123,23 @@ Status Inject(v1::Pipeline& pipeline, const std::string& name, const std::string
   }
   v1::ReadFile read;
   ARROW_ASSIGN_OR_RAISE(*read.add_path(), FromWorkingFolder(path));
-  *read.mutable_columns() =
-      transform->has_rows() ? transform->rows().columns() : transform->read_file().columns();
-  // An injected file is written like a captured one, whatever the original's date formats.
-  for (v1::ColumnType& column : *read.mutable_columns()) column.clear_format();
+  const v1::ReadFile& original = transform->read_file();
+  *read.mutable_columns() = transform->has_rows()           ? transform->rows().columns()
+                            : transform->has_read_changes() ? transform->read_changes().columns()
+                                                            : original.columns();
+  // The file may be a sample of the original, or a capture, whose dates are ISO 8601.
+  for (v1::ColumnType& column : *read.mutable_columns()) {
+    const std::string type = LowerAscii(column.type());
+    const bool dated = type == "date" || type.starts_with("time");
+    if (dated && !column.format().empty() && !column.format().ends_with("%|")) {
+      column.mutable_format()->append("%|");
+    }
+  }
+  if (original.has_max_rejected()) read.set_max_rejected(original.max_rejected());
+  const FormatFamily family = FamilyOf(FormatOf(path, read).ValueOr(v1::FILE_FORMAT_JSON));
+  if (path == "-" || family == FormatFamily::kCsv || family == FormatFamily::kSheet) {
+    *read.mutable_null_values() = original.null_values();
+  }
   *transform->mutable_read_file() = std::move(read);
   return Status::OK();
 }
@@ -161,6 +179,7 @@ Result<v1::Pipeline> AroundFiles(const Options::OneLiner& options, const std::st
   writer.set_name("output");
   writer.mutable_write_file()->add_input("result");
   writer.mutable_write_file()->set_path(options.output);
+  writer.mutable_write_file()->set_excel_safe(options.excel_safe);
   ARROW_RETURN_NOT_OK(CheckPipeline(pipeline));
   return pipeline;
 }
@@ -248,6 +267,44 @@ Result<v1::Pipeline> DiffPipeline(const Options::OneLiner& options) {
   diff.set_changes(options.changes);
   diff.set_old_columns(options.old_columns);
   return AroundFiles(options, "old", "new", std::move(step));
+}
+
+Status DeclareTypes(const std::vector<std::string>& types, const Limits& limits,
+                    v1::Pipeline& pipeline) {
+  ARROW_ASSIGN_OR_RAISE(const Pairs pairs, SplitPairs(types, "--type-of COLUMN=TYPE"));
+  if (pairs.empty()) return Status::OK();
+  Resources resources(limits);
+  LocalJob local{resources};
+  *local.plan.mutable_pipeline() = pipeline;
+  JobContext job = local.MakeContext();
+  const std::atomic<bool> cancelled = false;
+  Context context{.job = job, .cancelled = cancelled};
+
+  std::vector<std::string> all;
+  for (v1::Transform& transform : *pipeline.mutable_transforms()) {
+    if (!transform.has_read_file()) continue;
+    const Result<v1::Discovery> found = Discover(transform, /*survey=*/false, context);
+    ARROW_RETURN_NOT_OK(Prefix(Label(pipeline, transform), found.status()));
+    ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, DecodeSchema(found->schema()));
+    const std::vector<std::string> names = schema->field_names();
+    all.insert(all.end(), names.begin(), names.end());
+    for (const auto& [name, type] : pairs) {
+      if (FindName(names, name) < 0) continue;
+      v1::ColumnType& column = *transform.mutable_read_file()->add_columns();
+      const size_t colon = std::min(type.find(':'), type.size());
+      column.set_name(name);
+      column.set_type(type.substr(0, colon));
+      column.set_format(type.substr(std::min(colon + 1, type.size())));
+      ARROW_RETURN_NOT_OK(Prefix("--type-of", ParseType(column.type()).status()));
+    }
+  }
+  for (const auto& [name, type] : pairs) {
+    const auto is_named = [&](const std::string& own) { return FindName({&own, 1}, name) == 0; };
+    if (std::ranges::any_of(all, is_named)) continue;
+    return Status::Invalid("--type-of: neither file has a column ", Quote(name), "; ",
+                           Suggest(name, all));
+  }
+  return Status::OK();
 }
 
 Result<v1::Tuning> TuningFrom(const Options::Tuning& options) {

@@ -4,6 +4,7 @@
 
 #include "cli/options.h"
 #include "runtime/base/status.h"
+#include "runtime/memory/resources.h"
 #include "tenon/v1/jobs.pb.h"
 
 namespace tenon {
@@ -18,6 +19,10 @@ Result<v1::Pipeline> LoadPipeline(const Options& all, Passwords passwords = Pass
 /// Give the resolved pipelines of `tenon join` and `tenon diff`.
 Result<v1::Pipeline> JoinPipeline(const Options::OneLiner& options);
 Result<v1::Pipeline> DiffPipeline(const Options::OneLiner& options);
+
+/// Declares the types of --type-of in each of a pipeline's files that has the column.
+Status DeclareTypes(const std::vector<std::string>& types, const Limits& limits,
+                    v1::Pipeline& pipeline);
 
 Result<v1::Tuning> TuningFrom(const Options::Tuning& options);
 

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "cli/process/console.h"
-#include "runtime/values/json_string.h"
+#include "runtime/values/json.h"
 #include "runtime/values/types.h"
 
 namespace tenon {

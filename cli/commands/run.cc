@@ -15,10 +15,11 @@ namespace tenon {
 namespace {
 
 Result<v1::SubmitRequest> Prepare(Result<v1::Pipeline> loaded, const Options& options,
-                                  Streams& streams) {
+                                  const Limits& limits, Streams& streams) {
   ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, std::move(loaded));
   ARROW_ASSIGN_OR_RAISE(const v1::Tuning tuning, TuningFrom(options.tuning));
   ARROW_RETURN_NOT_OK(streams.Attach(pipeline));
+  ARROW_RETURN_NOT_OK(DeclareTypes(options.one_liner.types, limits, pipeline));
   v1::SubmitRequest request = RequestFor(std::move(pipeline));
   *request.mutable_tuning() = tuning;
   request.set_until_caught_up(options.pipeline.until_caught_up);
@@ -41,7 +42,7 @@ Exit Run(Result<v1::Pipeline> pipeline, const Options& options) {
   Streams streams(*limits);
   follower.check = [&] { return cluster.CheckWorkers(); };
   follower.reword = [&](std::string text) { return streams.Rename(std::move(text)); };
-  const Result<v1::SubmitRequest> request = Prepare(std::move(pipeline), options, streams);
+  const Result<v1::SubmitRequest> request = Prepare(std::move(pipeline), options, *limits, streams);
   status = request.ok() ? cluster.Start(*limits) : request.status();
   if (status.ok()) follower.Submit(cluster.jobs(), *request);
   cluster.StopProcesses();

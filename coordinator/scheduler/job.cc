@@ -158,7 +158,8 @@ void Job::Enter(Phase phase, Millis wait) {
 }
 
 void Job::Conclude(const Outcome& outcome) {
-  moved_rows_ = moved_rows_ || run_->bound();
+  // What a survey finds is as much the pipeline's fault as if the sample had shown it.
+  moved_rows_ = moved_rows_ || (run_->bound() && outcome.kind != Outcome::kNeedsSurvey);
   switch (outcome.kind) {
     case Outcome::kDone:
       return Commit();

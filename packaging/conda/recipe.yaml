@@ -41,6 +41,8 @@ requirements:
     - fast_float
     - gtest 1.*
     - gmock 1.*
+    - aws-sdk-cpp
+    - aws-crt-cpp
     - icu
     - libcurl 8.*
     - libiconv 1.*

@@ -59,6 +59,13 @@ Result<std::unique_ptr<ScratchFolder>> ScratchFolder::Make(const std::string& pa
   return std::unique_ptr<ScratchFolder>(new ScratchFolder(std::move(path)));
 }
 
+bool ScratchFolder::Holds(std::string_view path) {
+  const size_t start = path.rfind(std::string("/") + kPrefix);
+  if (start == std::string_view::npos) return false;
+  std::error_code error;
+  return fs::exists(fs::path(path.substr(0, path.find('/', start + 1))) / kOwner, error);
+}
+
 // The file gets its name only once it is locked, so a folder in use never looks abandoned, not even
 // on a file system that has no locks.
 ScratchFolder::ScratchFolder(std::string path) : path_(std::move(path)) {

@@ -18,6 +18,9 @@ class ScratchFolder {
   ScratchFolder& operator=(const ScratchFolder&) = delete;
   ~ScratchFolder();
 
+  /// Whether a path is inside any such folder, and so need not outlast its process.
+  static bool Holds(std::string_view path);
+
   const std::string& path() const { return path_; }
 
  private:

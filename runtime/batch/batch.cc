@@ -12,7 +12,7 @@ namespace tenon {
 namespace {
 
 int64_t ValueBytes(const arrow::ArrayData& data) {
-  const arrow::Type::type id = data.type->id();
+  const arrow::Type::type id = data.type->storage_id();
   if (data.length == 0 || id == arrow::Type::NA) return 0;
   const int64_t validity = data.MayHaveNulls() ? data.length / 8 + 1 : 0;
   if (arrow::is_binary_like(id)) {

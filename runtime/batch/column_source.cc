@@ -47,7 +47,7 @@ ColumnSource::ColumnSource(std::span<const Batch> batches, int column) {
     return;
   }
   type_ = batches.front().columns[column]->type();
-  const arrow::Type::type id = type_->id();
+  const arrow::Type::type id = type_->storage_id();
   if (id == arrow::Type::NA) return;
   if (id == arrow::Type::BOOL) {
     layout_ = Layout::kBits;

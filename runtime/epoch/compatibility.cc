@@ -9,6 +9,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/batch/frame.h"
+#include "runtime/connectors/files/joint_typing.h"
 #include "runtime/plan/catalogue.h"
 #include "runtime/stream/checkpoint_folder.h"
 #include "runtime/values/types.h"
@@ -24,7 +25,12 @@ uint64_t DigestOf(const v1::Transform& spec) {
 }
 
 void Describe(const arrow::Field& field, std::string& columns) {
-  columns.append(columns.empty() ? "" : ", ").append(field.name() + " " + TypeName(*field.type()));
+  // Checkpoints know these two by Arrow's names.
+  const TypePtr kept = AnnotationOf(*field.type()).empty() ? field.type() : PlainType(field.type());
+  const arrow::DataType& type = *kept;
+  const bool own = !type.Equals(*TimeType()) && !type.Equals(*JsonType());
+  columns.append(columns.empty() ? "" : ", ")
+      .append(field.name() + " " + (own ? TypeName(type) : type.ToString()));
 }
 
 v1::Manifest::Shape ShapeOf(const v1::Pipeline& pipeline, const Node& node) {
@@ -59,9 +65,29 @@ Status DropAddedColumns(const v1::Manifest::Shape& saved, v1::Discovery& discove
   return EncodeSchema(arrow::Schema(std::move(known))).Value(discovery.mutable_schema());
 }
 
+/// Gives inferred columns the types that a checkpoint from before exact values has for them.
+Status KeepInexactTypes(const v1::Manifest& manifest, bool is_log, v1::Discovery& discovery) {
+  if (manifest.exact_values() || manifest.epoch() == 0) return Status::OK();
+  std::string columns;
+  for (const auto& [name, shape] : manifest.shapes()) columns.append(", ").append(shape.columns());
+  // A log's detail starts with its id.
+  const std::string id =
+      discovery.detail().substr(0, is_log ? discovery.detail().find('\0') + 1 : 0);
+  discovery.mutable_detail()->erase(0, id.size());
+  ARROW_RETURN_NOT_OK(TypeAsDoubles(discovery, [&](const std::string& name) {
+    const auto has = [&](const char* type) {
+      return columns.find(", " + name + type) != std::string::npos;
+    };
+    return has(" string") && !has(" double");
+  }));
+  discovery.mutable_detail()->insert(0, id);
+  return Status::OK();
+}
+
 }  // namespace
 
 void NoteShapes(const v1::JobPlan& job, const Plan& plan, v1::Manifest& manifest) {
+  manifest.set_exact_values(true);
   auto& shapes = *manifest.mutable_shapes();
   for (const Node& node : plan.nodes) {
     if (node.changes) shapes[node.name] = ShapeOf(job.pipeline(), node);
@@ -78,13 +104,21 @@ void NoteShapes(const v1::JobPlan& job, const Plan& plan, v1::Manifest& manifest
 
 Result<v1::Discovery> DiscoverToFit(const v1::Pipeline& pipeline, const v1::Transform& spec,
                                     bool survey, Context& context) {
-  auto discover = [&] { return Discover(spec, survey, context); };
   const std::optional<LogTraits> log = LogOf(spec);
-  if (!log || log->finite) return discover();
+  const bool infers = log ? log->finite || log->sampled
+                          : spec.has_read_file() || spec.has_rows() || spec.has_read_http();
+  if (!IsStreaming(pipeline) || (!log && !infers)) return Discover(spec, survey, context);
   // What is wrong with a checkpoint is reported when the job opens it.
   const auto manifest =
       CheckpointFolder(pipeline, context.job).ReadManifest().ValueOr(std::nullopt);
-  if (!manifest || !manifest->shapes().contains(spec.name())) return discover();
+  auto discover = [&]() -> Result<v1::Discovery> {
+    ARROW_ASSIGN_OR_RAISE(v1::Discovery found, Discover(spec, survey, context));
+    if (infers && manifest)
+      ARROW_RETURN_NOT_OK(KeepInexactTypes(*manifest, log.has_value(), found));
+    return found;
+  };
+  if (!log || log->finite || !manifest || !manifest->shapes().contains(spec.name()))
+    return discover();
   const v1::Manifest::Shape& saved = manifest->shapes().at(spec.name());
   v1::Discovery discovery;
   if (log->sampled) {

@@ -23,9 +23,10 @@ class Scatterer {
 
   Result<std::vector<Column>> Run() {
     const TypePtr& type = Values(0).type();
-    const bool flat = arrow::is_fixed_width(type->id()) && !arrow::is_dictionary(type->id());
+    const arrow::Type::type id = type->storage_id();
+    const bool flat = arrow::is_fixed_width(id) && !arrow::is_dictionary(id);
     const int width = flat ? type->byte_width() : 0;
-    if (arrow::is_binary_like(type->id())) {
+    if (arrow::is_binary_like(id)) {
       ARROW_RETURN_NOT_OK(DealTexts());
     } else if (width == 4 || width == 8 || width == 16) {
       ARROW_RETURN_NOT_OK(width == 4   ? DealFixed<4>()

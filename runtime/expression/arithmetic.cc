@@ -7,6 +7,7 @@
 #include "runtime/expression/typing.h"
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/wide_decimal.h"
 
@@ -46,6 +47,17 @@ std::optional<double> OnDoubles(double a, double b) {
                                            : std::fmod(a, b);
   if (std::isinf(result) && !std::isinf(a) && !std::isinf(b)) return std::nullopt;
   return result;
+}
+
+template <char kOperator>
+std::optional<Numeric> OnNumerics(Numeric a, Numeric b) {
+  if (!a.finite() || !b.finite()) [[unlikely]] {
+    const std::optional<double> result = OnDoubles<kOperator>(a.ToDouble(), b.ToDouble());
+    return result ? std::optional(Numeric::Of(*result)) : std::nullopt;
+  }
+  if constexpr (kOperator == '*') return Multiply(a, b);
+  if constexpr (kOperator == '%') return Remainder(a, b);
+  return Add(a, kOperator == '-' ? Negate(b) : b);
 }
 
 /// One operation on decimals of two given types.
@@ -130,7 +142,8 @@ Explain ExplainOperator(char symbol, const TypePtr& type) {
       return "division by zero in " + sum + "; divide by nullif(..., 0) to get NULL";
     }
     return "overflow: " + sum + " is out of range for " + TypeName(*type) +
-           (type->id() == arrow::Type::DOUBLE ? "" : "; cast an operand to a wider type or double");
+           (tenon::KindOf(*type) == Kind::kFloat ? ""
+                                                 : "; cast an operand to a wider type or double");
   };
 }
 
@@ -141,8 +154,8 @@ Explain ExplainOverflow(const std::string& name) {
   };
 }
 
-/// Converts numbers to the int64, double or decimal128 that they are computed in, and gives the
-/// type that holds them all.
+/// Converts numbers to the int64, double, numeric or decimal128 that they are computed in, and
+/// gives the type that holds them all.
 Result<TypePtr> Promote(Terms& numbers) {
   ARROW_RETURN_NOT_OK(Adopt(numbers, arrow::int64()));
   for (const TermPtr& number : numbers) {
@@ -189,9 +202,18 @@ Result<TermPtr> BindOperator(Terms& operands) {
         Map<int64_t, int64_t, int64_t>(type, operands, compute, ExplainOperator(kOperator, type)),
         common);
   }
+  if (IsNumeric(operands[0]) && kOperator != '/') {
+    const auto compute = [](Numeric a, Numeric b) { return OnNumerics<kOperator>(a, b); };
+    return Map<Numeric, Numeric, Numeric>(type, operands, compute,
+                                          ExplainOperator(kOperator, type));
+  }
   if (KindOf(operands[0]) == Kind::kFloat) {
+    const TypePtr real = arrow::float64();
+    for (TermPtr& operand : operands) {
+      ARROW_ASSIGN_OR_RAISE(operand, Convert(operand, real));
+    }
     const auto compute = [](double a, double b) { return OnDoubles<kOperator>(a, b); };
-    return Map<double, double, double>(type, operands, compute, ExplainOperator(kOperator, type));
+    return Map<double, double, double>(real, operands, compute, ExplainOperator(kOperator, real));
   }
   const DecimalOperation operation(kOperator, DigitsOf(operands[0]), DigitsOf(operands[1]));
   return Map<Int128, Int128, Int128>(operation.type(), operands, operation,
@@ -208,6 +230,10 @@ template <bool kAll>
 Result<TermPtr> BindNegation(Terms& operands) {
   ARROW_ASSIGN_OR_RAISE(const TypePtr common, Promote(operands));
   const TypePtr type = operands[0]->type();
+  if (IsNumeric(operands[0])) {
+    return Map<Numeric, Numeric>(
+        type, operands, [](Numeric a) { return kAll || a.unscaled() <= 0 ? Negate(a) : a; });
+  }
   if (KindOf(operands[0]) == Kind::kFloat) {
     return Map<double, double>(type, operands, [](double a) { return kAll ? -a : std::abs(a); });
   }
@@ -260,6 +286,7 @@ Result<TermPtr> BindRound(Terms& operands) {
   const Kind kind = KindOf(operands[0]);
   operands.push_back(places);
   const Explain explain = ExplainOverflow("round");
+  if (IsNumeric(operands[0])) return Map<Numeric, Numeric, int64_t>(type, operands, Round, explain);
   if (kind == Kind::kFloat) {
     return Map<double, double, int64_t>(type, operands, RoundDouble, explain);
   }
@@ -286,6 +313,13 @@ template <bool kUp>
 Result<TermPtr> BindWhole(Terms& operands) {
   ARROW_ASSIGN_OR_RAISE(const TypePtr common, Promote(operands));
   if (KindOf(operands[0]) == Kind::kInteger) return Convert(operands[0], common);
+  if (IsNumeric(operands[0])) {
+    return Map<Numeric, Numeric>(common, operands, [](Numeric a) {
+      const Numeric near = Round(a, 0).value_or(a);
+      if (kUp ? near >= a : near <= a) return near;
+      return Numeric(near.unscaled() + (kUp ? 1 : -1), 0);
+    });
+  }
   if (KindOf(operands[0]) == Kind::kFloat) {
     return Map<double, double>(common, operands,
                                [](double a) { return (kUp ? std::ceil(a) : std::floor(a)) + 0.0; });

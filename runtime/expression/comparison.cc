@@ -6,12 +6,16 @@
 
 #include "runtime/expression/functions.h"
 #include "runtime/expression/typing.h"
-#include "runtime/values/decimal.h"
+#include "runtime/values/inferred.h"
+#include "runtime/values/numeric.h"
 
 namespace tenon::expression {
 namespace {
 
 using Text = std::string_view;
+
+/// Doubles tell all whole numbers below this apart.
+constexpr double kExactBelow = 0x1p53;
 
 /// An operator is the set of outcomes for which it holds.
 enum Outcome : unsigned { kLess = 1, kEqual = 2, kGreater = 4 };
@@ -35,6 +39,12 @@ int Order(double a, double b) {
 template <>
 int Order(Text a, Text b) {
   return Order(a.compare(b), 0);
+}
+
+template <>
+int Order(Numeric a, Numeric b) {
+  const std::weak_ordering order = a <=> b;
+  return (order > 0) - (order < 0);
 }
 
 /// Orders a * 10^shift and b.
@@ -61,7 +71,6 @@ Result<TermPtr> CompareAs(const TypePtr& type, unsigned outcomes, Terms operands
 /// A fraction equals the double that is written with its digits. Whole numbers compare exactly,
 /// also where doubles no longer tell them apart.
 Result<TermPtr> CompareWithDouble(unsigned outcomes, const TermPtr& exact, const TermPtr& inexact) {
-  constexpr double kExactBelow = 0x1p53;
   ARROW_ASSIGN_OR_RAISE(const TermPtr right, Convert(inexact, arrow::float64()));
   if (exact->constant() != nullptr) {
     ARROW_ASSIGN_OR_RAISE(const TermPtr left, Convert(exact, arrow::float64()));
@@ -79,7 +88,22 @@ Result<TermPtr> CompareWithDouble(unsigned outcomes, const TermPtr& exact, const
                                });
 }
 
+Result<TermPtr> CompareNumerics(unsigned outcomes, Terms operands) {
+  if (!IsNumeric(operands[0]))
+    return CompareNumerics(Mirrored(outcomes), {operands[1], operands[0]});
+  if (!arrow::is_floating(operands[1]->type()->id())) {
+    return CompareAs<Numeric>(NumericType(), outcomes, operands);
+  }
+  ARROW_ASSIGN_OR_RAISE(operands[1], Convert(operands[1], arrow::float64()));
+  return Holds<Numeric, double>(outcomes, operands, [](Numeric a, double b) {
+    const int rough = Order(a.ToDouble(), b);
+    return rough != 0 || std::abs(b) < kExactBelow || a.scale() < 0 ? rough
+                                                                    : Order(a, Numeric::Of(b));
+  });
+}
+
 Result<TermPtr> CompareNumbers(unsigned outcomes, Terms operands) {
+  if (IsNumeric(operands[0]) || IsNumeric(operands[1])) return CompareNumerics(outcomes, operands);
   const bool left_float = KindOf(operands[0]) == Kind::kFloat;
   const bool right_float = KindOf(operands[1]) == Kind::kFloat;
   if (left_float && right_float) return CompareAs<double>(arrow::float64(), outcomes, operands);
@@ -111,10 +135,41 @@ Result<TermPtr> CompareTimes(unsigned outcomes, Terms operands) {
           int64_t a, int64_t b) { return Order(Int128{a} * right, Int128{b} * left); });
 }
 
+bool Spells(const TermPtr& term, const TypePtr& type) {
+  return IsUntyped(term) && Convert(term, type).ok();
+}
+
+/// Converts inferred text to the numbers or times that it reads as, where the comparison calls for
+/// that. A blank one gives NULL.
+Status ReadInferred(unsigned outcomes, Terms& operands) {
+  TypePtr types[] = {operands[0]->type(), operands[1]->type()};
+  const bool orders = outcomes != kEqual && outcomes != (kLess | kGreater);
+  const auto is_time = [](const TermPtr& term) {
+    return KindOf(term) == Kind::kTimeOfDay || ReadsAsTimes(term->type()) ||
+           Spells(term, TimeType());
+  };
+  for (size_t i = 0; i < 2; ++i) {
+    if (Spells(operands[i], arrow::date32())) ARROW_RETURN_NOT_OK(CheckReadable(types[1 - i]));
+  }
+  if (!orders && !std::ranges::all_of(operands, is_time)) return Status::OK();
+  ARROW_RETURN_NOT_OK(OrderTogether(types[0], types[1]));
+  for (size_t i = 0; i < 2; ++i) {
+    if (IsUntyped(operands[i]) && !Spells(operands[i], types[i])) return Status::OK();
+  }
+  for (size_t i = 0; i < 2; ++i) {
+    if (types[i] == operands[i]->type()) continue;
+    const OnBadValue on_bad =
+        InferenceOf(operands[i]->type()) ? OnBadValue::kNull : OnBadValue::kFail;
+    ARROW_ASSIGN_OR_RAISE(operands[i], Convert(operands[i], types[i], on_bad));
+  }
+  return Status::OK();
+}
+
 Result<TermPtr> Compare(unsigned outcomes, Terms operands) {
   if (KindOf(operands[0]) == Kind::kNull || KindOf(operands[1]) == Kind::kNull) {
     return NullOf(arrow::boolean());
   }
+  ARROW_RETURN_NOT_OK(ReadInferred(outcomes, operands));
   const bool other = KindOf(operands[0]) == Kind::kOther || KindOf(operands[1]) == Kind::kOther;
   if (!other) ARROW_RETURN_NOT_OK(Adopt(operands, arrow::utf8()));
   const Kind left = KindOf(operands[0]);
@@ -122,6 +177,7 @@ Result<TermPtr> Compare(unsigned outcomes, Terms operands) {
   if (IsNumber(left) && IsNumber(right)) return CompareNumbers(outcomes, operands);
   if (IsTime(left) && IsTime(right)) return CompareTimes(outcomes, operands);
   if (other || left != right) return Mismatch("compare", operands[0], operands[1]);
+  if (left == Kind::kTimeOfDay) return CompareAs<int64_t>(TimeType(), outcomes, operands);
   if (left == Kind::kBoolean) return CompareAs<bool>(arrow::boolean(), outcomes, operands);
   return CompareAs<Text>(left == Kind::kText ? arrow::utf8() : arrow::binary(), outcomes, operands);
 }
@@ -158,7 +214,9 @@ Result<TermPtr> BindIn(Terms& operands) {
              return item->is_literal() && KindOf(item) == kind;
            });
   };
-  if (all_literals(Kind::kText)) return InLiterals<Text>(operands[0], items);
+  if (all_literals(Kind::kText) && !ReadsAsTimes(operands[0]->type())) {
+    return InLiterals<Text>(operands[0], items);
+  }
   if (all_literals(Kind::kInteger) && operands[0]->type()->id() != arrow::Type::UINT64) {
     ARROW_ASSIGN_OR_RAISE(const TermPtr subject, Convert(operands[0], arrow::int64()));
     return InLiterals<int64_t>(subject, items);

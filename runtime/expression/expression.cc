@@ -10,6 +10,7 @@
 #include "runtime/expression/functions.h"
 #include "runtime/expression/syntax.h"
 #include "runtime/expression/typing.h"
+#include "runtime/values/inferred.h"
 
 namespace tenon {
 namespace expression {
@@ -37,13 +38,25 @@ Result<const Function*> FindFunction(const Syntax& node) {
   return Status::Invalid("unknown function ", Quote(node.word), "; ", Suggest(node.word, known));
 }
 
-Result<TermPtr> Apply(const Function& function, const Syntax& node, Terms operands) {
+/// What was inferred of a column does not hold of what is made from it.
+TermPtr Computed(const TermPtr& term) {
+  if (!InferenceOf(term->type())) return term;
+  const TypePtr bare = WithoutInference(term->type());
+  if (const Column value = term->constant()) return Constant(Retype(*value, bare));
+  return Control(bare, {term},
+                 [](const Terms& terms, const Scope& scope) { return terms[0]->Evaluate(scope); });
+}
+
+Result<TermPtr> Apply(const Function& function, const Syntax& node, const Terms& operands) {
   if (node.distinct) return Status::Invalid("'distinct' is only for aggregate functions");
   const auto [name, fewest, most, bind] = function;
   if (operands.size() >= fewest && operands.size() <= most) {
-    Result<TermPtr> term = bind(operands);
-    ARROW_RETURN_NOT_OK(AboutType(term.status()));
-    return term;
+    Terms converted = operands;
+    const Result<TermPtr> term = bind(converted);
+    if (term.ok()) return Computed(*term);
+    Status failure = AboutType(term.status());
+    for (const TermPtr& operand : operands) failure = DoubtOr(operand->type(), failure);
+    return failure;
   }
   return Status::Invalid(name, " takes ", fewest,
                          most == fewest ? ""
@@ -102,9 +115,15 @@ class Binder {
     ARROW_ASSIGN_OR_RAISE(const Function* function, At(node, FindFunction(node)));
     Terms operands;
     for (const Syntax& operand : node.operands) {
-      ARROW_ASSIGN_OR_RAISE(operands.emplace_back(), Bind(operand));
+      ARROW_ASSIGN_OR_RAISE(operands.emplace_back(), BindOperand(operand));
     }
-    return At(node, Apply(*function, node, std::move(operands)));
+    return At(node, Apply(*function, node, operands));
+  }
+
+  Result<TermPtr> BindOperand(const Syntax& node) {
+    ARROW_ASSIGN_OR_RAISE(const TermPtr term, Bind(node));
+    if (term->type()->id() != arrow::Type::EXTENSION) return term;
+    return Convert(term, PlainType(term->type()));
   }
 
   TermPtr Read(int column, const TypePtr& type) {
@@ -139,7 +158,7 @@ class Binder {
                        .text = std::string(sql_.substr(node.place, node.end - node.place))};
     if (function != AggregateFunction::kCount || node.operands[0].form != Form::kStar) {
       Binder inner(sql_, grouping_->input);
-      ARROW_ASSIGN_OR_RAISE(const TermPtr argument, inner.Bind(node.operands[0]));
+      ARROW_ASSIGN_OR_RAISE(const TermPtr argument, inner.BindOperand(node.operands[0]));
       call.argument = inner.Finish(argument);
     }
     ARROW_ASSIGN_OR_RAISE(const AggregateResult result, At(node, grouping_->plan(call)));

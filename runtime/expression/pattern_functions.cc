@@ -8,6 +8,7 @@
 #include "runtime/values/calendar.h"
 #include "runtime/values/format.h"
 #include "runtime/values/number_pattern.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/time_pattern.h"
 
 // Numbers and times as text, by Java's patterns.
@@ -71,6 +72,13 @@ Result<TermPtr> BindFormatNumber(Terms& operands) {
                              [pattern, scale = DigitsOf(value).scale](std::string& out, Int128 n) {
                                pattern.AppendDecimal(n, scale, out);
                              });
+  }
+  if (IsNumeric(value)) {
+    return MapToText<Numeric>(arrow::utf8(), {value}, [pattern](std::string& out, Numeric n) {
+      const bool plain = n.scale() >= 0 && n.scale() <= kMaxDecimalDigits;
+      plain ? pattern.AppendDecimal(n.unscaled(), n.scale(), out)
+            : pattern.AppendDouble(n.ToDouble(), out);
+    });
   }
   ARROW_ASSIGN_OR_RAISE(value, Require(value, arrow::float64()));
   return MapToText<double>(arrow::utf8(), {value}, [pattern](std::string& out, double number) {

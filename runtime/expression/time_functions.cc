@@ -8,6 +8,7 @@
 #include "runtime/values/calendar.h"
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/parse.h"
 
 namespace tenon::expression {
@@ -32,7 +33,9 @@ Result<TermPtr> BindDatePart(Terms& operands) {
 /// A day has `kPerDay` of this part, and its count starts again after `kCycle`.
 template <int64_t kPerDay, int64_t kCycle>
 Result<TermPtr> BindClockPart(Terms& operands) {
-  ARROW_ASSIGN_OR_RAISE(TermPtr time, RequireTime(operands[0]));
+  const bool clock = KindOf(operands[0]) == Kind::kTimeOfDay || ReadsAsTimes(operands[0]->type());
+  ARROW_ASSIGN_OR_RAISE(TermPtr time, clock ? Convert(operands[0], TimeType(), OnBadValue::kNull)
+                                            : RequireTime(operands[0]));
   if (KindOf(time) == Kind::kDate) {
     ARROW_ASSIGN_OR_RAISE(time, Convert(time, Timestamp()));
   }

@@ -10,6 +10,7 @@
 #include "runtime/base/text.h"
 #include "runtime/values/calendar.h"
 #include "runtime/values/decimal.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/parse.h"
 
 namespace tenon::expression {
@@ -34,7 +35,8 @@ TypePtr LiteralType(std::string_view text, const TypePtr& model) {
   if (kind == Kind::kDecimal) return FractionType(text);
   if (kind == Kind::kBinary) return arrow::binary();
   if (kind == Kind::kInteger && model->id() != Type::UINT64) return arrow::int64();
-  if (!IsTime(kind)) return model;
+  if (kind == Kind::kTimeOfDay) return TimeType();
+  if (!IsTime(kind)) return WithoutInference(model);
   const std::optional<ParsedTimestamp> time = ParseTimestamp(text);
   if (kind == Kind::kDate && (!time || time->micros % kMicrosPerDay == 0)) {
     return time && time->zoned ? arrow::timestamp(arrow::TimeUnit::MICRO) : model;
@@ -75,11 +77,12 @@ Result<TypePtr> CommonType(const Terms& terms) {
     all_equal = false;
     const Kind other = KindOf(term);
     const bool alike = (IsNumber(kind) && IsNumber(other)) || (IsTime(kind) && IsTime(other)) ||
-                       (kind == Kind::kBinary && other == Kind::kBinary);
+                       ((kind == Kind::kBinary || kind == Kind::kTimeOfDay) && other == kind);
     if (!alike) return Mismatch("mix", first, term);
   }
   if (all_equal) return first->type();
   if (IsNumber(kind)) return CommonNumberType(terms);
+  if (kind == Kind::kTimeOfDay) return TimeType();
   return IsTime(kind) ? CommonTimeType(terms) : arrow::binary();
 }
 
@@ -105,6 +108,7 @@ Result<TermPtr> Convert(const TermPtr& term, const TypePtr& type, OnBadValue on_
   if (KindOf(term) == Kind::kNull) return NullOf(type);
   if (const Column value = term->constant()) return Cast(value, type, on_bad).Map(Constant);
   if (term->type()->Equals(*type)) return term;
+  if (KindOf(term) != tenon::KindOf(*type)) ARROW_RETURN_NOT_OK(CheckReadable(term->type()));
   if (!CanCast(*term->type(), *type)) {
     return Status::Invalid("there is no cast from ", TypeName(*term->type()), " to ",
                            TypeName(*type));
@@ -158,11 +162,13 @@ Result<TermPtr> AsDecimal(const TermPtr& term) {
 }
 
 TypePtr CommonNumberType(const Terms& terms) {
+  const auto is_double = [](const TermPtr& term) { return arrow::is_floating(term->type()->id()); };
+  if (std::ranges::any_of(terms, is_double)) return arrow::float64();
   bool integers = true;
   int whole = 0;
   int scale = 0;
   for (const TermPtr& term : terms) {
-    if (KindOf(term) == Kind::kFloat) return arrow::float64();
+    if (IsNumeric(term)) return NumericType();
     integers &= KindOf(term) == Kind::kInteger && term->type()->id() != Type::UINT64;
     const Digits digits = DigitsOf(term);
     whole = std::max(whole, digits.precision - digits.scale);

@@ -12,6 +12,8 @@ namespace tenon::expression {
 
 inline Kind KindOf(const TermPtr& term) { return tenon::KindOf(*term->type()); }
 
+inline bool IsNumeric(const TermPtr& term) { return tenon::IsNumeric(*term->type()); }
+
 /// Whether it is NULL or a text literal, and so may stand for a value of any type.
 bool IsUntyped(const TermPtr& term);
 

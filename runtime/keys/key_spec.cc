@@ -9,6 +9,7 @@
 #include "runtime/base/column_errors.h"
 #include "runtime/base/names.h"
 #include "runtime/values/format.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/types.h"
 
 namespace tenon {
@@ -23,7 +24,7 @@ enum class Family { kNone, kNumber, kText, kInstant, kTime, kDuration, kOther };
 Family FamilyOf(const DataType& type) {
   const Type::type id = type.id();
   if (id == Type::NA) return Family::kNone;
-  if (arrow::is_numeric(id) || arrow::is_decimal(id)) return Family::kNumber;
+  if (IsNumber(KindOf(type))) return Family::kNumber;
   if (arrow::is_binary_like(id)) return Family::kText;
   if (arrow::is_date(id) || id == Type::TIMESTAMP) return Family::kInstant;
   if (arrow::is_time(id)) return Family::kTime;
@@ -46,7 +47,7 @@ bool IsFloat(const DataType& type) { return arrow::is_floating(type.id()); }
 bool IsText(const DataType& type) { return FamilyOf(type) == Family::kText; }
 
 bool IsWhole(const DataType& type) {
-  return FamilyOf(type) == Family::kNumber && !IsFloat(type) && Scale(type) == 0;
+  return FamilyOf(type) == Family::kNumber && KindOf(type) != Kind::kFloat && Scale(type) == 0;
 }
 
 /// Whether an int64 holds every unscaled value.
@@ -76,36 +77,45 @@ int64_t Tick(const DataType& type) {
 struct Member {
   const KeySide* side;
   const arrow::Field* field;
+  TypePtr plain = PlainType(field->type());
 
-  const DataType& type() const { return *field->type(); }
+  const DataType& type() const { return *plain; }
 
   std::string Describe() const {
     return side->label + " key " + Quote(field->name()) + " is " + TypeName(type());
   }
 };
 
-Status CheckPair(const Member& a, const Member& b, std::vector<std::string>& warnings) {
+Status CheckPair(const Member& a, const Member& b, bool keys, std::vector<std::string>& warnings) {
   const Family family = FamilyOf(a.type());
   const std::string pair = a.Describe() + " and " + b.Describe();
   auto either = [&](auto one, auto other) {
     return (one(a.type()) && other(b.type())) || (one(b.type()) && other(a.type()));
   };
-  if (either(IsWhole, IsText)) {
+  const Status readable = IsText(a.type()) == IsText(b.type())
+                              ? Status::OK()
+                              : CheckReadable(a.plain) & CheckReadable(b.plain);
+  if (readable.ok() && either(IsWhole, IsText)) {
     warnings.push_back(pair + ", so they compare as text and 7 does not match '007'; cast one " +
                        "to choose otherwise");
     return Status::OK();
   }
-  if (either(IsFloat, [](const DataType& type) { return Scale(type) > 0; })) {
-    warnings.push_back(pair + "; they compare by exact value, and a double cannot hold a " +
-                       "fraction such as 0.1 exactly; cast the double to the decimal type");
-  }
   if (family == FamilyOf(b.type()) && (family != Family::kOther || a.type().Equals(b.type()))) {
     return Status::OK();
   }
-  const bool cast_first = IsText(a.type());
-  return AboutType(Status::Invalid(
-      pair, ", which cannot be compared; cast one in a compute step, such as ", "cast(",
-      (cast_first ? a : b).field->name(), " as ", TypeName((cast_first ? b : a).type()), ")"));
+  // Two inferred columns that are neither text, such as dates and serial numbers, would never
+  // match.
+  if (!keys || IsText(a.type()) || IsText(b.type())) Meet(a.plain, b.plain, /*compared=*/true);
+  ARROW_RETURN_NOT_OK(readable);
+  // Only types that a pipeline can name are cast to.
+  const auto can_name = [](const Member& m) { return ParseType(TypeName(m.type())).ok(); };
+  const bool cast_first =
+      IsText(a.type()) ? can_name(b) || IsNumeric(b.type()) : !can_name(a) && !IsNumeric(a.type());
+  const DataType& model = (cast_first ? b : a).type();
+  return AboutType(
+      Status::Invalid(pair, ", which cannot be compared; cast one in a compute step, such as ",
+                      "cast(", (cast_first ? a : b).field->name(), " as ",
+                      IsNumeric(model) ? "decimal(38,10)" : TypeName(model), ")"));
 }
 
 /// `members` have values, and can be compared.
@@ -128,12 +138,10 @@ KeyForm ChooseForm(const std::vector<Member>& members) {
       all([](const DataType& type) { return arrow::is_unsigned_integer(type.id()); })) {
     return KeyForm::kInteger;
   }
-  return KeyForm::kNumber;
+  return all(std::not_fn(IsFloat)) ? KeyForm::kNumber : KeyForm::kRounded;
 }
 
-}  // namespace
-
-Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal) {
+Result<BoundKeys> Bind(const std::vector<KeySide>& sides, bool nulls_equal, bool keys) {
   const size_t width = sides.front().columns.size();
   for (const KeySide& side : sides) {
     if (side.columns.size() == width) continue;
@@ -147,10 +155,20 @@ Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal) 
     for (const KeySide& side : sides) {
       const Member member{&side, side.schema->field(side.columns[position]).get()};
       if (FamilyOf(member.type()) == Family::kNone) continue;
-      for (const Member& earlier : members) {
-        ARROW_RETURN_NOT_OK(CheckPair(earlier, member, bound.warnings));
-      }
       members.push_back(member);
+    }
+    const auto is_time = [](const Member& member) {
+      return FamilyOf(member.type()) == Family::kTime || ReadsAsTimes(member.plain);
+    };
+    const bool times = std::ranges::all_of(members, is_time);
+    for (size_t i = 0; i < members.size(); ++i) {
+      if (times && IsText(members[i].type())) members[i].plain = TimeType();
+      for (const Member& earlier : std::span(members).first(i)) {
+        ARROW_RETURN_NOT_OK(CheckPair(earlier, members[i], keys, bound.warnings));
+      }
+    }
+    for (const Member& member : members) {
+      if (keys) ARROW_RETURN_NOT_OK(CheckKey(member.plain));
     }
     const KeyForm form = ChooseForm(members);
     for (size_t i = 0; i < sides.size(); ++i) {
@@ -166,13 +184,20 @@ Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal) 
   return bound;
 }
 
-TypePtr CommonKeyType(const TypePtr& a, const TypePtr& b) {
-  if (a->Equals(*b) || b->id() == Type::NA) return a;
-  if (a->id() == Type::NA) return b;
+/// Whether a double holds every value of a number type.
+bool FitsDouble(const TypePtr& type) {
+  if (!IsNumeric(*type)) return IsFloat(*type) || WholeDigits(*type) + Scale(*type) <= 15;
+  const auto column = InferenceOf(type);
+  return column && !column->exceeds_double;
+}
+
+TypePtr Wider(const TypePtr& a, const TypePtr& b) {
+  if (a->Equals(*b)) return a;
   if (a->id() == Type::BINARY || b->id() == Type::BINARY) return arrow::binary();
   if (IsText(*a) || IsText(*b)) return arrow::utf8();
   if (FamilyOf(*a) == Family::kNumber) {
-    if (IsFloat(*a) || IsFloat(*b)) return arrow::float64();
+    if ((IsFloat(*a) || IsFloat(*b)) && FitsDouble(a) && FitsDouble(b)) return arrow::float64();
+    if (KindOf(*a) == Kind::kFloat || KindOf(*b) == Kind::kFloat) return NumericType();
     const int whole = std::max(WholeDigits(*a), WholeDigits(*b));
     if (arrow::is_integer(a->id()) && arrow::is_integer(b->id()) && whole < 20) {
       return arrow::int64();
@@ -188,6 +213,35 @@ TypePtr CommonKeyType(const TypePtr& a, const TypePtr& b) {
   const auto& y = static_cast<const arrow::TimestampType&>(*b);
   const bool zoned = !x.timezone().empty() || !y.timezone().empty();
   return arrow::timestamp(std::max(x.unit(), y.unit()), zoned ? "UTC" : "");
+}
+
+}  // namespace
+
+Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal) {
+  return Bind(sides, nulls_equal, /*keys=*/true);
+}
+
+Result<BoundKeys> BindValues(const std::vector<KeySide>& sides, bool nulls_equal) {
+  return Bind(sides, nulls_equal, /*keys=*/false);
+}
+
+TypePtr CommonKeyType(const TypePtr& a, const TypePtr& b) {
+  if (a->id() == Type::NA || b->id() == Type::NA) return a->id() == Type::NA ? b : a;
+  return Blend(a->Equals(*b) ? a : Wider(PlainType(a), PlainType(b)), a, b);
+}
+
+Result<TypePtr> CommonOrderType(const KeySide& a, const KeySide& b) {
+  std::vector<KeySide> sides = {a, b};
+  const auto field = [](const KeySide& side) { return side.schema->field(side.columns[0]); };
+  TypePtr types[] = {PlainType(field(a)->type()), PlainType(field(b)->type())};
+  ARROW_RETURN_NOT_OK(OrderTogether(types[0], types[1]));
+  for (size_t i = 0; i < 2; ++i) {
+    // Typing a number as text would give it another order.
+    const TypePtr bare = WithoutInference(types[i]);
+    sides[i] = {sides[i].label, arrow::schema({field(sides[i])->WithType(bare)}), {0}};
+  }
+  ARROW_RETURN_NOT_OK(BindValues(sides, /*nulls_equal=*/false));
+  return WithoutInference(CommonKeyType(types[0], types[1]));
 }
 
 void MarkKeys(const KeySpec& spec, ColumnSet& columns) {

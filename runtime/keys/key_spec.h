@@ -13,6 +13,7 @@ enum class KeyForm {
   kInteger,  // Integers, booleans, dates, times and timestamps, all in one unit.
   kDouble,
   kNumber,   // Numbers of mixed kinds, by exact value.
+  kRounded,  // As kNumber, but a fraction by its nearest double, since some side has doubles.
   kInstant,  // Dates, times or timestamps of mixed units.
   kBytes,    // Text, binary, integers as text, and fixed-width values of one type.
 };
@@ -42,7 +43,13 @@ struct BoundKeys {
 /// Decides how the sides' keys compare. Fails, with the cast to add, where they cannot.
 Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal);
 
-/// The type of a column that is filled from matching keys of either type.
+/// As BindKeys, for columns that are compared but identify no row.
+Result<BoundKeys> BindValues(const std::vector<KeySide>& sides, bool nulls_equal);
+
+/// The type in which one column of each side is ordered against the other.
+Result<TypePtr> CommonOrderType(const KeySide& a, const KeySide& b);
+
+/// The type of a column that is filled from matching keys of either type. It rounds no integer.
 TypePtr CommonKeyType(const TypePtr& a, const TypePtr& b);
 
 /// Flags the key's columns in `columns`.

@@ -11,7 +11,11 @@
 #include <cstring>
 #include <limits>
 
+#include "runtime/values/columns.h"
 #include "runtime/values/format.h"
+#include "runtime/values/inferred.h"
+#include "runtime/values/numeric.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
 namespace {
@@ -88,7 +92,15 @@ NormalColumn AsWords(const Column& column) {
 /// PackWord does, any other as m * 2^twos * 5^fives with m not divisible by 2 or 5.
 class NumberWriter {
  public:
-  explicit NumberWriter(int64_t rows) { packed_.offsets.reserve(rows + 1); }
+  /// If it `rounds`, a number that is not whole is written as its nearest double.
+  NumberWriter(int64_t rows, bool rounds) : rounds_(rounds) { packed_.offsets.reserve(rows + 1); }
+
+  void Decimal(Int128 unscaled, int scale) {
+    const bool whole =
+        !rounds_ || scale == 0 ||
+        (scale > 0 && scale <= kMaxDecimalDigits && unscaled % kPowersOfTen[scale] == 0);
+    whole ? Exact(unscaled, -scale, -scale) : Double(DecimalToDouble(unscaled, scale));
+  }
 
   void Exact(__int128_t m, int twos, int fives) {
     if (m == 0 || (twos == 0 && fives == 0 && m == static_cast<int64_t>(m))) {
@@ -153,13 +165,23 @@ class NumberWriter {
 
   void End() { packed_.offsets.push_back(static_cast<int32_t>(packed_.bytes.size())); }
 
+  const bool rounds_;
   PackedBytes packed_;
 };
 
-NormalColumn AsNumbers(const Column& column, int64_t scale) {
+NormalColumn AsNumbers(const Column& column, const KeyColumn& key) {
   const ArrayData& data = *column->data();
   const Type::type id = data.type->id();
-  NumberWriter writer(data.length);
+  NumberWriter writer(data.length, key.form == KeyForm::kRounded);
+  if (IsNumeric(*data.type)) {
+    const Values<Numeric> values(*column);
+    for (int64_t i = 0; i < data.length; ++i) {
+      const Numeric value = values[i];
+      value.finite() ? writer.Decimal(value.unscaled(), value.scale())
+                     : writer.Double(std::bit_cast<double>(DoubleWord(value.ToDouble())));
+    }
+    return writer.Finish();
+  }
   if (arrow::is_decimal(id)) {
     const auto& type = static_cast<const arrow::DecimalType&>(*data.type);
     const uint8_t* value = data.buffers[1]->data() + data.offset * type.byte_width();
@@ -170,7 +192,7 @@ NormalColumn AsNumbers(const Column& column, int64_t scale) {
         continue;
       }
       std::memcpy(&unscaled, value, sizeof unscaled);
-      writer.Exact(unscaled, -type.scale(), -type.scale());
+      writer.Decimal(unscaled, type.scale());
     }
     return writer.Finish();
   }
@@ -179,16 +201,13 @@ NormalColumn AsNumbers(const Column& column, int64_t scale) {
       writer.Double(std::bit_cast<double>(word));
     } else {
       const __int128_t value = id == Type::UINT64 ? word : __int128_t{static_cast<int64_t>(word)};
-      writer.Exact(value * scale, 0, 0);
+      writer.Exact(value * key.scale, 0, 0);
     }
   }
   return writer.Finish();
 }
 
 Result<NormalColumn> AsBytes(Column column) {
-  if (column->type_id() == Type::EXTENSION) {
-    column = static_cast<const arrow::ExtensionArray&>(*column).storage();
-  }
   int64_t extra_bytes = 0;
   if (!arrow::is_binary_like(column->type_id())) {
     ARROW_ASSIGN_OR_RAISE(column, FormatColumn(column));
@@ -207,15 +226,26 @@ NormalColumn PackedBytes::Share(PackedBytes packed) {
   return {nullptr, owner->offsets.data(), owner->bytes.data(), owner, size};
 }
 
-Result<NormalColumn> Normalize(const Column& column, const KeyColumn& key) {
+Result<NormalColumn> Normalize(Column column, const KeyColumn& key) {
   if (column->type_id() == Type::NA) return AsWords(column);
+  if (column->type_id() == Type::EXTENSION) {
+    ARROW_ASSIGN_OR_RAISE(column, Plain(column));
+  }
+  if (column->type_id() == Type::STRING && key.form != KeyForm::kBytes) {
+    const auto read = [](std::string_view text) -> int64_t {
+      return RankOf(text, Reading::kTimeOfDay);
+    };
+    ARROW_ASSIGN_OR_RAISE(column,
+                          (MapColumn<std::string_view, int64_t>(*column, TimeType(), read)));
+  }
   switch (key.form) {
     case KeyForm::kInteger:
     case KeyForm::kDouble:
       return AsWords(column);
     case KeyForm::kNumber:
+    case KeyForm::kRounded:
     case KeyForm::kInstant:
-      return AsNumbers(column, key.scale);
+      return AsNumbers(column, key);
     default:
       return AsBytes(column);
   }

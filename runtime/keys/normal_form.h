@@ -20,7 +20,7 @@ struct NormalColumn {
 };
 
 /// Requires at least one row.
-Result<NormalColumn> Normalize(const Column& column, const KeyColumn& key);
+Result<NormalColumn> Normalize(Column column, const KeyColumn& key);
 
 /// The most that PackWord writes.
 constexpr int kMaxPackedWord = 9;

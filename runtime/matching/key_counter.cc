@@ -9,6 +9,8 @@
 #include "runtime/keys/keys.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/format.h"
+#include "runtime/values/numeric.h"
+#include "runtime/values/types.h"
 
 namespace tenon::matching {
 namespace {
@@ -21,9 +23,13 @@ constexpr size_t kKeysGiven = 8;
 uint64_t HashValue(const arrow::Array& column, int64_t row) {
   constexpr std::hash<std::string_view> kHash;
   if (column.IsNull(row)) return 0x9E3779B97F4A7C15;
-  const arrow::Type::type id = column.type_id();
+  const arrow::Type::type id = column.type()->storage_id();
   if (id == arrow::Type::INT64) return Values<uint64_t>(column)[row];
   if (id == arrow::Type::BOOL) return Values<bool>(column)[row] ? 1 : 0;
+  if (IsNumeric(*column.type())) {
+    const Int128 rank = Values<Numeric>(column)[row].Rank();
+    return static_cast<uint64_t>(rank ^ rank >> 64);
+  }
   if (arrow::is_binary_like(id)) return kHash(Values<std::string_view>(column)[row]);
   if (!arrow::is_fixed_width(id)) return kHash(DescribeValue(column, row));
   const size_t width = column.type()->byte_width();

@@ -13,6 +13,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/batch/frame.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
 namespace {
@@ -38,7 +39,7 @@ int OpenUnnamed(const std::string& folder) {
 /// Numbers alone shrink too little for the time that LZ4 takes over them.
 bool IsWorthCompressing(const Batch& batch) {
   return std::ranges::any_of(batch.columns, [](const Column& column) {
-    return column && !arrow::is_primitive(column->type_id());
+    return column && !arrow::is_primitive(column->type_id()) && !IsNumeric(*column->type());
   });
 }
 

@@ -139,15 +139,15 @@ class Reader {
     if (const YamlNode* params = root.Find("params")) ARROW_RETURN_NOT_OK(Declare(*params));
     ARROW_RETURN_NOT_OK(parameters_.Give(request_.params()));
     // A later version may have keys that this one lacks, so its number is the better complaint.
-    if (const YamlNode* version = root.Find("version")) {
-      ARROW_RETURN_NOT_OK(
-          ReadField(*version, pipeline_, *v1::Pipeline::descriptor()->FindFieldByName("version")));
-      if (pipeline_.version() > 1) {
-        return Error(version->line, "the pipeline has version ", pipeline_.version(),
-                     ", and this tenon reads version 1; upgrade tenon");
-      }
+    ARROW_RETURN_NOT_OK(ReadKey(root, "version", pipeline_));
+    if (pipeline_.version() > 1) {
+      return Error(root.Find("version")->line, "the pipeline has version ", pipeline_.version(),
+                   ", and this tenon reads version 1; upgrade tenon");
     }
     ARROW_RETURN_NOT_OK(ReadMessage(root, pipeline_));
+    // How a parameter is escaped in SQL depends on the database, so the transforms come last.
+    ARROW_RETURN_NOT_OK(parameters_.Connect(request_.connections(), pipeline_));
+    ARROW_RETURN_NOT_OK(ReadKey(root, "transforms", pipeline_));
     return std::move(pipeline_);
   }
 
@@ -162,35 +162,55 @@ class Reader {
       return Error(params.line, "'params' takes NAME: DEFAULT pairs, with null for a required one");
     }
     for (const auto& [name, line, value] : params.entries) {
-      const YamlNode* fallback = value->entries.size() == 1 ? value->Find("default") : nullptr;
-      if (fallback == nullptr) fallback = value.get();
-      if (!fallback->entries.empty() || fallback->kind == Kind::kList) {
-        return Error(line, "the parameter ", Quote(name), " takes one value, or null if required");
-      }
-      v1::Parameter parameter;
-      if (fallback->kind == Kind::kScalar) parameter.set_default_(fallback->text);
+      ARROW_ASSIGN_OR_RAISE(const v1::Parameter parameter, ReadParameter(name, line, *value));
       ARROW_RETURN_NOT_OK(
           parameters_.Declare(name, parameter, PlaceOf(request_.origin().file(), line)));
     }
     return Status::OK();
   }
 
-  Result<std::string> Fill(const std::string& text, int line, const FieldDescriptor& field) {
-    Result<std::string> filled = parameters_.Fill(text, SecretsOf(field));
+  Result<v1::Parameter> ReadParameter(const std::string& name, int line, const YamlNode& node) {
+    v1::Parameter parameter;
+    if (node.kind == Kind::kScalar) parameter.set_default_(node.text);
+    bool sound = node.kind != Kind::kList;
+    for (const auto& [key, key_line, value] : node.entries) {
+      const FieldDescriptor* field = v1::Parameter::descriptor()->FindFieldByName(key);
+      sound = sound && field != nullptr && value->entries.empty() && value->kind != Kind::kList;
+      if (!sound || value->kind != Kind::kScalar) continue;
+      const Status status = SetScalar(parameter, *field, value->text);
+      if (!status.ok()) return Error(key_line, status.message());
+    }
+    if (sound) return parameter;
+    return Error(line, "the parameter ", Quote(name),
+                 " takes one value, null if it is required, or {default: VALUE, raw: true}");
+  }
+
+  Result<std::string> Fill(const std::string& text, int line, const Message& message,
+                           const FieldDescriptor& field) {
+    Result<std::string> filled = parameters_.Fill(text, SyntaxOf(field, message, pipeline_));
     if (filled.ok()) return filled;
     return Error(line, "in ", Quote(field.name()), ": ", filled.status().message());
+  }
+
+  /// Reads one key of a mapping out of its turn, if both the mapping and the message have it.
+  Status ReadKey(const YamlNode& map, std::string_view key, Message& message) {
+    const YamlNode* value = map.Find(key);
+    const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(key);
+    if (value == nullptr || field == nullptr) return Status::OK();
+    return ReadField(*value, message, *field);
   }
 
   Status ReadMessage(const YamlNode& node, Message& message) {
     const Descriptor& type = *message.GetDescriptor();
     if (node.kind == Kind::kScalar) return ReadField(node, message, *type.field(0));
+    ARROW_RETURN_NOT_OK(ReadKey(node, "connection", message));
     for (const auto& [key, line, value] : node.entries) {
       const FieldDescriptor* field = type.FindFieldByName(key);
       if (field == nullptr) return Error(line, ExplainUnknown(type, node, key));
       if (field->message_type() == v1::Origin::descriptor()) {
         return Error(line, "'origin' is set by tenon, not by a pipeline file; remove it");
       }
-      if (&message == &pipeline_ && key == "params") continue;
+      if (key == "params" || key == "transforms" || key == "connection") continue;
       if (const auto* choice = field->real_containing_oneof()) {
         if (const auto* other = message.GetReflection()->GetOneofFieldDescriptor(message, choice)) {
           return Error(line, "it is both ", Quote(other->name()), " and ", Quote(key),
@@ -232,8 +252,8 @@ class Reader {
       if (value->kind != Kind::kScalar) {
         return Error(line, Quote(key), " in ", Quote(field.name()), " takes one text");
       }
-      ARROW_ASSIGN_OR_RAISE(std::string name, Fill(key, line, field));
-      ARROW_ASSIGN_OR_RAISE(std::string text, Fill(value->text, value->line, field));
+      ARROW_ASSIGN_OR_RAISE(std::string name, Fill(key, line, message, field));
+      ARROW_ASSIGN_OR_RAISE(std::string text, Fill(value->text, value->line, message, field));
       if (!names.insert(name).second) {
         return Error(line, "the key ", Quote(name), " is repeated; keep one");
       }
@@ -262,7 +282,7 @@ class Reader {
       return Error(node.line, Quote(field.name()),
                    " takes a value, not KEY: VALUE pairs; put text with ': ' or { } in quotes");
     }
-    ARROW_ASSIGN_OR_RAISE(std::string text, Fill(node.text, node.line, field));
+    ARROW_ASSIGN_OR_RAISE(std::string text, Fill(node.text, node.line, message, field));
     const Status status = SetScalar(message, field, std::move(text));
     return status.ok() ? status : Error(node.line, status.message());
   }

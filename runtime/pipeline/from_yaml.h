@@ -12,8 +12,8 @@ namespace tenon {
 /// An enum's values as YAML spells them, without the first, which is PREFIX_UNSPECIFIED.
 std::vector<std::string> Choices(const google::protobuf::EnumDescriptor& type);
 
-/// Reads the Pipeline message that a YAML document spells, with the request's origin and its
-/// values for the parameters. These are declared in `parameters`, and filled in.
+/// Reads the Pipeline message that a YAML document spells, with the request's origin, connections
+/// and values for the parameters. These are declared in `parameters`, and filled in.
 Result<v1::Pipeline> PipelineFromYaml(const YamlNode& root, const v1::SubmitRequest& request,
                                       Parameters& parameters);
 

@@ -15,10 +15,12 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-using Rewrite = std::function<Result<std::string>(const std::string&, Secrets)>;
+using Rewrite = std::function<Result<std::string>(const std::string&, Syntax)>;
 
 /// Replaces every text in a message. Refuses what only a newer client could have put there.
-Status RewriteTexts(Message& message, const Rewrite& rewrite, Secrets secrets = Secrets::kUnused) {
+/// Fields go by their numbers, so a `connection` comes before its SQL.
+Status RewriteTexts(Message& message, const v1::Pipeline& pipeline, const Rewrite& rewrite,
+                    Syntax outer = Syntax::kText) {
   const auto& reflection = *message.GetReflection();
   if (!reflection.GetUnknownFields(message).empty()) {
     return Status::Invalid(message.GetDescriptor()->name(),
@@ -27,16 +29,16 @@ Status RewriteTexts(Message& message, const Rewrite& rewrite, Secrets secrets = 
   std::vector<const FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
   for (const FieldDescriptor* field : fields) {
-    const Secrets within = secrets == Secrets::kRevealed ? secrets : SecretsOf(*field);
+    const Syntax within = outer != Syntax::kText ? outer : SyntaxOf(*field, message, pipeline);
     const int count = field->is_repeated() ? reflection.FieldSize(message, field) : 0;
     if (field->message_type() != nullptr) {
       if (!field->is_repeated()) {
         ARROW_RETURN_NOT_OK(
-            RewriteTexts(*reflection.MutableMessage(&message, field), rewrite, within));
+            RewriteTexts(*reflection.MutableMessage(&message, field), pipeline, rewrite, within));
       }
       for (int i = 0; i < count; ++i) {
-        ARROW_RETURN_NOT_OK(
-            RewriteTexts(*reflection.MutableRepeatedMessage(&message, field, i), rewrite, within));
+        ARROW_RETURN_NOT_OK(RewriteTexts(*reflection.MutableRepeatedMessage(&message, field, i),
+                                         pipeline, rewrite, within));
       }
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
       if (!field->is_repeated()) {
@@ -58,18 +60,23 @@ Status RewriteTexts(Message& message, const Rewrite& rewrite, Secrets secrets = 
   return Status::OK();
 }
 
-/// Rewrites all but the origin, which is no part of what the user wrote.
-Status RewritePipeline(v1::Pipeline& pipeline, const Rewrite& rewrite) {
+/// Rewrites all but the transforms, and the origin, which is no part of what the user wrote.
+Status RewriteHead(v1::Pipeline& pipeline, const Rewrite& rewrite) {
   v1::Pipeline kept;
   kept.mutable_origin()->Swap(pipeline.mutable_origin());
   kept.mutable_transforms()->Swap(pipeline.mutable_transforms());
-  Status status = RewriteTexts(pipeline, rewrite);
-  for (v1::Transform& transform : *kept.mutable_transforms()) {
-    const std::string label = "transform " + Quote(transform.name());
-    status &= Prefix(label, RewriteTexts(transform, rewrite));
-  }
+  Status status = RewriteTexts(pipeline, pipeline, rewrite);
   kept.mutable_origin()->Swap(pipeline.mutable_origin());
   kept.mutable_transforms()->Swap(pipeline.mutable_transforms());
+  return status;
+}
+
+Status RewriteTransforms(v1::Pipeline& pipeline, const Rewrite& rewrite) {
+  Status status;
+  for (v1::Transform& transform : *pipeline.mutable_transforms()) {
+    const std::string label = "transform " + Quote(transform.name());
+    status &= Prefix(label, RewriteTexts(transform, pipeline, rewrite));
+  }
   return status;
 }
 
@@ -81,9 +88,10 @@ Result<v1::Pipeline> FromMessage(const v1::SubmitRequest& request, Parameters& p
   }
   ARROW_RETURN_NOT_OK(parameters.Give(request.params()));
   pipeline.clear_params();
-  ARROW_RETURN_NOT_OK(RewritePipeline(pipeline, [&](const std::string& text, Secrets secrets) {
-    return parameters.Fill(text, secrets);
-  }));
+  const Rewrite fill = std::bind_front(&Parameters::Fill, &parameters);
+  ARROW_RETURN_NOT_OK(RewriteHead(pipeline, fill));
+  ARROW_RETURN_NOT_OK(parameters.Connect(request.connections(), pipeline));
+  ARROW_RETURN_NOT_OK(RewriteTransforms(pipeline, fill));
   return pipeline;
 }
 
@@ -105,20 +113,13 @@ Result<v1::Pipeline> ResolvePipeline(const v1::SubmitRequest& request) {
     return Status::Invalid("the request has no pipeline; set 'pipeline' or 'yaml'");
   }
   Parameters parameters;
-  ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, request.has_pipeline()
-                                                   ? FromMessage(request, parameters)
-                                                   : FromText(request, parameters));
-  for (const auto& [name, url] : request.connections()) {
-    const Result<std::string> filled = parameters.Fill(url, Secrets::kRevealed);
-    ARROW_RETURN_NOT_OK(Prefix("connection " + Quote(name), filled.status()));
-    (*pipeline.mutable_connections())[name] = *filled;
-  }
-  return pipeline;
+  return request.has_pipeline() ? FromMessage(request, parameters) : FromText(request, parameters);
 }
 
 v1::SubmitRequest RequestFor(v1::Pipeline resolved) {
   // What this would refuse, resolving the request refuses again.
-  std::ignore = RewritePipeline(resolved, EscapeParameters);
+  std::ignore = RewriteHead(resolved, EscapeParameters);
+  std::ignore = RewriteTransforms(resolved, EscapeParameters);
   v1::SubmitRequest request;
   *request.mutable_pipeline() = std::move(resolved);
   return request;

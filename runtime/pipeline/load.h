@@ -8,8 +8,9 @@
 namespace tenon {
 
 /// Gives the pipeline that a request stands for: parsed if it is text, with its origin, its
-/// connections overridden, and every ${NAME} filled in. ${secret:NAME} is left for Access.
-/// The result has no params and must not be resolved again. Errors are Invalid, with their line.
+/// connections overridden, and every ${NAME} filled in and escaped. ${secret:NAME} is left for
+/// Access. The result has no params and must not be resolved again. Errors are Invalid, with their
+/// line.
 Result<v1::Pipeline> ResolvePipeline(const v1::SubmitRequest& request);
 
 /// Gives a request that resolves to `resolved`, whatever its texts hold.

@@ -4,16 +4,18 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/base/status.h"
+#include "runtime/pipeline/splice.h"
 #include "tenon/v1/pipeline.pb.h"
 
 namespace tenon {
 
-/// Whether a text goes on to Access::Reveal, which must then still see $${secret: escaped.
-enum class Secrets { kUnused, kRevealed };
-
-Secrets SecretsOf(const google::protobuf::FieldDescriptor& field);
+/// The language of a field of `owner`. For SQL, the owner's `connection` and the pipeline's
+/// `connections` must have been filled in.
+Syntax SyntaxOf(const google::protobuf::FieldDescriptor& field,
+                const google::protobuf::Message& owner, const v1::Pipeline& pipeline);
 
 /// A pipeline's parameters: Declare each, Give values once, then Fill texts.
 class Parameters {
@@ -26,19 +28,35 @@ class Parameters {
   /// Values are taken as they are. Fails if one is undeclared, or if a required one is missing.
   Status Give(const Values& values);
 
-  /// Replaces each ${NAME}, and turns $${ into ${.
-  Result<std::string> Fill(std::string_view text, Secrets secrets);
+  /// Replaces each ${NAME} with its value, as Splice spells that, and turns $${ into ${.
+  Result<std::string> Fill(std::string_view text, Syntax syntax);
+
+  /// Fills in URLs, and adds them to the pipeline's connections or replaces those.
+  Status Connect(const Values& urls, v1::Pipeline& pipeline);
 
  private:
   struct Parameter {
     std::string place;
     std::optional<std::string> fallback;
     std::optional<std::string> value;
+    bool raw = false;
     bool filling = false;
   };
 
+  /// A text as it is being cut into what the pipeline says and what parameters give.
+  struct Expansion {
+    void Add(std::string_view text);
+
+    bool holds_secrets;
+    std::vector<TextPiece> pieces;
+
+    /// The outermost parameter at hand that is not raw. All that it expands to is one value.
+    std::string parameter;
+  };
+
   Result<Parameter*> Find(const std::string& name);
-  Result<std::string> ValueOf(const std::string& name, Secrets secrets);
+  Status Expand(std::string_view text, Expansion& expansion);
+  Status ExpandParameter(const std::string& name, Expansion& expansion);
 
   std::map<std::string, Parameter> parameters_;
   int depth_ = 0;
@@ -46,6 +64,6 @@ class Parameters {
 };
 
 /// Gives the text that Parameters::Fill turns into `text`.
-std::string EscapeParameters(std::string_view text, Secrets secrets);
+std::string EscapeParameters(std::string_view text, Syntax syntax);
 
 }  // namespace tenon

@@ -88,7 +88,9 @@ Type Of(const Entry<Options>& entry) {
 }
 
 constexpr TypeTraits kOnChanges{.takes_changes = true};
-constexpr TypeTraits kJoins{.joins = true};
+constexpr TypeTraits kCarries{.carries_rows = true};
+constexpr TypeTraits kJoins{.joins = true, .carries_rows = true};
+constexpr TypeTraits kLooksUp{.takes_changes = true, .joins = true, .carries_rows = true};
 constexpr TypeTraits kJoinsChanges{.takes_changes = true, .joins = true};
 
 const std::map<Spec::TypeCase, Type>& Types() {
@@ -105,18 +107,19 @@ const std::map<Spec::TypeCase, Type>& Types() {
                                                 .describe_log = DescribeLog,
                                                 .reset_log = ResetLog})},
 
-      {Spec::kSelect, Of<v1::Select>({.bind = BindSelect, .traits = kOnChanges})},
+      {Spec::kSelect, Of<v1::Select>({.bind = BindSelect,
+                                      .traits = {.takes_changes = true, .carries_rows = true}})},
       {Spec::kCompute, Of<v1::Compute>({.bind = BindCompute, .traits = kOnChanges})},
       {Spec::kFilter, Of<v1::Filter>({.bind = BindFilter, .traits = kOnChanges})},
       {Spec::kNumberRows, Of<v1::NumberRows>({BindNumberRows})},
       {Spec::kAbort, Of<v1::Abort>({BindAbort})},
-      {Spec::kLogRows, Of<v1::LogRows>({BindLogRows})},
+      {Spec::kLogRows, Of<v1::LogRows>({.bind = BindLogRows, .traits = kCarries})},
       {Spec::kGroupAdjacent, Of<v1::GroupAdjacent>({BindGroupAdjacent})},
       {Spec::kSort, Of<v1::Sort>({BindSort})},
       {Spec::kAggregate, Of<v1::Aggregate>({BindAggregate})},
       {Spec::kDeduplicate, Of<v1::Deduplicate>({BindDeduplicate})},
       {Spec::kToXml, Of<v1::ToXml>({BindToXml})},
-      {Spec::kDiff, Of<v1::Diff>({BindDiff})},
+      {Spec::kDiff, Of<v1::Diff>({.bind = BindDiff, .traits = kCarries})},
 
       {Spec::kJoin, Of<v1::Join>({.bind = BindJoin, .traits = kJoins})},
       {Spec::kMultiwayJoin, Of<v1::MultiwayJoin>({.bind = BindMultiwayJoin, .traits = kJoins})},
@@ -125,10 +128,9 @@ const std::map<Spec::TypeCase, Type>& Types() {
       {Spec::kDatabaseJoin,
        Of<v1::DatabaseJoin>({BindDatabaseJoin, DiscoverDatabaseJoin, nullptr, kJoins})},
       {Spec::kChangeJoin, Of<v1::ChangeJoin>({.bind = BindChangeJoin, .traits = kJoinsChanges})},
-      {Spec::kStreamLookup,
-       Of<v1::StreamLookup>({.bind = BindStreamLookup, .traits = kJoinsChanges})},
+      {Spec::kStreamLookup, Of<v1::StreamLookup>({.bind = BindStreamLookup, .traits = kLooksUp})},
       {Spec::kDatabaseLookup, Of<v1::DatabaseLookup>({BindDatabaseLookup, DiscoverDatabaseLookup,
-                                                      nullptr, kJoinsChanges, kStripCache})},
+                                                      nullptr, kLooksUp, kStripCache})},
       {Spec::kDimensionLookup,
        Of<v1::DimensionLookup>({BindDimensionLookup, DiscoverDimensionLookup, SettleDimensionLookup,
                                 kJoinsChanges, kStripCache})},
@@ -136,11 +138,12 @@ const std::map<Spec::TypeCase, Type>& Types() {
        Of<v1::CombinationLookup>({BindCombinationLookup, DiscoverCombinationLookup,
                                   SettleCombinationLookup, kJoinsChanges, kStripCache})},
 
-      {Spec::kWriteFile, Of<v1::WriteFile>({BindWriteFile,
-                                            DiscoverWriteFile,
-                                            SettleWriteFile,
-                                            {.takes_changes = true, .commit = Commit::kFile},
-                                            StripWriteFile})},
+      {Spec::kWriteFile,
+       Of<v1::WriteFile>({BindWriteFile,
+                          DiscoverWriteFile,
+                          SettleWriteFile,
+                          {.takes_changes = true, .carries_rows = true, .commit = Commit::kFile},
+                          StripWriteFile})},
       {Spec::kWriteSql,
        Of<v1::WriteSql>({BindWriteSql, DiscoverWriteSql, SettleWriteSql, kOnChanges,
                          [](auto& options) { options.clear_max_deleted(); }})},

@@ -22,6 +22,9 @@ struct TypeTraits {
 
   /// Whether it is a join or a lookup.
   bool joins = false;
+  /// Whether it only passes rows along or pairs them, so that a row which is no data, such as a
+  /// total, stays plain to see and changes no other.
+  bool carries_rows = false;
   Commit commit = Commit::kDatabase;
 };
 

@@ -9,6 +9,7 @@
 #include "runtime/base/names.h"
 #include "runtime/plan/catalogue.h"
 #include "runtime/plan/streaming.h"
+#include "runtime/plan/typing.h"
 #include "runtime/plan/union.h"
 #include "tenon/v1/tasks.pb.h"
 
@@ -39,7 +40,8 @@ bool OrderShows(const Node& node, size_t port) {
 /// Binds each transform when another first names it, so that every node follows its inputs.
 class Binder {
  public:
-  explicit Binder(const v1::JobPlan& job) : job_(job), streaming_(IsStreaming(job.pipeline())) {
+  Binder(const v1::JobPlan& job, Typing& typing)
+      : job_(job), typing_(typing), streaming_(IsStreaming(job.pipeline())) {
     for (const v1::Transform& spec : job.pipeline().transforms()) specs_[spec.name()] = &spec;
   }
 
@@ -58,9 +60,7 @@ class Binder {
     const std::string& name() const override { return node_.name; }
 
     const v1::Discovery& discovery() const override {
-      const auto& discoveries = binder_.job_.discoveries();
-      const auto own = discoveries.find(node_.name);
-      return own == discoveries.end() ? v1::Discovery::default_instance() : own->second;
+      return binder_.typing_.DiscoveryOf(node_.name);
     }
 
     bool streaming() const override { return binder_.streaming_; }
@@ -76,6 +76,14 @@ class Binder {
         return Status::Invalid("'", option, "' is a change stream, which ", node_.type,
                                " cannot take; change_join, select, compute, filter, the read-only ",
                                "lookups and the sinks can");
+      }
+      for (const OutputRef& source : port.sources) {
+        if (node_.doubtful_row.empty())
+          node_.doubtful_row = binder_.plan_.nodes[source.node].doubtful_row;
+      }
+      if (!node_.doubtful_row.empty() &&
+          !TraitsOfType(*binder_.specs_.at(node_.name)).carries_rows) {
+        return Status::Invalid(node_.doubtful_row);
       }
       const Node::Port& added = node_.inputs.emplace_back(std::move(port));
       return Input{added.schema, added.ordered, added.changes, added.primary_key};
@@ -103,9 +111,22 @@ class Binder {
       if (failure_.ok()) failure_ = Prefix(node.label, bound);
       return failure_;
     }
+    if (node.inputs.empty() && node.traits().output) NoteSource(node, binding);
     NoteOrder(node, binding);
     plan_.nodes.push_back(std::move(node));
     return numbers_[spec.name()] = static_cast<int>(plan_.nodes.size()) - 1;
+  }
+
+  void NoteSource(Node& node, Binding& binding) {
+    node.doubtful_row = binding.discovery().doubtful_row();
+    typing_.AddSource(node.name, *node.traits().output);
+    for (const auto& field : node.traits().output->fields()) {
+      const auto column = InferenceOf(field->type());
+      if (!column || !column->ambiguous) continue;
+      binding.Warn("column " + Quote(column->name) + " stays text, since " + column->doubt);
+    }
+    const auto [first, end] = typing_.warnings().equal_range(node.name);
+    for (auto warning = first; warning != end; ++warning) binding.Warn(warning->second);
   }
 
   void NoteOrder(Node& node, Binding& binding) const {
@@ -141,7 +162,7 @@ class Binder {
       return Status::Invalid("'", option,
                              "' lists change streams with other inputs; list one kind");
     }
-    ARROW_ASSIGN_OR_RAISE(Union lined_up, LineUp(names, schemas));
+    ARROW_ASSIGN_OR_RAISE(Union lined_up, LineUp(names, schemas, /*converts=*/!port.changes));
     port.schema = std::move(lined_up.schema);
     port.layouts = std::move(lined_up.layouts);
     port.primary_key = CommonPrimaryKey(port);
@@ -193,6 +214,7 @@ class Binder {
   }
 
   const v1::JobPlan& job_;
+  Typing& typing_;
   const bool streaming_;
   std::map<std::string, const v1::Transform*> specs_;
   std::map<std::string, int> numbers_;
@@ -238,9 +260,15 @@ void Prune(std::vector<Node>& nodes) {
 
 Result<std::shared_ptr<const Plan>> Plan::Bind(const v1::JobPlan& job) {
   ARROW_RETURN_NOT_OK(CheckPipeline(job.pipeline()));
-  ARROW_ASSIGN_OR_RAISE(Plan plan, Binder(job).BindAll());
-  Prune(plan.nodes);
-  return std::make_shared<const Plan>(std::move(plan));
+  for (Typing typing(job);;) {
+    Result<Plan> plan = Binder(job, typing).BindAll();
+    if (plan.ok()) {
+      Prune(plan->nodes);
+      return std::make_shared<const Plan>(*std::move(plan));
+    }
+    ARROW_ASSIGN_OR_RAISE(const bool retyped, typing.Retype());
+    if (!retyped) return plan.status();
+  }
 }
 
 }  // namespace tenon

@@ -62,6 +62,9 @@ struct Node {
   bool ordered = true;
   bool order_wanted = false;
 
+  /// Why one of its rows may be no data, such as a total; see TypeTraits::carries_rows.
+  std::string doubtful_row;
+
   /// Whether it gives or takes changes, and so runs in epochs; and see Input::primary_key.
   bool changes = false;
   std::vector<int> primary_key;

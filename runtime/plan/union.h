@@ -16,7 +16,9 @@ struct Union {
   std::vector<std::vector<int>> layouts;
 };
 
-/// Lines columns up by name. The error shows how the layouts differ.
-Result<Union> LineUp(const std::vector<std::string>& names, const std::vector<SchemaPtr>& schemas);
+/// Lines columns up by name. The error shows how the layouts differ. If it `converts`, a numeric
+/// may meet any number, and JSON any text.
+Result<Union> LineUp(const std::vector<std::string>& names, const std::vector<SchemaPtr>& schemas,
+                     bool converts);
 
 }  // namespace tenon

@@ -12,6 +12,7 @@
 
 #include "runtime/batch/frame.h"
 #include "runtime/values/columns.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
 namespace {
@@ -22,7 +23,8 @@ using Rows = std::vector<std::string_view>;
 static_assert(std::endian::native == std::endian::little, "cells drop a number's last zero bytes");
 
 Form FormOf(const arrow::DataType& type) {
-  const arrow::Type::type id = type.id();
+  const bool flat = IsNumeric(type) || type.Equals(*JsonType());
+  const arrow::Type::type id = flat ? type.storage_id() : type.id();
   if (id == arrow::Type::NA) return Form::kNull;
   if (id == arrow::Type::BOOL) return Form::kBit;
   if (arrow::is_signed_integer(id)) return Form::kSigned;
@@ -72,6 +74,26 @@ Result<Column> FromFrames(const TypePtr& type, Rows& rows) {
   return arrow::Concatenate(values);
 }
 
+/// A checkpoint may hold a JSON value as a frame, which starts as no JSON does.
+Result<Column> DecodeJson(Rows& rows) {
+  Rows cells(rows.size());
+  Validity validity =
+      TakeCells(rows, [&](int64_t row, std::string_view text) { cells[row] = text; });
+  Status outcome;
+  const auto append = [&](int64_t row, std::string& out) {
+    if (!cells[row].starts_with('\xFF')) {
+      out += cells[row];
+      return;
+    }
+    const Result<Batch> one = DecodeFrame(arrow::Buffer::FromString(std::string(cells[row])));
+    outcome &= one.status();
+    if (one.ok()) out += Values<std::string_view>(*one->columns.front())[0];
+  };
+  Result<Column> column = MakeTextColumn(JsonType(), std::move(validity), append);
+  ARROW_RETURN_NOT_OK(outcome);
+  return column;
+}
+
 int64_t SignedAt(const char* value, int width) {
   auto read = [&](auto number) {
     std::memcpy(&number, value, sizeof number);
@@ -105,6 +127,7 @@ Result<Column> DecodeColumn(const TypePtr& type, Rows& rows) {
   const Form form = FormOf(*type);
   if (rows.empty()) return Nulls(type, 0);
   if (form == Form::kNested) return FromFrames(type, rows);
+  if (type->Equals(*JsonType())) return DecodeJson(rows);
   if (form == Form::kSigned || form == Form::kFixed) return DecodeFixed(type, rows);
   std::vector<std::string_view> cells(rows.size());
   size_t size = 0;

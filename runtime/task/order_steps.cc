@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "runtime/transforms/sort/sorter.h"
+#include "runtime/values/cast.h"
 
 namespace tenon {
 namespace {
@@ -63,9 +64,8 @@ class Aligner final : public Transform {
     Batch aligned{batch.rows, {}};
     for (int i = 0; i < std::ssize(layout_); ++i) {
       Column& column = aligned.columns.emplace_back(std::move(batch.columns[layout_[i]]));
-      if (column && column->type_id() == arrow::Type::NA) {
-        ARROW_ASSIGN_OR_RAISE(column, Nulls(port_.schema->field(i)->type(), batch.rows));
-      }
+      if (!column) continue;
+      ARROW_ASSIGN_OR_RAISE(column, Cast(column, port_.schema->field(i)->type()));
     }
     return out.Emit(std::move(aligned));
   }

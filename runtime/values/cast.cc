@@ -2,6 +2,7 @@
 
 #include <arrow/array/array_binary.h>
 #include <arrow/array/util.h>
+#include <arrow/extension_type.h>
 #include <arrow/util/decimal.h>
 #include <arrow/util/float16.h>
 
@@ -14,6 +15,8 @@
 #include "runtime/values/columns.h"
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
+#include "runtime/values/json.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/types.h"
 
@@ -164,6 +167,67 @@ Result<Column> FromFloat(const Column& column, const TypePtr& to) {
   return Convert(rounded, to);
 }
 
+Result<Column> FromNumeric(const Column& column, const TypePtr& to) {
+  if (KindOf(*to) == Kind::kInteger) return ConvertThrough(column, arrow::decimal128(20, 0), to);
+  if (to->id() == Type::DOUBLE) {
+    return MapColumn<Numeric, double>(*column, to, [](Numeric value) { return value.ToDouble(); });
+  }
+  if (to->id() != Type::DECIMAL128) return ConvertThrough(column, arrow::float64(), to);
+  return MapColumn<Numeric, Int128>(*column, to, [digits = DigitsOf(*to)](Numeric value) {
+    if (!value.finite()) return std::optional<Int128>();
+    return ShiftDecimal(value.unscaled(), digits.scale - value.scale(), digits.precision);
+  });
+}
+
+Result<Column> ToNumeric(const Column& column, const TypePtr& to) {
+  switch (column->type_id()) {
+    case Type::INT64:
+      return MapColumn<int64_t, Numeric>(*column, to, [](int64_t n) { return Numeric(n, 0); });
+    case Type::DOUBLE:
+      return MapColumn<double, Numeric>(*column, to, [](double n) { return Numeric::Of(n); });
+    case Type::DECIMAL128:
+      return MapColumn<Int128, Numeric>(
+          *column, to, [scale = DigitsOf(*column->type()).scale](Int128 unscaled) {
+            // Only places may be rounded away.
+            const bool fits =
+                FitsDigits(unscaled, std::clamp(Numeric::kDigits + scale, 0, kMaxDecimalDigits));
+            return fits ? Numeric::Of({unscaled, scale}) : std::nullopt;
+          });
+    case Type::STRING:
+      return MapColumn<Text, Numeric>(*column, to,
+                                      [](Text text) { return Numeric::Parse(TrimBlanks(text)); });
+    default:
+      return ConvertThrough(column,
+                            column->type_id() == Type::INT32 ? arrow::int64() : arrow::utf8(), to);
+  }
+}
+
+Result<Column> ToJson(const Column& column, const TypePtr& to) {
+  ARROW_ASSIGN_OR_RAISE(const Column formatted, FormatColumn(column));
+  const Values<Text> texts(*formatted);
+  const bool mixed = to->Equals(*MixedType());
+  Validity validity(*formatted);
+  std::string unused;
+  for (int64_t row = 0; row < column->length() && !mixed; ++row) {
+    if (validity[row] && !AppendCompactJson(texts[row], unused.erase())) validity.SetNull(row);
+  }
+  return MakeTextColumn(to, std::move(validity), [&](int64_t row, std::string& out) {
+    out.append(mixed ? "\"" : "").append(texts[row]);
+  });
+}
+
+Result<Column> ToTimeOfDay(const Column& column, const TypePtr& to) {
+  if (column->type_id() == Type::STRING) {
+    return MapColumn<Text, int64_t>(*column, to,
+                                    [](Text text) { return ParseTimeOfDay(TrimBlanks(text)); });
+  }
+  if (column->type_id() != Type::TIMESTAMP) return ConvertThrough(column, arrow::utf8(), to);
+  return MapColumn<int64_t, int64_t>(
+      *column, to, [ticks = TicksPerDay(*column->type())](int64_t value) {
+        return static_cast<int64_t>(Int128{FloorRemainder(value, ticks)} * kMicrosPerDay / ticks);
+      });
+}
+
 Result<Column> FromTime(const Column& column, const TypePtr& to) {
   const int64_t from_ticks = TicksPerDay(*column->type());
   const int64_t to_ticks = TicksPerDay(*to);
@@ -276,6 +340,9 @@ Result<Column> Convert(const Column& column, const TypePtr& to) {
   if (column->type()->Equals(*to)) return column;
   if (column->type_id() == Type::NA) return arrow::MakeArrayOfNull(to, column->length());
   if (to->id() == Type::STRING) return FormatColumn(column);
+  if (HoldsJson(*to)) return ToJson(column, to);
+  if (IsNumeric(*to)) return ToNumeric(column, to);
+  if (to->Equals(*TimeType())) return ToTimeOfDay(column, to);
   const Kind kind = KindOf(*column->type());
   if (to->id() == Type::DECIMAL256 && kind != Kind::kText) {
     return ConvertThrough(column, arrow::utf8(), to);
@@ -289,7 +356,7 @@ Result<Column> Convert(const Column& column, const TypePtr& to) {
     case Kind::kDecimal:
       return FromDecimal(column, to);
     case Kind::kFloat:
-      return FromFloat(column, to);
+      return IsNumeric(*column->type()) ? FromNumeric(column, to) : FromFloat(column, to);
     case Kind::kText:
       return FromText(column, to);
     case Kind::kBinary:
@@ -313,6 +380,19 @@ bool CanCast(const arrow::DataType& from, const arrow::DataType& to) {
   }
   const Kind source = KindOf(from);
   const Kind target = KindOf(to);
+  if (to.Equals(*JsonType())) {
+    return source == Kind::kText || source == Kind::kBoolean || IsNumber(source) ||
+           arrow::is_nested(from.id());
+  }
+  if (to.Equals(*MixedType())) return source == Kind::kText;
+  if (to.id() == Type::EXTENSION && !IsNumeric(to)) return false;
+  if (target == Kind::kTimeOfDay) {
+    return (source == Kind::kTimeOfDay && !AnnotationOf(from).empty() &&
+            static_cast<const arrow::ExtensionType&>(from).storage_type()->Equals(to)) ||
+           (to.Equals(*TimeType()) &&
+            (source == Kind::kText || source == Kind::kTimeOfDay || source == Kind::kTimestamp));
+  }
+  if (!AnnotationOf(from).empty() && target == Kind::kBinary) return true;
   if (to.id() == Type::BINARY) return source == Kind::kText || source == Kind::kBinary;
   if (target == Kind::kBoolean) return source == Kind::kText || source == Kind::kInteger;
   if (target == Kind::kInteger && source == Kind::kBoolean) return true;
@@ -340,6 +420,32 @@ Result<Column> Cast(const Column& column, const TypePtr& to, OnBadValue on_bad) 
         TypeName(*to));
   }
   return converted;
+}
+
+Result<Column> CastToStore(const Column& column, const TypePtr& to) {
+  if (IsNumeric(*column->type()) && to->id() == Type::DOUBLE) {
+    const Values<Numeric> values(*column);
+    for (int64_t row = 0; row < column->length(); ++row) {
+      const Numeric value = values[row];
+      if (FitsDigits(value.unscaled(), 15) || column->IsNull(row)) continue;
+      if (std::abs(value.ToDouble()) < 0x1p53 || value.scale() < 0 || value.FitsDouble()) continue;
+      return Status::Invalid("a double would round the whole part of ", DescribeValue(*column, row),
+                             "; cast it to a decimal, a string or a double first");
+    }
+  }
+  return Cast(column, to);
+}
+
+Result<Column> CastToOrder(const Column& column, const TypePtr& to) {
+  if (KindOf(*column->type()) != Kind::kText || KindOf(*to) == Kind::kText) return Cast(column, to);
+  ARROW_ASSIGN_OR_RAISE(const Column plain, Plain(column));
+  const Values<Text> texts(*plain);
+  std::vector<Pick> picks(plain->length());
+  for (uint32_t row = 0; row < picks.size(); ++row) {
+    if (!TrimBlanks(texts[row]).empty()) picks[row] = {0, row};
+  }
+  ARROW_ASSIGN_OR_RAISE(const Column filled, PickValues(plain->type(), {plain}, picks));
+  return Cast(filled, to);
 }
 
 Result<Column> ParseValue(std::string_view text, const TypePtr& type) {

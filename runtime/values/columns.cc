@@ -22,6 +22,13 @@ Result<Column> CopyText(const arrow::Array& column, const TypePtr& type) {
                         [&](int64_t row, std::string& out) { out += texts.GetView(row); });
 }
 
+Result<Column> Unmarked(const arrow::Array& mixed) {
+  const Values<std::string_view> texts(mixed);
+  return MakeTextColumn(arrow::utf8(), Validity(mixed), [&](int64_t row, std::string& out) {
+    out += texts[row].substr(texts[row].starts_with('"') ? 1 : 0);
+  });
+}
+
 Result<Column> Decode(const arrow::DictionaryArray& column) {
   ARROW_ASSIGN_OR_RAISE(const Column values, Plain(column.dictionary()));
   std::vector<Pick> picks(column.length());
@@ -124,6 +131,8 @@ Result<Column> Plain(const Column& column) {
     case Type::DICTIONARY:
       return Decode(static_cast<const arrow::DictionaryArray&>(*column));
     case Type::EXTENSION:
+      if (IsNumeric(*type)) return column;
+      if (type->Equals(*MixedType())) return Unmarked(*column);
       return Plain(static_cast<const arrow::ExtensionArray&>(*column).storage());
     case Type::LARGE_STRING:
     case Type::LARGE_BINARY:
@@ -146,7 +155,7 @@ Result<Column> PickValues(const TypePtr& type, const std::vector<Column>& column
   if (id == Type::NA) return arrow::MakeArrayOfNull(type, static_cast<int64_t>(picks.size()));
   if (id == Type::BOOL) return PickAs<bool>(type, columns, picks);
   if (arrow::is_binary_like(id)) return PickAs<std::string_view>(type, columns, picks);
-  if (arrow::is_primitive(id) || arrow::is_decimal(id)) {
+  if (arrow::is_primitive(id) || arrow::is_decimal(id) || IsNumeric(*type)) {
     if (type->byte_width() == 4) return PickAs<int32_t>(type, columns, picks);
     if (type->byte_width() == 8) return PickAs<int64_t>(type, columns, picks);
     if (type->byte_width() == 16) return PickAs<Int128>(type, columns, picks);

@@ -157,7 +157,7 @@ Result<Column> MakeTextColumn(const TypePtr& type, Validity validity, Append app
 /// Gives the same bytes as another type with the same layout.
 Column Retype(const arrow::Array& column, const TypePtr& type);
 
-/// Gives a column as its CarriedType, and an extension type as what stores it.
+/// Gives a column as its CarriedType, and an extension type but numeric as what stores it.
 Result<Column> Plain(const Column& column);
 
 /// A row of one of several columns.

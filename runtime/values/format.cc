@@ -108,9 +108,17 @@ char* FormatDouble(double value, char* out) {
 char* FormatFloat(float value, char* out) { return PutShortest(value, out); }
 
 char* FormatDecimal(Int128 unscaled, int scale, char* out) {
-  if (unscaled < 0) *out++ = '-';
+  *out = '-';
+  out += static_cast<int>(unscaled < 0);
   const auto bits = static_cast<__uint128_t>(unscaled);
   const __uint128_t size = unscaled < 0 ? 0 - bits : bits;
+  if (size < 100'000'000 && scale >= 0 && scale < 8) {
+    const uint64_t digits = EightDigits(static_cast<uint32_t>(size));
+    const int zeros = std::countr_zero(digits | uint64_t{1} << 8 * (7 - scale)) / 8;
+    out = PutEight(digits >> 8 * zeros, 8 - zeros - scale, out);
+    *out = '.';
+    return PutEight(digits >> 8 * (7 - scale) >> 8, scale, out + static_cast<int>(scale > 0));
+  }
   char buffer[40];
   char* end = buffer;
   if (size <= UINT64_MAX) {

@@ -27,6 +27,9 @@ char* FormatTime(int64_t value, int64_t per_second, char* out);
 /// Gives any column as a string column in these forms; binary as \x and hex, nested values as JSON.
 Result<Column> FormatColumn(const Column& column);
 
+/// Gives each value as JSON, NULL included.
+Result<Column> FormatAsJson(const Column& column);
+
 /// Gives one value for a message: text quoted, NULL as NULL.
 std::string DescribeValue(const arrow::Array& column, int64_t row);
 

@@ -15,7 +15,8 @@
 #include "runtime/values/columns.h"
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
-#include "runtime/values/json_string.h"
+#include "runtime/values/json.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/types.h"
 
 namespace tenon {
@@ -84,24 +85,6 @@ Result<Column> FormatUuids(const arrow::Array& storage) {
   });
 }
 
-/// Gives each value as JSON, NULL included.
-Result<Column> JsonValues(const Column& column) {
-  ARROW_ASSIGN_OR_RAISE(const Column formatted, FormatColumn(column));
-  const Texts texts(*formatted);
-  const Kind kind = KindOf(*column->type());
-  const bool bare = kind == Kind::kBoolean || arrow::is_nested(column->type_id());
-  return MakeTextColumn(arrow::utf8(), Validity(column->length()),
-                        [&](int64_t row, std::string& out) {
-                          if (formatted->IsNull(row)) {
-                            out += "null";
-                          } else if (bare || (IsNumber(kind) && IsAsciiDigit(texts[row].back()))) {
-                            out += texts[row];
-                          } else {
-                            AppendJsonString(texts[row], out);
-                          }
-                        });
-}
-
 /// `append_item(index, out)` writes one of the values that the lists refer to.
 template <class Lists, class AppendItem>
 Result<Column> JoinItems(const Lists& lists, std::string_view brackets, AppendItem append_item) {
@@ -131,7 +114,7 @@ template <class Lists>
 Result<Column> FormatLists(const arrow::Array& column) {
   const auto& lists = static_cast<const Lists&>(column);
   const auto [first, count] = UsedItems(lists);
-  ARROW_ASSIGN_OR_RAISE(const Column items, JsonValues(lists.values()->Slice(first, count)));
+  ARROW_ASSIGN_OR_RAISE(const Column items, FormatAsJson(lists.values()->Slice(first, count)));
   const Texts texts(*items);
   return JoinItems(lists, "[]",
                    [&](int64_t item, std::string& out) { out += texts[item - first]; });
@@ -141,7 +124,7 @@ Result<Column> FormatMaps(const arrow::MapArray& maps) {
   const auto [first, count] = UsedItems(maps);
   const auto& entries = static_cast<const arrow::StructArray&>(*maps.values());
   ARROW_ASSIGN_OR_RAISE(const Column keys, FormatColumn(entries.field(0)->Slice(first, count)));
-  ARROW_ASSIGN_OR_RAISE(const Column items, JsonValues(entries.field(1)->Slice(first, count)));
+  ARROW_ASSIGN_OR_RAISE(const Column items, FormatAsJson(entries.field(1)->Slice(first, count)));
   return JoinItems(maps, "{}", [&](int64_t item, std::string& out) {
     AppendJsonString(Texts(*keys)[item - first], out);
     out += ':';
@@ -152,7 +135,7 @@ Result<Column> FormatMaps(const arrow::MapArray& maps) {
 Result<Column> FormatStructs(const arrow::StructArray& structs) {
   std::vector<Column> fields;
   for (const Column& field : structs.fields()) {
-    ARROW_ASSIGN_OR_RAISE(fields.emplace_back(), JsonValues(field));
+    ARROW_ASSIGN_OR_RAISE(fields.emplace_back(), FormatAsJson(field));
   }
   return EachRow(structs, [&](int64_t row, std::string& out) {
     out += '{';
@@ -223,6 +206,9 @@ Result<Column> FormatPlain(const Column& column) {
                                [scale = DigitsOf(*column->type()).scale](Int128 value, char* out) {
                                  return FormatDecimal(value, scale, out);
                                });
+    case Type::EXTENSION:
+      return EachValue<Numeric>(*column,
+                                [](Numeric value, char* out) { return value.Format(out); });
     case Type::DATE32:
       return EachValue<int32_t>(*column, FormatDate);
     case Type::DATE64:
@@ -263,6 +249,29 @@ Result<Column> FormatColumn(const Column& column) {
       column->type_id() == Type::EXTENSION &&
       static_cast<const arrow::ExtensionType&>(*column->type()).extension_name() == "arrow.uuid";
   return uuids ? FormatUuids(*plain) : FormatPlain(plain);
+}
+
+Result<Column> FormatAsJson(const Column& column) {
+  const bool mixed = column->type()->Equals(*MixedType());
+  const bool json = !mixed && HoldsJson(*column->type());
+  ARROW_ASSIGN_OR_RAISE(const Column formatted, mixed ? column : FormatColumn(column));
+  const Texts texts(*formatted);
+  const Kind kind = KindOf(*column->type());
+  const bool bare = kind == Kind::kBoolean || arrow::is_nested(column->type_id());
+  return MakeTextColumn(arrow::utf8(), Validity(column->length()),
+                        [&](int64_t row, std::string& out) {
+                          const std::string_view text = texts[row];
+                          if (formatted->IsNull(row)) {
+                            out += "null";
+                          } else if (bare || (IsNumber(kind) && IsAsciiDigit(text.back()))) {
+                            out += text;
+                          } else if (mixed && text.starts_with('"')) {
+                            AppendJsonString(text.substr(1), out);
+                          } else if (!(mixed || json) || !AppendCompactJson(text, out)) {
+                            // Parquet may call any text JSON.
+                            AppendJsonString(text, out);
+                          }
+                        });
 }
 
 std::string DescribeValue(const arrow::Array& column, int64_t row) {

@@ -35,6 +35,9 @@ struct ParsedTimestamp {
 /// A date alone is its midnight.
 std::optional<ParsedTimestamp> ParseTimestamp(std::string_view text, std::string_view format = {});
 
+/// Gives the microseconds since midnight of 8:30, 08:30:00.5 or 8:30 PM, or of text in a format.
+std::optional<int64_t> ParseTimeOfDay(std::string_view text, std::string_view format = {});
+
 /// Whether a format has a % directive, and none that the parsers above do not know.
 bool IsDateFormat(std::string_view format);
 

@@ -30,6 +30,14 @@ char TakeDirective(std::string_view& format) {
   return directive;
 }
 
+/// A format that ends with %| also takes ISO 8601, where the rest of it does not fit.
+bool TakeOrIso(std::string_view& format) {
+  constexpr std::string_view kOrIso = "%|";
+  const bool marked = format.ends_with(kOrIso);
+  if (marked) format.remove_suffix(kOrIso.size());
+  return marked;
+}
+
 /// Reads the fields of a date and time off the front of a text. Each step tells if it matched.
 class TimeScanner {
  public:
@@ -49,6 +57,14 @@ class TimeScanner {
     if (AtEnd()) return true;
     Take(' ');
     return Zone();
+  }
+
+  bool Clock() {
+    if (!(Number(1, 2, hour_) && Take(':') && Number(2, 2, minute_))) return false;
+    if (Take(':') && (!Number(2, 2, second_) || (Take('.') && !Fraction()))) return false;
+    if (AtEnd()) return true;
+    twelve_hours_ = true;
+    return hour_ >= 1 && hour_ <= 12 && Blanks() && Directive('p');
   }
 
   bool Follow(std::string_view format) {
@@ -240,6 +256,10 @@ class TimeScanner {
 }  // namespace
 
 std::optional<int32_t> ParseDate(std::string_view text, std::string_view format) {
+  if (TakeOrIso(format)) {
+    const std::optional<int32_t> date = ParseDate(text, format);
+    return date ? date : ParseDate(text, "");
+  }
   TimeScanner scanner(text);
   const bool matched =
       format.empty() ? scanner.IsoDate() : scanner.Follow(format) && scanner.Timestamp();
@@ -247,13 +267,31 @@ std::optional<int32_t> ParseDate(std::string_view text, std::string_view format)
 }
 
 std::optional<ParsedTimestamp> ParseTimestamp(std::string_view text, std::string_view format) {
+  if (TakeOrIso(format)) {
+    const std::optional<ParsedTimestamp> time = ParseTimestamp(text, format);
+    return time ? time : ParseTimestamp(text, "");
+  }
   TimeScanner scanner(text);
   const bool matched = format.empty() ? scanner.IsoDate() && (scanner.AtEnd() || scanner.IsoTime())
                                       : scanner.Follow(format);
   return matched && scanner.AtEnd() ? scanner.Timestamp() : std::nullopt;
 }
 
+std::optional<int64_t> ParseTimeOfDay(std::string_view text, std::string_view format) {
+  if (TakeOrIso(format)) {
+    const std::optional<int64_t> time = ParseTimeOfDay(text, format);
+    return time ? time : ParseTimeOfDay(text, "");
+  }
+  TimeScanner scanner(text);
+  const bool matched = format.empty() ? scanner.Clock() : scanner.Follow(format);
+  const auto time = matched && scanner.AtEnd() ? scanner.Timestamp() : std::nullopt;
+  if (!time) return std::nullopt;
+  // 24:00 ends its day.
+  return format.empty() ? time->micros : FloorRemainder(time->micros, kMicrosPerDay);
+}
+
 bool IsDateFormat(std::string_view format) {
+  TakeOrIso(format);
   bool has_directive = false;
   for (size_t at = format.find('%'); at != std::string_view::npos; at = format.find('%')) {
     format.remove_prefix(at + 1);

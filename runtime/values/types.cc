@@ -1,5 +1,7 @@
 #include "runtime/values/types.h"
 
+#include <arrow/extension/json.h>
+#include <arrow/extension_type.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 
@@ -11,6 +13,8 @@
 #include "runtime/base/text.h"
 #include "runtime/values/calendar.h"
 #include "runtime/values/decimal.h"
+#include "runtime/values/inferred.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/parse.h"
 
 namespace tenon {
@@ -18,6 +22,61 @@ namespace {
 
 using Type = arrow::Type;
 using NamedTypes = std::vector<std::pair<std::string, TypePtr>>;
+
+constexpr const char* kNumericName = "tenon.numeric";
+constexpr const char* kMixedName = "tenon.mixed";
+constexpr const char* kAnnotatedName = "tenon.parquet";
+
+/// A storage type under a name of tenon's own, which frames and schemas keep.
+class OwnType final : public arrow::ExtensionType {
+ public:
+  OwnType(const char* name, TypePtr storage, std::string detail = "")
+      : ExtensionType(std::move(storage)), name_(name), detail_(std::move(detail)) {}
+
+  std::string extension_name() const override { return name_; }
+  std::string Serialize() const override { return detail_; }
+
+  bool ExtensionEquals(const ExtensionType& other) const override {
+    return other.extension_name() == name_ && other.Serialize() == detail_ &&
+           other.storage_type()->Equals(*storage_type());
+  }
+
+  Column MakeArray(std::shared_ptr<arrow::ArrayData> data) const override {
+    return std::make_shared<arrow::ExtensionArray>(data);
+  }
+
+  Result<TypePtr> Deserialize(TypePtr storage, const std::string& detail) const override {
+    if (storage_type()->id() != Type::NA && !storage->Equals(*storage_type())) {
+      return Status::Invalid("the type ", name_, " cannot be stored as ", storage->ToString());
+    }
+    return std::make_shared<OwnType>(name_, std::move(storage), detail);
+  }
+
+ private:
+  const char* name_;
+  std::string detail_;
+};
+
+bool IsNamed(const arrow::DataType& type, std::string_view name) {
+  return type.id() == Type::EXTENSION &&
+         static_cast<const arrow::ExtensionType&>(type).extension_name() == name;
+}
+
+/// Null unless the type acts as what stores it.
+TypePtr ActingStorage(const arrow::DataType& type) {
+  if (!HoldsJson(type) && !IsNamed(type, kAnnotatedName)) return nullptr;
+  return CarriedType(static_cast<const arrow::ExtensionType&>(type).storage_type());
+}
+
+bool Register() noexcept {
+  return std::ranges::all_of(
+      std::array{NumericType(), MixedType(), AnnotatedType(arrow::null(), "")},
+      [](const TypePtr& type) {
+        return arrow::RegisterExtensionType(std::static_pointer_cast<OwnType>(type)).ok();
+      });
+}
+
+[[maybe_unused]] const bool kRegistered = Register();
 
 const NamedTypes& OwnNames() {
   static const NamedTypes types = {
@@ -30,6 +89,8 @@ const NamedTypes& OwnNames() {
       {"date", arrow::date32()},
       {"timestamp", arrow::timestamp(arrow::TimeUnit::MICRO)},
       {"timestamptz", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")},
+      {"time", TimeType()},
+      {"json", JsonType()},
   };
   return types;
 }
@@ -45,6 +106,8 @@ constexpr std::pair<std::string_view, std::string_view> kSqlNames[] = {
     {"text", "string"},
     {"varchar", "string"},
     {"bytea", "binary"},
+    {"jsonb", "json"},
+    {"time without time zone", "time"},
     {"timestamp without time zone", "timestamp"},
     {"timestamp with time zone", "timestamptz"},
 };
@@ -88,6 +151,9 @@ Result<TypePtr> ParseType(std::string_view name) {
 }
 
 std::string TypeName(const arrow::DataType& type) {
+  if (IsNumeric(type)) return "numeric";
+  if (IsNamed(type, kMixedName)) return "string";
+  if (IsNamed(type, kAnnotatedName)) return TypeName(*ActingStorage(type));
   if (arrow::is_decimal(type.id())) {
     const auto& decimal = static_cast<const arrow::DecimalType&>(type);
     return "decimal(" + std::to_string(decimal.precision()) + "," +
@@ -115,6 +181,53 @@ TypePtr CarriedType(const TypePtr& type) {
     default:
       return type;
   }
+}
+
+const TypePtr& NumericType() {
+  static const TypePtr type =
+      std::make_shared<OwnType>(kNumericName, arrow::fixed_size_binary(sizeof(Numeric)));
+  return type;
+}
+
+bool IsNumeric(const arrow::DataType& type) { return IsNamed(type, kNumericName); }
+
+const TypePtr& JsonType() {
+  static const TypePtr type = arrow::extension::json();
+  return type;
+}
+
+const TypePtr& MixedType() {
+  static const TypePtr type = std::make_shared<OwnType>(kMixedName, arrow::utf8());
+  return type;
+}
+
+bool HoldsJson(const arrow::DataType& type) {
+  return IsNamed(type, "arrow.json") || IsNamed(type, kMixedName);
+}
+
+TypePtr AnnotatedType(TypePtr storage, std::string annotation) {
+  return std::make_shared<OwnType>(kAnnotatedName, std::move(storage), std::move(annotation));
+}
+
+std::string AnnotationOf(const arrow::DataType& type) {
+  return IsNamed(type, kAnnotatedName) ? static_cast<const OwnType&>(type).Serialize() : "";
+}
+
+const TypePtr& TimeType() {
+  static const TypePtr type = arrow::time64(arrow::TimeUnit::MICRO);
+  return type;
+}
+
+TypePtr PlainType(const TypePtr& type) {
+  const TypePtr storage = ActingStorage(*type);
+  return storage ? WithInference(storage, InferenceOf(type)) : CarriedType(type);
+}
+
+TypePtr StoredType(const TypePtr& type) {
+  if (IsNamed(*type, kMixedName)) return arrow::utf8();
+  if (!IsNumeric(*type)) return WithoutInference(type);
+  const auto column = InferenceOf(type);
+  return column && column->exceeds_double ? arrow::utf8() : arrow::float64();
 }
 
 Digits DigitsOf(const arrow::DataType& type) {
@@ -156,7 +269,10 @@ Kind KindOf(const arrow::DataType& type) {
   if (id == Type::DICTIONARY) {
     return KindOf(*static_cast<const arrow::DictionaryType&>(type).value_type());
   }
-  return Kind::kOther;
+  if (arrow::is_time(id)) return Kind::kTimeOfDay;
+  if (IsNumeric(type)) return Kind::kFloat;
+  const TypePtr storage = ActingStorage(type);
+  return storage ? KindOf(*storage) : Kind::kOther;
 }
 
 }  // namespace tenon

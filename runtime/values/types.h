@@ -19,6 +19,36 @@ std::string TypeName(const arrow::DataType& type);
 /// for a column with no values at all.
 TypePtr CarriedType(const TypePtr& type);
 
+/// Fractions as CSV and JSON spell them: see Numeric. Its kind is kFloat, and what has no need of
+/// its exactness casts it to a double.
+const TypePtr& NumericType();
+bool IsNumeric(const arrow::DataType& type);
+
+/// JSON text, which stays nested when it is written as JSON. Otherwise it acts as text.
+const TypePtr& JsonType();
+
+/// Text, some of which was a JSON string and some not, and is written back as it was. A string is
+/// stored after a quote, and anything else as JSON.
+const TypePtr& MixedType();
+
+/// Whether it is either of those.
+bool HoldsJson(const arrow::DataType& type);
+
+/// Acts as `storage`, and remembers a Parquet type that tenon has no use for.
+TypePtr AnnotatedType(TypePtr storage, std::string annotation);
+/// Empty for any other type.
+std::string AnnotationOf(const arrow::DataType& type);
+
+/// A time of day, in microseconds.
+const TypePtr& TimeType();
+
+/// Gives the type that values act as when they are compared or computed with. It is the carried
+/// type, but for JSON and annotations.
+TypePtr PlainType(const TypePtr& type);
+
+/// Gives the type that a column has in Parquet, in Arrow and in a new table.
+TypePtr StoredType(const TypePtr& type);
+
 /// Types that differ only in width, unit or layout are of one kind.
 enum class Kind {
   kNull,
@@ -30,6 +60,7 @@ enum class Kind {
   kBinary,
   kDate,
   kTimestamp,
+  kTimeOfDay,
   kOther
 };
 

@@ -363,7 +363,7 @@ def test_explain_in_each_format(shell):
     shell.write({"customers.csv": 'customer;"a ""name"" \\"\n10;Ada\n11;Bo\n'})
     before = shell.files()
     text, _ = shell.run("explain p.yaml")
-    for part in ("enriched: join of sales, customers", "amount double", "detected: ", "broadcast"):
+    for part in ("enriched: join of sales, customers", "amount numeric", "detected: ", "broadcast"):
         assert part in text
     plan = json.loads(shell.run("explain p.yaml --format json --strategy partitioned")[0])
     join = next(each for each in plan["transforms"] if each["name"] == "enriched")

@@ -35,11 +35,11 @@ SAME = {
     "blank-lines": (f"\n{HEADER}{FIRST}\n  \n{SECOND}\n\n", "rows from line 3"),
     "blank-rows": (SEMICOLONS + ";;;\n;;;\n", "delimiter ';'"),
     "blank-rows-marked": (f"{HEADER}{FIRST},,,\n{SECOND}".encode("utf-8-sig"), "byte-order mark"),
-    "empty-columns": (CLEAN.replace("\n", ",,\n") + ",,,,,\n", "price double"),
+    "empty-columns": (CLEAN.replace("\n", ",,\n") + ",,,,,\n", "price numeric"),
     "padded-names": (" id ,Größe ,day,price \n" + FIRST + SECOND, "id int64"),
     "decimal-comma": (priced("1234,5", "7,25"), "decimal comma"),
-    "points": (priced("1.234,50", "7,25"), "thousands '.'"),
-    "commas": (priced("1,234.50", "7.25"), "thousands ','"),
+    "points": (priced("1.234,5", "7,25"), "thousands '.'"),
+    "commas": (priced("1,234.5", "7.25"), "thousands ','"),
     "no-break-spaces": (priced("1\u00a0234,5", "7,25"), "thousands '\u00a0'"),
     "day-first": (dated("31.01.2026", "1.2.2026"), "day first"),
     "month-first": (dated("1/31/2026", "2/1/2026"), "month first"),
@@ -56,7 +56,7 @@ WARNED = {
     "either-order": (dated("01/02/2026", "02/01/2026"), "day first and month first"),
     "all-quoted": ('"id","town"\n"1",""\n', "empty_is_null"),
     "empty-text-among-dates": (CLEAN + '3,Ulm,"",1\n', "'day' stays text"),
-    "point-or-thousands": (priced("1.234", "725"), "'1.234' is read as a decimal point"),
+    "point-or-thousands": (priced("1.234", "725"), "'1.234' may set off thousands"),
     "no-break-thousands": (priced("1\u00a0234", "725"), "'decimal' and 'thousands'"),
     "row-of-nulls": (CLEAN + ",,,\n", "skip_empty_rows: true"),
 }
@@ -163,18 +163,18 @@ def test_doubts_about_json_are_named(job: Job):
 
 
 @pytest.mark.parametrize(
-    ("old", "options", "want", "warned"),
+    ("old", "options", "want"),
     [
-        ("a,b\n1,2", {}, "a,b\n1,2\n3,4\n", False),
-        ("a,b", {}, "a,b\n3,4\n", False),
-        ("\ufeffa,b\r\n1,2\r\n", {}, "\ufeffa,b\r\n1,2\r\n3,4\n", False),
-        ("a,b\n1,2", {"encoding": "utf-16-le"}, "a,b\n1,2\n3,4\n", False),
-        ('{"a":1}', {"format": "jsonl"}, '{"a":1}\n{"a":3,"b":4}\n', False),
-        ("b,a\n2,1\n", {}, "b,a\n2,1\n3,4\n", True),
-        ("a,b,c\n", {}, "a,b,c\n3,4\n", True),
+        ("a,b\n1,2", {}, "a,b\n1,2\n3,4\n"),
+        ("a,b", {}, "a,b\n3,4\n"),
+        ("\ufeffa,b\r\n1,2\r\n", {}, "\ufeffa,b\r\n1,2\r\n3,4\r\n"),
+        ("a,b\n1,2", {"encoding": "utf-16-le"}, "a,b\n1,2\n3,4\n"),
+        ('{"a":1}', {"format": "jsonl"}, '{"a":1}\n{"a":3,"b":4}\n'),
+        ("b,a\n2,1\n", {}, "b,a\n2,1\n4,3\n"),
+        ("a,b,c\n", {"by_position": True}, "a,b,c\n3,4\n"),
     ],
 )
-def test_rows_are_appended_to_a_file_that_others_saved(job: Job, old, options, want, warned):
+def test_rows_are_appended_to_a_file_that_others_saved(job: Job, old, options, want):
     encoding = options.get("encoding", "utf-8")
     write = {"input": "t", "path": job.write("out.csv", old.encode(encoding)), "append": True}
     transforms = [
@@ -183,7 +183,6 @@ def test_rows_are_appended_to_a_file_that_others_saved(job: Job, old, options, w
     ]
     done = run(job, json.dumps({"transforms": transforms}))
     assert (job.folder / "out.csv").read_bytes().decode(encoding) == want, done.stderr
-    assert ("does not start with the header" in done.stderr) == warned
 
 
 def test_times_may_have_month_names_and_halves_of_the_day(job: Job):

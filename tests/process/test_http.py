@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -150,3 +151,49 @@ def test_a_wait_can_be_interrupted(job: Job, site: Site):
     assert site.asked.wait(60)
     process.send_signal(signal.SIGINT)
     job.finish(process, 130)
+
+
+PAGED = {"records": "/d", "next": "/n"}
+GZIPPED = gzip.compress(b'{"id": 1}\n' * 3)
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [
+        (Answer({"d": [{"id": 2}]}, 206, {"Content-Range": "items 1-1/5000"}), "5000"),
+        (Answer({"d": []}, 202), "HTTP 202"),
+        (Answer(b""), "the body is empty"),
+        (Answer({"d": [{"id": 2}], "has_more": True}), "'/has_more' is true"),
+        (Answer({"d": [{"id": 2}], "meta": {"total": 3}}), "2 were read"),
+        (Answer(GZIPPED[:-6], headers={"Content-Encoding": "gzip"}), "cut short"),
+    ],
+)
+def test_a_listing_that_is_incomplete_fails(job: Job, site: Site, last: Answer, cause: str):
+    site.serve("/2", last)
+    assert cause in job.error(site.serve("/", Answer({"d": [{"id": 1}], "n": "/2"})), **PAGED)
+
+
+def test_a_link_that_is_not_followed_fails_unless_that_is_meant(job: Job, site: Site):
+    url = site.serve("/", Answer({"d": [{"id": 1}], "next": "/2"}))
+    assert "point 'next'" in job.error(url, records="/d")
+    assert job.rows(url, records="/d", allow_partial=True) == "id\n1\n"
+
+
+def test_a_rate_limit_by_403_and_an_answer_under_way_are_waited_for(job: Job, site: Site):
+    limited = Answer(status=403, headers={"Retry-After": "1"})
+    url = site.serve("/", limited, Answer(status=202), Answer([{"id": 1}]))
+    assert job.rows(url) == "id\n1\n"
+
+
+def test_a_dropped_handshake_is_tried_again(job: Job):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(60)
+        process = job.start(f"https://127.0.0.1:{server.getsockname()[1]}/")
+        for _ in range(5):
+            server.accept()[0].close()
+        assert "after 5 attempts" in job.finish(process, 1)
+
+
+def test_a_password_with_no_user_is_sent(job: Job, site: Site):
+    job.rows(site.serve("/", Answer([{"id": 1}])).replace("//", "//:tok@"))
+    assert {token for _, token in site.requests} == {"Basic OnRvaw=="}

@@ -47,7 +47,8 @@ def meaning(text, kind, other):
         return text
     if kind in ("date", "timestamp"):
         return datetime.fromisoformat(text)
-    return Fraction(float(text) if kind == "double" else text)
+    rounds = kind == "double" or (other == "double" and Fraction(text).denominator > 1)
+    return Fraction(float(text) if rounds else text)
 
 
 @dataclass

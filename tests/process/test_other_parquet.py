@@ -81,6 +81,6 @@ def test_partitioned_folders(job: Job, writer: str, flags: list[str]):
     assert (header, sorted(rows)) == ("n,year,town", ["1,2025,a/b c", "2,2026,", "3,2026,Köln"])
 
 
-def test_a_delta_table_is_warned_of(job: Job):
+def test_a_delta_table_is_refused(job: Job):
     job.write("by-spark/_delta_log/0.json", "{}")
-    assert "Delta table" in job.said("by-spark")
+    assert "Delta table" in job.error("by-spark")

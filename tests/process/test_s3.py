@@ -3,13 +3,17 @@
 import os
 import signal
 import subprocess
-from contextlib import suppress
+import threading
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from change_logs import Join, append, random_events, written
 from cluster import http
 from copying import copy, duckdb, numbers
 from ports import reserved_port
+from racing import check_appends, check_replaces
 from servers import serving
 
 SECRET = "not-to-be-shown"
@@ -141,3 +145,155 @@ def test_a_stream_resumes_from_a_checkpoint_on_s3(tenon, objects, tmp_path):
     assert objects("checkpoint")
     call("reset")
     assert not objects("checkpoint")
+
+
+def read(tenon, folder, path):
+    copy(tenon, folder, path, "out.csv")
+    return (folder / "out.csv").read_text()
+
+
+@pytest.mark.parametrize("rows", [10, 400_000], ids=["put", "copied-in-parts"])
+def test_appends_at_once(tenon, tmp_path, objects, rows):
+    path = f"s3://bucket/appends/{rows}.csv"
+    check_appends(tenon, tmp_path, path, lambda: read(tenon, tmp_path, path), rows)
+
+
+def test_replaces_of_a_folder_at_once(tenon, tmp_path, objects):
+    path = "s3://bucket/replaced/"
+    check_replaces(tenon, tmp_path, path, lambda: read(tenon, tmp_path, path))
+    assert {name.split("-")[0] for name in objects("replaced")} == {"_SUCCESS", "part"}
+
+
+class Meddler(BaseHTTPRequestHandler):
+    """Passes requests on. `server.meddle(request, forward)` gives the status, headers and body."""
+
+    protocol_version = "HTTP/1.1"
+
+    def handle_any(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+        def forward():
+            with closing(HTTPConnection(self.server.store)) as connection:
+                connection.request(self.command, self.path, body, dict(self.headers))
+                answer = connection.getresponse()
+                return answer.status, dict(answer.getheaders()), answer.read()
+
+        status, headers, answer = self.server.meddle(self, forward)
+        headers.pop("Transfer-Encoding", None)
+        if self.command != "HEAD":
+            headers["Content-Length"] = len(answer)
+        self.send_response_only(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(answer)
+
+    do_GET = do_PUT = do_HEAD = do_POST = do_DELETE = handle_any
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def proxy(minio, objects, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Meddler) as server:
+        server.store = minio[0].removeprefix("http://")
+        server.meddle = lambda _, forward: forward()
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        yield server
+        server.shutdown()
+
+
+DENIED = b"<Error><Code>AccessDenied</Code><Message>Access Denied.</Message></Error>"
+
+
+def denying(test):
+    return lambda request, forward: (403, {}, DENIED) if test(request) else forward()
+
+
+def test_a_refused_clean_up_is_no_failure(tenon, tmp_path, proxy):
+    proxy.meddle = denying(lambda request: request.command == "DELETE")
+    text = numbers(tmp_path, 1)
+    for _ in range(2):
+        copy(tenon, tmp_path, "in.csv", "s3://bucket/kept/log.csv", options={"append": True})
+    assert read(tenon, tmp_path, "s3://bucket/kept/log.csv") == text + "0,name 0\n"
+    copy(tenon, tmp_path, "in.csv", "s3://bucket/kept/parts/")
+    # Its _SUCCESS cannot be removed, so it cannot be replaced, and stays whole.
+    copy(tenon, tmp_path, "in.csv", "s3://bucket/kept/parts/", where="false", status=1)
+    assert read(tenon, tmp_path, "s3://bucket/kept/parts/") == text
+
+
+@pytest.mark.parametrize("rows", [1, 100_000], ids=["put", "copied-in-parts"])
+def test_a_lost_answer_to_the_copy_is_no_failure(tenon, tmp_path, proxy, rows):
+    def lose(request, forward):
+        answer = forward()
+        return (504, {}, b"") if "If-None-Match" in request.headers else answer
+
+    proxy.meddle = lose
+    text = numbers(tmp_path, rows)
+    copy(tenon, tmp_path, "in.csv", f"s3://bucket/slow/{rows}.csv", options={"append": True})
+    assert read(tenon, tmp_path, f"s3://bucket/slow/{rows}.csv") == text
+
+
+@pytest.mark.parametrize("rows", [1, 100_000], ids=["put", "copied-in-parts"])
+def test_the_server_refuses_an_append_that_is_overtaken_at_the_last_moment(
+    tenon, tmp_path, proxy, rows
+):
+    path = f"s3://bucket/overtaken/{rows}.csv"
+    (other := tmp_path / "other").mkdir()
+    numbers(tmp_path, rows)
+    numbers(other, 2)
+    copy(tenon, tmp_path, "in.csv", path)
+
+    def overtake(request, forward):
+        if request.command != "GET" and "If-Match" in request.headers:
+            proxy.meddle = lambda _, forward: forward()
+            copy(tenon, other, "in.csv", path)
+        return forward()
+
+    proxy.meddle = overtake
+    said = copy(tenon, tmp_path, "in.csv", path, options={"append": True}, status=1)
+    assert "another writer" in said
+    assert read(tenon, tmp_path, path) == (other / "in.csv").read_text()
+
+
+def test_a_run_that_stalls_in_its_commit_does_not_touch_a_later_one_s(tenon, tmp_path, proxy):
+    path = "s3://bucket/stalled/"
+    (other := tmp_path / "other").mkdir()
+    numbers(tmp_path, 2000)
+    text = numbers(other, 3)
+
+    def stall(request, forward):
+        if request.command == "PUT" and "/part-00001" in request.path:
+            proxy.meddle = lambda _, forward: forward()
+            assert "are being replaced" in copy(tenon, other, path, "o.csv", status=1)
+            copy(tenon, other, "in.csv", path)
+        return forward()
+
+    copy(tenon, tmp_path, "in.csv", path, "--split-bytes", "5000", where="n % 2 = 0")
+    proxy.meddle = stall
+    copy(tenon, tmp_path, "in.csv", path, "--split-bytes", "5000")
+    assert read(tenon, tmp_path, path) == text
+
+
+def test_odd_keys_are_refused_or_passed_over(tenon, tmp_path, proxy):
+    """MinIO takes no such keys, so they are added to its listing."""
+
+    def listing(entry):
+        def add(_, forward):
+            status, headers, body = forward()
+            return (
+                status,
+                headers,
+                body.replace(b"</ListBucketResult>", entry + b"</ListBucketResult>"),
+            )
+
+        return add
+
+    text = numbers(tmp_path, 2)
+    copy(tenon, tmp_path, "in.csv", "s3://bucket/odd/a.csv")
+    proxy.meddle = listing(b"<Contents><Key>odd/y_$folder$</Key><Size>0</Size></Contents>")
+    assert read(tenon, tmp_path, "s3://bucket/odd/") == text
+    proxy.meddle = listing(b"<CommonPrefixes><Prefix>odd//</Prefix></CommonPrefixes>")
+    assert "'s3://bucket/odd//'" in copy(tenon, tmp_path, "s3://bucket/odd/", "o.csv", status=2)

@@ -40,7 +40,7 @@ def job(tenon: Path, tmp_path: Path, written: Path) -> Job:
 def test_cells_keep_their_values_and_types(job: Job, writer: str):
     assert job.rows(f"{writer}.xlsx") == CELLS
     said = job.said(f"{writer}.xlsx")
-    for column in ["n int64", "code string", "price double", "ok boolean", "day date"]:
+    for column in ["n int64", "code string", "price numeric", "ok boolean", "day date"]:
         assert column in said
 
 

@@ -9,6 +9,7 @@
 #include "runtime/base/names.h"
 #include "runtime/batch/gather.h"
 #include "runtime/connectors/files/text/json_records.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
 namespace {
@@ -62,7 +63,7 @@ Status JsonSample::Count(JsonLines& lines) {
     for (size_t column = 0; column < tally_.guesses.size(); ++column) {
       const std::span<Cell> cells = records->Cells(column);
       std::ranges::replace_if(cells, IsUnavailable, Cell());
-      tally_.guesses[column].Add(cells, records->style());
+      tally_.guesses[column].Add(cells, records->hints());
     }
   }
   tally_.names = records->names();
@@ -82,9 +83,14 @@ Result<v1::Discovery> JsonSample::Finish(bool surveyed, bool live) {
     }
   }
   v1::Discovery discovery;
-  std::vector<ColumnRule> rules = ChooseRules(tally_, declared, tally_.rows, discovery);
+  ARROW_ASSIGN_OR_RAISE(auto rules, ChooseRules(tally_, declared, tally_.rows, discovery));
   for (ColumnRule& rule : rules) {
     if (live && rule.type->id() == arrow::Type::NA) rule.type = arrow::utf8();
+    // A sink cannot tell from a stream's types that a double would lose digits.
+    if (IsNumeric(*rule.type) ? rule.guess.Infer().exceeds_double
+                              : rule.type->Equals(*MixedType())) {
+      rule.type = arrow::utf8();
+    }
   }
   v1::ScanDetail detail;
   detail.set_surveyed(surveyed || live);

@@ -44,10 +44,6 @@ struct Page {
 
 Result<Page> FetchPage(Pager& pager) {
   ARROW_ASSIGN_OR_RAISE(const auto records, pager.Fetch({}));
-  if (pager.blank()) {
-    return pager.Blame(Status::Invalid("the body is empty, which would delete rows; have the ",
-                                       "server say that there are none with [] or HTTP 204"));
-  }
   Page page{.place = pager.place() + ": record "};
   while (true) {
     const Result<bool> more = records->Next();

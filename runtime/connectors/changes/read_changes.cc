@@ -23,7 +23,7 @@ struct Form {
 Result<const LogKind*> KindOf(const v1::ReadChanges& options) {
   const Form forms[] = {
       {{"path", "table"}, {}, &kFileLog},
-      {{"url"}, {"poll_ms", "headers", "records", "next"}, &kPollLog},
+      {{"url"}, {"poll_ms", "headers", "records", "next", "allow_partial"}, &kPollLog},
       {{"topic", "connection"}, {"table"}, &kKafkaLog},
       {{"connection", "table"}, {"slot", "publication"}, &kPostgresLog},
   };

@@ -3,17 +3,23 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "runtime/base/names.h"
 #include "runtime/base/parallel.h"
 #include "runtime/base/text.h"
 #include "runtime/connectors/files/file_options.h"
+#include "runtime/connectors/files/headers.h"
+#include "runtime/connectors/files/joint_typing.h"
 #include "runtime/connectors/files/listing.h"
 #include "runtime/connectors/files/partitions.h"
 #include "runtime/connectors/files/read_file.h"
 #include "runtime/connectors/files/table_scan.h"
+#include "runtime/connectors/files/text/record_scan.h"
+#include "runtime/connectors/files/text/text_bytes.h"
 #include "runtime/connectors/files/text/text_file.h"
+#include "runtime/connectors/files/text/twin_finder.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/files.pb.h"
@@ -29,6 +35,9 @@ constexpr int64_t kMostSplits = 10'000;
 constexpr int64_t kSampleBytes = 1 << 20;
 constexpr int64_t kAllSampleBytes = 8 << 20;
 constexpr int64_t kLeastSampleBytes = 16 << 10;
+
+/// So many Parquet or Arrow files have their columns in memory at a time.
+constexpr size_t kTablesAtOnce = 256;
 
 /// Of many files, so many get their own notes and warnings.
 constexpr int kMostRemarks = 10;
@@ -142,8 +151,6 @@ class Discoverer {
           Warn(match.path, "'path' names it again, so it is read again");
         bytes += match.size;
       }
-      const bool folder = matches[0].path.starts_with(pattern) && matches[0].path != pattern;
-      if (folder && pinned_.back().format() == v1::FILE_FORMAT_PARQUET) WarnOfDeltaTable(pattern);
     }
     // Enough splits to keep every thread busy to the end.
     split_bytes_ =
@@ -175,12 +182,13 @@ class Discoverer {
 
   /// Gives the error of the first file that has one, whichever thread came first.
   template <class T, class Inspect>
-  Result<std::vector<T>> InspectEach(int threads, Inspect inspect) {
-    std::vector<T> found(pinned_.size());
-    std::vector<Status> outcomes(pinned_.size());
-    const Status any = ParallelFor(std::ssize(pinned_), threads, [&](int i) {
+  Result<std::vector<T>> InspectEach(std::span<const v1::PinnedFile> files, int threads,
+                                     Inspect inspect) {
+    std::vector<T> found(files.size());
+    std::vector<Status> outcomes(files.size());
+    const Status any = ParallelFor(std::ssize(files), threads, [&](int i) {
       ARROW_RETURN_NOT_OK(context_.CheckCancelled());
-      return outcomes[i] = InFile(pinned_[i].path(), inspect(pinned_[i]).Value(&found[i]));
+      return outcomes[i] = InFile(files[i].path(), inspect(files[i]).Value(&found[i]));
     });
     for (const Status& outcome : outcomes) ARROW_RETURN_NOT_OK(outcome);
     ARROW_RETURN_NOT_OK(any);
@@ -192,10 +200,15 @@ class Discoverer {
     const bool few = std::ssize(pinned_) < 2 * threads && sample_bytes == kNoEnd;
     const TextRequest request{options_, declared_, split_bytes_, sample_bytes, few ? threads : 1};
     ARROW_ASSIGN_OR_RAISE(std::vector<TextFile> texts,
-                          InspectEach<TextFile>(threads, [&](const v1::PinnedFile& file) {
+                          InspectEach<TextFile>(pinned_, threads, [&](const v1::PinnedFile& file) {
                             return InspectText(files_, file, request, context_);
                           }));
-    ARROW_ASSIGN_OR_RAISE(const Tally all, Combine(texts));
+    ARROW_ASSIGN_OR_RAISE(Tally all, Combine(texts));
+    if (SettleStyles(texts, all, declared_)) {
+      for (size_t i = 0; i < texts.size(); ++i)
+        *pinned_[i].mutable_styles() = texts[i].pinned.styles();
+      return InspectTexts(sample_bytes);
+    }
     detail_.set_surveyed(
         std::ranges::all_of(texts, [](const TextFile& text) { return text.tally.exhausted; }));
     if (!detail_.surveyed() && sample_bytes != kNoEnd && all.CallsForSurvey(declared_)) {
@@ -213,6 +226,10 @@ class Discoverer {
         discovery_.add_notes(QuotePath(path) + ": " + text.note);
       for (const std::string& warning : text.warnings) Warn(path, warning);
       if (text.pinned.size() == 0) Warn(path, "it is empty; check that it was written in full");
+      if (!text.doubtful_row.empty() && discovery_.doubtful_row().empty()) {
+        discovery_.set_doubtful_row(QuotePath(path) + ": " + text.doubtful_row);
+      }
+      headers_.Store(text.pinned);
       for (v1::FilePiece& piece : text.pieces) {
         *pieces_.emplace_back(std::move(piece)).mutable_file() = text.pinned;
       }
@@ -228,8 +245,15 @@ class Discoverer {
     std::vector<ColumnRule> declared = declared_;
     std::erase_if(declared,
                   [&](const ColumnRule& rule) { return IsInFolders(rule.name, all.names); });
-    rules_ = ChooseRules(all, declared, rows, discovery_);
-    return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(rules_, ChooseRules(all, declared, rows, discovery_));
+    v1::FilePiece open;
+    return FindTwins(rules_, detail_, pieces_.size(),
+                     [&](size_t i, const ScanPlan& plan) -> Result<std::unique_ptr<Reader>> {
+                       open = WithNames(pieces_[i], detail_);
+                       ARROW_ASSIGN_OR_RAISE(auto records,
+                                             OpenTextPiece(files_, open, plan.names(), context_));
+                       return ScanRecords(std::move(records), open.file().path(), plan, context_);
+                     });
   }
 
   /// CSV files must have the same columns; JSON records have whichever keys they like.
@@ -279,20 +303,24 @@ class Discoverer {
   }
 
   Status InspectTables() {
-    ARROW_ASSIGN_OR_RAISE(
-        const std::vector<TableLayout> layouts,
-        InspectEach<TableLayout>(
-            context_.threads(), [this](const v1::PinnedFile& file) { return InspectTable(file); }));
+    auto inspect = [this](const v1::PinnedFile& file) { return InspectTable(file); };
+    std::vector<TableLayout> layouts;
     std::vector<std::string> first;
-    for (size_t i = 0; i < layouts.size(); ++i) {
-      std::vector<std::string> names = DistinctNames(*layouts[i].schema);
+    for (size_t i = 0; i < pinned_.size(); ++i) {
+      if (i % kTablesAtOnce == 0) {
+        const auto next =
+            std::span(pinned_).subspan(i, std::min(kTablesAtOnce, pinned_.size() - i));
+        ARROW_ASSIGN_OR_RAISE(layouts, InspectEach<TableLayout>(next, context_.threads(), inspect));
+      }
+      const TableLayout& layout = layouts[i % kTablesAtOnce];
+      std::vector<std::string> names = DistinctNames(*layout.schema);
       pinned_[i].mutable_names()->Assign(names.begin(), names.end());
       if (i == 0) {
         first = names;
         ARROW_RETURN_NOT_OK(StartTableRules(first));
       }
       ARROW_RETURN_NOT_OK(LineUp(first, pinned_[0].path(), names, pinned_[i]));
-      ARROW_RETURN_NOT_OK(AddTable(layouts[i], pinned_[i], first));
+      ARROW_RETURN_NOT_OK(AddTable(layout, pinned_[i], first));
     }
     detail_.set_surveyed(true);
     return options_.has_max_rejected() && !declared_.empty() ? CountTableRejections()
@@ -314,7 +342,7 @@ class Discoverer {
     return Status::OK();
   }
 
-  Status AddTable(const TableLayout& layout, const v1::PinnedFile& file,
+  Status AddTable(const TableLayout& layout, v1::PinnedFile& file,
                   const std::vector<std::string>& names) {
     for (int i = 0; i < file.names_size(); ++i) {
       const int column = names[i] == file.names(i) ? i : FindName(names, file.names(i));
@@ -331,6 +359,7 @@ class Discoverer {
                                      discovery_.estimated_bytes(column) + layout.column_bytes[i]);
     }
     discovery_.set_estimated_rows(discovery_.estimated_rows() + layout.rows);
+    headers_.Store(file);
     for (const TablePiece& own : layout.pieces) {
       v1::FilePiece& piece = pieces_.emplace_back();
       *piece.mutable_file() = file;
@@ -347,7 +376,8 @@ class Discoverer {
     const ScanPlan plan{rules_, detail_, {ColumnSet(rules_.size()), true}};
     RejectionCounter counter(detail_);
     for (const v1::FilePiece& piece : pieces_) {
-      ARROW_ASSIGN_OR_RAISE(const auto reader, ScanTable(files_, piece, plan, context_));
+      ARROW_ASSIGN_OR_RAISE(const auto reader,
+                            ScanTable(files_, WithNames(piece, detail_), plan, context_));
       for (bool more = true; more;) {
         ARROW_RETURN_NOT_OK(context_.CheckCancelled());
         ARROW_ASSIGN_OR_RAISE(more, reader->Read(counter));
@@ -400,14 +430,6 @@ class Discoverer {
     }
   }
 
-  /// Such a table keeps files of rows that it has since changed or deleted.
-  void WarnOfDeltaTable(const std::string& folder) {
-    if (files_.Stat(folder + "/_delta_log").ValueOr({}).kind != FileInfo::Kind::kFolder) return;
-    Warn(folder,
-         "it is a Delta table, whose log is not read, so outdated rows may be read too; "
-         "export the table as plain Parquet");
-  }
-
   void Warn(const std::string& path, const std::string& warning) {
     if (discovery_.warnings_size() < kMostRemarks) {
       discovery_.add_warnings(QuotePath(path) + ": " + warning);
@@ -424,6 +446,7 @@ class Discoverer {
   std::vector<ColumnRule> rules_;
   std::vector<v1::FilePiece> pieces_;
   v1::ScanDetail detail_;
+  HeaderTable headers_{detail_};
   v1::Discovery discovery_;
 };
 

@@ -4,6 +4,8 @@
 #include <arrow/io/compressed.h>
 #include <arrow/io/file.h>
 #include <arrow/util/compression.h>
+#include <chrono>
+#include <thread>
 
 #include <algorithm>
 #include <array>
@@ -91,7 +93,23 @@ class DecompressedStream final : public arrow::io::InputStream {
   std::shared_ptr<arrow::io::InputStream> stream_;
 };
 
+class ConflictDetail final : public arrow::StatusDetail {
+ public:
+  const char* type_id() const override { return "tenon::Conflict"; }
+  std::string ToString() const override { return ""; }
+};
+
 }  // namespace
+
+Status Conflict(const std::string& path) {
+  return Status::IOError("another writer has changed ", QuotePath(path),
+                         " since this job read it; run the job again")
+      .WithDetail(std::make_shared<ConflictDetail>());
+}
+
+bool IsConflict(const Status& status) {
+  return dynamic_cast<const ConflictDetail*>(status.detail().get()) != nullptr;
+}
 
 Compression CompressionOfName(std::string_view path) {
   const std::string extension = Extension(path);
@@ -157,9 +175,10 @@ Result<std::shared_ptr<arrow::io::InputStream>> FileSystem::OpenStream(
                                               std::move(stream));
 }
 
-Result<std::unique_ptr<FileSink>> FileSystem::Create(std::string_view path) const {
+Result<std::unique_ptr<FileSink>> FileSystem::Create(std::string_view path,
+                                                     const std::string& like) const {
   ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, path));
-  return at.store->Create(at.path);
+  return at.store->Create(at.path, like);
 }
 
 Status FileSystem::CheckWritable(std::string_view path) const {
@@ -167,10 +186,41 @@ Status FileSystem::CheckWritable(std::string_view path) const {
   return at.store->CheckWritable(at.path);
 }
 
-Status FileSystem::Rename(std::string_view from, std::string_view to) const {
+Status FileSystem::Rename(std::string_view from, std::string_view to,
+                          const std::optional<std::string>& version) const {
   ARROW_ASSIGN_OR_RAISE(const Location source, Locate(access_, from));
   ARROW_ASSIGN_OR_RAISE(const Location target, Locate(access_, to));
-  return source.store->Rename(source.path, target.path);
+  return source.store->Rename(source.path, target.path, version);
+}
+
+Result<std::unique_ptr<FolderClaim>> FileSystem::Claim(std::string_view folder) const {
+  constexpr auto kPause = std::chrono::milliseconds(20);
+  constexpr auto kPatience = std::chrono::seconds(2);
+  constexpr int kMostRaces = 1000;
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, folder));
+  const std::string mark = (at.path + "/").append(kClaimName);
+  std::string last;
+  auto since = std::chrono::steady_clock::now();
+  for (int races = 0;; std::this_thread::sleep_for(kPause)) {
+    ARROW_ASSIGN_OR_RAISE(const std::string holder, at.store->Holder(mark));
+    const auto now = std::chrono::steady_clock::now();
+    if (std::exchange(last, holder) != holder) since = now;
+    if (!holder.empty() && now - since < kPatience) continue;
+    Result<std::unique_ptr<FolderClaim>> claim = at.store->Claim(mark, holder);
+    if (!IsConflict(claim.status()) || ++races == kMostRaces) return claim;
+  }
+}
+
+Result<bool> FileSystem::CameFrom(std::string_view path, const FileInfo& origin) const {
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, path));
+  return at.store->CameFrom(at.path, origin);
+}
+
+Result<bool> FileSystem::IsClaimed(std::string_view folder) const {
+  ARROW_ASSIGN_OR_RAISE(const Location at, Locate(access_, folder));
+  ARROW_ASSIGN_OR_RAISE(const std::string holder,
+                        at.store->Holder((at.path + "/").append(kClaimName)));
+  return !holder.empty();
 }
 
 Status FileSystem::Remove(std::string_view path) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <arrow/io/type_fwd.h>
+#include <optional>
 
 #include <cstdint>
 #include <memory>
@@ -21,6 +22,9 @@ struct FileInfo {
   Kind kind = Kind::kMissing;
   int64_t size = 0;
   int64_t modified_nanos = 0;
+
+  /// Differs once the file has changed. It has no blanks, and is empty unless it is a file.
+  std::string version;
 };
 
 /// A file being written. One that is destroyed before Close may be left behind in part.
@@ -30,6 +34,36 @@ class FileSink {
   virtual Status Append(std::string_view bytes) = 0;
   virtual Status Close() = 0;
 };
+
+/// The sole right to change a folder's files. Another writer may take it at any moment, and with it
+/// the journal; from then on these calls fail and change nothing. Paths are absolute.
+class FolderClaim {
+ public:
+  virtual ~FolderClaim() = default;
+
+  /// What this holder or an earlier one wrote; empty for nothing.
+  const std::string& journal() const { return journal_; }
+  virtual Status Write(const std::string& journal) = 0;
+
+  virtual Status Move(const std::string& from, const std::string& to) = 0;
+  virtual Status Remove(const std::string& path) = 0;
+  /// Makes an empty file.
+  virtual Status Touch(const std::string& path) = 0;
+
+  virtual bool Lost() = 0;
+  /// Without this the claim stays, for the next writer to take.
+  virtual Status Release() = 0;
+
+ protected:
+  std::string journal_;
+};
+
+/// What a claimed folder has in it.
+constexpr std::string_view kClaimName = "_committing";
+
+/// The error for a file that another writer has changed first.
+Status Conflict(const std::string& path);
+bool IsConflict(const Status& status);
 
 enum class Compression { kNone, kGzip, kZstd };
 
@@ -74,15 +108,25 @@ class FileSystem {
   /// read as one. Reading fails, naming the path, if the file is cut short or corrupt.
   Result<std::shared_ptr<arrow::io::InputStream>> OpenStream(std::string_view path) const;
 
-  /// Creates or empties a file, and makes the folders above it.
-  Result<std::unique_ptr<FileSink>> Create(std::string_view path) const;
+  /// Creates or empties a file, and makes the folders above it. If there is a file at `like`, the
+  /// new one is at no time more readable than that.
+  Result<std::unique_ptr<FileSink>> Create(std::string_view path,
+                                           const std::string& like = "") const;
 
   /// Fails if it is plain already that writing this file, or into this folder, would be refused.
   Status CheckWritable(std::string_view path) const;
 
-  /// Replaces `to` in one step, keeping its permissions, and makes the folders above it. Both are
-  /// files on one disk or in one bucket.
-  Status Rename(std::string_view from, std::string_view to) const;
+  /// Replaces `to` in one step, keeping its owner and permissions, and makes the folders above it.
+  /// Both are files on one disk or in one bucket. It is a Conflict if `to` lacks a given `version`.
+  Status Rename(std::string_view from, std::string_view to,
+                const std::optional<std::string>& version = std::nullopt) const;
+
+  /// Whether the file at `path` is one that Rename took from where `origin` was.
+  Result<bool> CameFrom(std::string_view path, const FileInfo& origin) const;
+
+  /// Makes the folder if need be. It gives another holder a moment to finish, and then takes over.
+  Result<std::unique_ptr<FolderClaim>> Claim(std::string_view folder) const;
+  Result<bool> IsClaimed(std::string_view folder) const;
 
   /// Removes a file, or a folder that is empty. One that does not exist is no error.
   Status Remove(std::string_view path) const;

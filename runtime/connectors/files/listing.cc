@@ -1,11 +1,16 @@
 #include "runtime/connectors/files/listing.h"
 
 #include <fnmatch.h>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <thread>
 
 #include <algorithm>
 #include <string>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/write/folder_commit.h"
 
 namespace tenon {
 namespace {
@@ -54,10 +59,67 @@ class Matcher {
   std::vector<FileInfo> Take() {
     std::ranges::sort(found_, {}, &FileInfo::path);
     found_.erase(std::ranges::unique(found_, {}, &FileInfo::path).begin(), found_.end());
+    DropLinked();
     return std::move(found_);
   }
 
  private:
+  /// A folder's parts are listed until two looks agree, with no commit under way between them.
+  Result<std::vector<FileInfo>> ListWhole(const std::string& folder) const {
+    constexpr int kMostLooks = 10;
+    const auto of_commit = [](const FileInfo& entry) {
+      return BaseName(entry.path) == kClaimName || IsPartName(BaseName(entry.path));
+    };
+    const auto parts = [&](const std::vector<FileInfo>& entries) {
+      std::string text;
+      for (const FileInfo& entry : entries)
+        text += of_commit(entry) ? entry.path + entry.version : "";
+      return text;
+    };
+    ARROW_ASSIGN_OR_RAISE(std::vector<FileInfo> entries, files_.List(folder));
+    if (std::ranges::none_of(entries, of_commit)) return entries;
+    for (int looks = 1; looks < kMostLooks; ++looks) {
+      ARROW_ASSIGN_OR_RAISE(const bool claimed, files_.IsClaimed(folder));
+      if (claimed) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      ARROW_ASSIGN_OR_RAISE(std::vector<FileInfo> again, files_.List(folder));
+      // A stream only adds parts.
+      if (!claimed && parts(again).starts_with(parts(entries))) return entries;
+      entries = std::move(again);
+    }
+    return Status::IOError("the parts of ", QuotePath(folder),
+                           " are being replaced, or their job was ",
+                           "cut short; wait for it, or run it again");
+  }
+
+  /// Of the paths that lead to one file, keeps that with the fewest links.
+  void DropLinked() {
+    if (found_.size() < 2 || IsRemote(found_[0].path)) return;
+    std::map<std::string, std::string> folders;
+    std::vector<std::string> places;
+    std::map<std::string, std::pair<ptrdiff_t, size_t>> best;
+    for (const FileInfo& file : found_) {
+      const std::string folder = file.path.substr(0, file.path.rfind('/') + 1);
+      std::string& real = folders[folder];
+      if (real.empty()) real = files_.Resolve(folder.empty() ? "." : folder).ValueOr(folder);
+      const std::string& place = places.emplace_back(Join(real, BaseName(file.path)));
+      const ptrdiff_t alike =
+          std::mismatch(place.rbegin(), place.rend(), file.path.rbegin(), file.path.rend()).first -
+          place.rbegin();
+      auto& [most, which] = best[place];
+      if (alike > most) std::tie(most, which) = std::pair(alike, places.size() - 1);
+    }
+    std::vector<FileInfo> kept;
+    for (size_t i = 0; i < found_.size(); ++i) {
+      std::error_code error;
+      const std::string target = std::filesystem::is_symlink(places[i], error)
+                                     ? std::filesystem::canonical(places[i], error).string()
+                                     : "";
+      if (best[places[i]].second == i && !best.contains(target))
+        kept.push_back(std::move(found_[i]));
+    }
+    found_ = std::move(kept);
+  }
+
   Status MatchEntries(const std::string& folder, const std::string& segment, std::string_view rest,
                       int depth) {
     if (depth > kMaxDepth) {
@@ -66,10 +128,13 @@ class Matcher {
     }
     const bool any_depth = segment == "**" && !rest.empty();
     if (any_depth) ARROW_RETURN_NOT_OK(Match(folder, rest, depth + 1));
-    ARROW_ASSIGN_OR_RAISE(std::vector<FileInfo> entries,
-                          files_.List(folder.empty() ? "." : folder));
+    ARROW_ASSIGN_OR_RAISE(std::vector<FileInfo> entries, ListWhole(folder.empty() ? "." : folder));
     for (FileInfo& entry : entries) {
       const std::string name(BaseName(entry.path));
+      if (name.empty()) {
+        return Status::Invalid("there are keys that start with ", QuotePath(entry.path + "/"),
+                               ", which cannot be read; copy them to keys without //");
+      }
       if (IsHidden(name) && name[0] != segment[0]) continue;
       if (fnmatch(segment.c_str(), name.c_str(), FNM_NOESCAPE) != 0) continue;
       const std::string path = Join(folder, name);
@@ -101,6 +166,44 @@ class Matcher {
   std::vector<FileInfo> found_;
 };
 
+/// Names the kind of table whose files are in a folder, if it is one.
+std::string TableKindOf(const FileSystem& files, const std::string& folder) {
+  if (files.Stat(Join(folder, "_delta_log")).ValueOr({}).kind == Kind::kFolder) return "a Delta";
+  if (BaseName(folder) != "data") return "";
+  const std::string beside = folder.substr(0, folder.rfind('/')) + "/metadata";
+  for (const FileInfo& entry : files.List(beside).ValueOr({})) {
+    if (entry.path.find(".metadata.json", beside.size()) != std::string::npos) return "an Iceberg";
+  }
+  return "";
+}
+
+/// Such tables keep the files of rows that they have since changed or deleted.
+Status RefuseTables(const FileSystem& files, const std::vector<FileInfo>& found) {
+  constexpr int kMostLevels = 5;
+  std::set<std::string> seen;
+  for (const FileInfo& file : found) {
+    if (FormatExtension(file.path) != "parquet") continue;
+    const std::string parent = file.path.substr(0, file.path.rfind('/') + 1);
+    if (!seen.insert(parent).second) continue;
+    std::string folder = files.Resolve(parent.empty() ? "." : parent).ValueOr("");
+    for (int level = 0;
+         level < kMostLevels && std::ranges::count(folder, '/') > (IsRemote(folder) ? 1 : 0);
+         folder.resize(folder.rfind('/'))) {
+      if (BaseName(folder) == "_delta_log") break;
+      if (BaseName(folder).find('=') != std::string_view::npos) continue;
+      ++level;
+      if (!seen.insert(folder).second) break;
+      const std::string kind = TableKindOf(files, folder);
+      if (kind.empty()) continue;
+      return Status::Invalid(
+          QuotePath(folder), " holds ", kind, " table, whose files keep outdated ",
+          "rows that only its log tells apart; export it as plain Parquet, or list ",
+          "its current files in 'path'");
+    }
+  }
+  return Status::OK();
+}
+
 /// Says where the search was made, and what is there.
 std::string DescribeMiss(const FileSystem& files, std::string_view pattern) {
   const size_t start = pattern.rfind('/') + 1;
@@ -123,6 +226,7 @@ Result<std::vector<FileInfo>> MatchFiles(const FileSystem& files, std::string_vi
   if (found.empty()) {
     return Status::Invalid("no file matches ", QuotePath(pattern), DescribeMiss(files, pattern));
   }
+  if (found[0].path != pattern) ARROW_RETURN_NOT_OK(RefuseTables(files, found));
   return found;
 }
 

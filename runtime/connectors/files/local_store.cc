@@ -1,7 +1,12 @@
 #include <arrow/io/file.h>
 #include <fcntl.h>
+#include <linux/limits.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
+#include <thread>
+#include <tuple>
 
 #include <cerrno>
 #include <cstdio>
@@ -9,6 +14,7 @@
 #include <system_error>
 #include <utility>
 
+#include "runtime/connectors/files/durable.h"
 #include "runtime/connectors/files/store.h"
 
 namespace tenon {
@@ -34,23 +40,84 @@ const char* Remedy(int error) {
   }
 }
 
-Status Failure(const char* action, const std::string& path, int error = errno) {
-  return Status::IOError("cannot ", action, " ", QuotePath(path), ": ",
-                         std::generic_category().message(error), Remedy(error));
-}
-
 bool IsAbsent(int error) { return error == ENOENT || error == ENOTDIR; }
 
 /// These may lead to a regular file, but one that the shell has opened: never replace or empty it.
 bool IsStandardStream(const std::string& path) {
-  return path == "/dev/stdout" || path == "/dev/stderr";
+  return path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/self/fd/");
 }
 
 Status MakeParents(const std::string& path) {
   const fs::path parent = fs::path(path).parent_path();
   std::error_code error;
   fs::create_directories(parent, error);
-  return error ? Failure("make the folder", parent, error.value()) : Status::OK();
+  return error ? LocalFailure("make the folder", parent, error.value()) : Status::OK();
+}
+
+std::string VersionOf(const struct stat& facts) {
+  return std::to_string(facts.st_ino) + "-" + std::to_string(facts.st_size) + "-" +
+         std::to_string(facts.st_mtim.tv_sec) + "." + std::to_string(facts.st_mtim.tv_nsec);
+}
+
+/// Closes a file when it goes.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  int get() const { return number_; }
+
+ private:
+  const int number_;
+};
+
+/// Gives a file the owner, group, ACL and mode of another. Where the group or the ACL cannot be
+/// given, the rights that went with them are left out. Some file systems have none to keep.
+void CopyRights(const std::string& from, int to) {
+  constexpr const char* kAcl = "system.posix_acl_access";
+  constexpr auto kSameOwner = static_cast<uid_t>(-1);
+  struct stat old{};
+  if (stat(from.c_str(), &old) != 0 || !S_ISREG(old.st_mode)) return;
+  fchmod(to, old.st_mode & S_IRWXU);
+  const bool group = fchown(to, kSameOwner, old.st_gid) == 0;
+  std::string acl(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = getxattr(from.c_str(), kAcl, acl.data(), acl.size());
+  fremovexattr(to, kAcl);  // It may have inherited one.
+  const bool shared = group && (size <= 0 || fsetxattr(to, kAcl, acl.data(), size, 0) == 0);
+  fchmod(to, old.st_mode & (shared ? 0777 : 0707));
+  std::ignore = fchown(to, old.st_uid, kSameOwner);
+}
+
+/// Gives false if another keeps the lock for that long. A file system may have no locks.
+bool Lock(int descriptor, int seconds) {
+  for (int tries = 0; tries < 100 * seconds; ++tries) {
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return false;
+}
+
+/// Gives 0 or an errno, which is EEXIST if there is a file at `to`.
+int RenameToNew(const std::string& from, const std::string& to) {
+  if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return 0;
+  if (errno != EINVAL) return errno;
+  // NFS cannot, but has links; and what has neither cannot be guarded.
+  if (link(from.c_str(), to.c_str()) == 0) return unlink(from.c_str()) == 0 ? 0 : errno;
+  return errno != EEXIST && std::rename(from.c_str(), to.c_str()) == 0 ? 0 : errno;
+}
+
+/// For a file that is mounted by itself, and so cannot be renamed over.
+Status Overwrite(const std::string& from, const std::string& to) {
+  std::error_code error;
+  fs::copy_file(from, to, fs::copy_options::overwrite_existing, error);
+  if (error) return LocalFailure("replace", to, error.value());
+  ARROW_RETURN_NOT_OK(MakeDurable(to));
+  return LocalStore().Remove(from);
 }
 
 class LocalSink final : public FileSink {
@@ -65,14 +132,14 @@ class LocalSink final : public FileSink {
   Status Append(std::string_view bytes) override {
     while (!bytes.empty()) {
       const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
-      if (written < 0 && errno != EINTR) return Failure("write", path_);
+      if (written < 0 && errno != EINTR) return LocalFailure("write", path_);
       if (written > 0) bytes.remove_prefix(written);
     }
     return Status::OK();
   }
 
   Status Close() override {
-    return close(std::exchange(descriptor_, -1)) == 0 ? Status::OK() : Failure("write", path_);
+    return close(std::exchange(descriptor_, -1)) == 0 ? Status::OK() : LocalFailure("write", path_);
   }
 
  private:
@@ -87,11 +154,12 @@ class Local final : public Store {
     struct stat facts{};
     if (stat(path.c_str(), &facts) != 0) {
       if (IsAbsent(errno)) return FileInfo{path};
-      return Failure("look at", path);
+      return LocalFailure("look at", path);
     }
     const bool regular = S_ISREG(facts.st_mode) && !IsStandardStream(path);
     return FileInfo{path, regular ? kFile : (S_ISDIR(facts.st_mode) ? kFolder : kSpecial),
-                    facts.st_size, facts.st_mtim.tv_sec * 1'000'000'000 + facts.st_mtim.tv_nsec};
+                    facts.st_size, facts.st_mtim.tv_sec * 1'000'000'000 + facts.st_mtim.tv_nsec,
+                    regular ? VersionOf(facts) : ""};
   }
 
   Result<std::vector<FileInfo>> List(const std::string& folder) override {
@@ -103,7 +171,7 @@ class Local final : public Store {
       entries.push_back(
           Stat(entry->path()).ValueOr(FileInfo{entry->path(), FileInfo::Kind::kFile}));
     }
-    if (error && !IsAbsent(error.value())) return Failure("list", folder, error.value());
+    if (error && !IsAbsent(error.value())) return LocalFailure("list", folder, error.value());
     return entries;
   }
 
@@ -113,33 +181,59 @@ class Local final : public Store {
       return Status::Invalid(QuotePath(path), " is not a regular file; name one, or use \"-\"");
     }
     const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) return Failure("read", path);
+    if (descriptor < 0) return LocalFailure("read", path);
     return arrow::io::ReadableFile::Open(descriptor);
   }
 
-  Result<std::unique_ptr<FileSink>> Create(const std::string& path) override {
+  Result<std::unique_ptr<FileSink>> Create(const std::string& path,
+                                           const std::string& like) override {
     ARROW_RETURN_NOT_OK(MakeParents(path));
     const int mode = IsStandardStream(path) ? O_APPEND : O_CREAT | O_TRUNC;
-    const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC | mode, 0666);
-    if (descriptor < 0) return Failure("write", path);
+    const bool copies = !like.empty() && access(like.c_str(), F_OK) == 0;
+    const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC | mode, copies ? 0600 : 0666);
+    if (descriptor < 0) return LocalFailure("write", path);
+    if (copies) CopyRights(like, descriptor);
     return std::make_unique<LocalSink>(descriptor, path);
   }
 
   Status CheckWritable(const std::string& path) override {
     if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0) return Status::OK();
-    return Failure("write to", path);
+    return LocalFailure("write to", path);
   }
 
-  Status Rename(const std::string& from, const std::string& to) override {
+  // Each writer locks the file that it replaces, so none comes between a look and a rename.
+  Status Rename(const std::string& from, const std::string& to,
+                const std::optional<std::string>& version) override {
     ARROW_RETURN_NOT_OK(MakeParents(to));
-    // Some file systems have no permissions to keep, so a refusal is no error.
-    if (struct stat old{}; stat(to.c_str(), &old) == 0) chmod(from.c_str(), old.st_mode & 0777);
-    return std::rename(from.c_str(), to.c_str()) == 0 ? Status::OK() : Failure("replace", to);
+    if (version == "") {
+      const int error = RenameToNew(from, to);
+      return error == 0        ? Status::OK()
+             : error == EEXIST ? Conflict(to)
+                               : LocalFailure("replace", to, error);
+    }
+    const Descriptor old(open(to.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+    const bool locked = Lock(old.get(), /*seconds=*/version ? 30 : 1);
+    if (version) {
+      ARROW_ASSIGN_OR_RAISE(const FileInfo now, Stat(to));
+      struct stat held{};
+      const bool same = fstat(old.get(), &held) != 0 || VersionOf(held) == now.version;
+      if (now.version != *version || !same) return Conflict(to);
+      if (!locked)
+        return Status::IOError("another writer keeps ", QuotePath(to), " locked; stop it");
+    }
+    CopyRights(to, Descriptor(open(from.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC)).get());
+    if (std::rename(from.c_str(), to.c_str()) == 0) return Status::OK();
+    return errno == EBUSY ? Overwrite(from, to) : LocalFailure("replace", to);
+  }
+
+  Result<bool> CameFrom(const std::string& path, const FileInfo& origin) override {
+    ARROW_ASSIGN_OR_RAISE(const FileInfo info, Stat(path));
+    return info.size == origin.size && info.modified_nanos == origin.modified_nanos;
   }
 
   Status Remove(const std::string& path) override {
     if (std::remove(path.c_str()) == 0 || IsAbsent(errno)) return Status::OK();
-    return Failure("remove", path);
+    return LocalFailure("remove", path);
   }
 
   Result<std::string> Resolve(const std::string& path) override {
@@ -154,14 +248,29 @@ class Local final : public Store {
         continue;
       }
       at = fs::weakly_canonical(at, error);
-      if (error) return Failure("look at", path, error.value());
+      if (error) return LocalFailure("look at", path, error.value());
       return at.string();
     }
-    return Failure("look at", path, ELOOP);
+    return LocalFailure("look at", path, ELOOP);
+  }
+
+  Result<std::string> Holder(const std::string& mark) override {
+    ARROW_ASSIGN_OR_RAISE(const std::vector<FileInfo> entries, List(mark));
+    return entries.empty() ? "" : std::string(BaseName(entries[0].path));
+  }
+
+  Result<std::unique_ptr<FolderClaim>> Claim(const std::string& mark,
+                                             const std::string& holder) override {
+    return ClaimLocalFolder(mark, holder);
   }
 };
 
 }  // namespace
+
+Status LocalFailure(const char* action, const std::string& path, int error) {
+  return Status::IOError("cannot ", action, " ", QuotePath(path), ": ",
+                         std::generic_category().message(error), Remedy(error));
+}
 
 Store& LocalStore() {
   static Local store;

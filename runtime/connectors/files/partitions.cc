@@ -11,6 +11,7 @@
 #include "runtime/base/utf8.h"
 #include "runtime/connectors/files/filesystem.h"
 #include "runtime/connectors/files/text/inference.h"
+#include "runtime/values/columns.h"
 
 namespace tenon {
 namespace {
@@ -59,7 +60,7 @@ Result<ColumnRule> FolderRule(const std::string& name, const std::vector<v1::Pin
     const Cell cell = CellOf(file, name, room);
     guess.Add({&cell, 1}, {});
   }
-  ColumnRule rule = guess.Rule(name);
+  ColumnRule rule = ColumnRule::Inferred(name, guess);
   for (const ColumnRule& own : declared) {
     if (own.declared && FindName({&name, 1}, own.name) == 0) rule = own;
   }
@@ -77,8 +78,7 @@ Result<Column> FolderColumn(const v1::PinnedFile& file, const ColumnRule& rule, 
     return Status::Invalid("the folder of ", QuotePath(file.path()), ": ", faults[0].error,
                            "; declare another type, or narrow 'path'");
   }
-  ARROW_ASSIGN_OR_RAISE(const auto value, one->GetScalar(0));
-  return arrow::MakeArrayFromScalar(*value, rows);
+  return PickValues(one->type(), {one}, std::vector<Pick>(rows, {0, 0}));
 }
 
 }  // namespace tenon

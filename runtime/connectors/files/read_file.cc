@@ -6,6 +6,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/files/file_options.h"
+#include "runtime/connectors/files/headers.h"
 #include "runtime/connectors/files/partitions.h"
 #include "runtime/connectors/files/table_scan.h"
 #include "runtime/connectors/files/text/record_scan.h"
@@ -57,7 +58,8 @@ class SplitReader final : public Reader {
     const v1::FilePiece& piece = split_.pieces(next_);
     if (!reader_) {
       ARROW_RETURN_NOT_OK(CheckUnchanged(piece.file()));
-      ARROW_ASSIGN_OR_RAISE(reader_, InFile(piece.file().path(), Open(piece)));
+      open_ = WithNames(piece, plan_.detail);
+      ARROW_ASSIGN_OR_RAISE(reader_, InFile(piece.file().path(), Open(open_)));
     }
     WithFolders whole(piece.file(), plan_, out);
     const Result<bool> more = reader_->Read(whole);
@@ -75,7 +77,8 @@ class SplitReader final : public Reader {
     if (TableFormatOf(file.format()) != nullptr) return ScanTable(files_, piece, stored_, context_);
     ARROW_ASSIGN_OR_RAISE(auto records, OpenTextPiece(files_, piece, stored_.names(), context_));
     return ScanRecords(std::move(records), file.path(), stored_, context_,
-                       warns_of_empty_rows_ ? OfEmptyRows(file) : "");
+                       warns_of_empty_rows_ ? OfEmptyRows(file) : "",
+                       file.end_unseen() ? file.dialect().delimiter() : "");
   }
 
   Status CheckUnchanged(const v1::PinnedFile& file) const {
@@ -101,6 +104,7 @@ class SplitReader final : public Reader {
   Context& context_;
   const FileSystem files_;
   int next_ = 0;
+  v1::FilePiece open_;
   std::unique_ptr<Reader> reader_;
 };
 

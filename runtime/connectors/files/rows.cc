@@ -4,6 +4,7 @@
 #include "runtime/connectors/files/text/csv_records.h"
 #include "runtime/connectors/files/text/record_scan.h"
 #include "runtime/connectors/files/text/tally.h"
+#include "runtime/connectors/files/text/twin_finder.h"
 #include "tenon/v1/steps.pb.h"
 
 namespace tenon {
@@ -13,6 +14,8 @@ std::unique_ptr<RecordReader> RecordsOf(const std::string& csv, std::vector<std:
   v1::CsvDialect dialect;
   dialect.set_delimiter(",");
   dialect.set_quote("\"");
+  dialect.set_decimal_comma(false);
+  dialect.set_thousands("");
   return std::make_unique<CsvRecords>(RecordInput{BytesOf(csv)}, dialect, std::move(names));
 }
 
@@ -44,8 +47,11 @@ Result<v1::Discovery> DiscoverRows(const v1::Rows& options, bool /*survey*/, Con
   discovery.add_splits();
   v1::ScanDetail detail;
   detail.set_surveyed(true);
-  ARROW_RETURN_NOT_OK(
-      StoreRules(ChooseRules(tally, declared, tally.rows, discovery), detail, discovery));
+  ARROW_ASSIGN_OR_RAISE(auto rules, ChooseRules(tally, declared, tally.rows, discovery));
+  ARROW_RETURN_NOT_OK(FindTwins(rules, detail, 1, [&](size_t /*part*/, const ScanPlan& plan) {
+    return ScanRecords(RecordsOf(options.csv(), plan.names()), "csv", plan, context);
+  }));
+  ARROW_RETURN_NOT_OK(StoreRules(rules, detail, discovery));
   return discovery;
 }
 

@@ -34,9 +34,9 @@ Result<ColumnRule> DeclaredColumn(const v1::ColumnType& column) {
     ARROW_RETURN_NOT_OK(ConvertCells({}, rule, {}, none));
   }
   if (rule.format.empty()) return rule;
-  if (!rule.declared || !IsTime(KindOf(*rule.type))) {
+  if (!rule.declared || !(IsTime(KindOf(*rule.type)) || rule.type->Equals(*TimeType()))) {
     return Status::Invalid(
-        "it has a 'format', so its 'type' must be date, timestamp or timestamptz");
+        "it has a 'format', so its 'type' must be date, time, timestamp or timestamptz");
   }
   if (!IsDateFormat(rule.format)) {
     return Status::Invalid("its 'format' ", Quote(rule.format),
@@ -47,7 +47,17 @@ Result<ColumnRule> DeclaredColumn(const v1::ColumnType& column) {
 
 Traits SourceTraits(const ScanPlan& plan, Traits traits) {
   traits.shape = Shape::kSource;
-  traits.output = plan.schema();
+  arrow::FieldVector fields;
+  for (const ColumnRule& rule : plan.rules) {
+    std::shared_ptr<InferredColumn> column;
+    if (!rule.declared && !rule.guess.empty()) {
+      column = std::make_shared<InferredColumn>();
+      static_cast<Inference&>(*column) = rule.guess.Infer();
+      column->name = rule.name;
+    }
+    fields.push_back(arrow::field(rule.name, WithInference(rule.type, std::move(column))));
+  }
+  traits.output = arrow::schema(std::move(fields));
   if (plan.can_reject) {
     traits.rejected =
         arrow::schema({arrow::field("file", arrow::utf8()), arrow::field("line", arrow::int64()),
@@ -98,12 +108,14 @@ Status StoreRules(const std::vector<ColumnRule>& rules, v1::ScanDetail detail,
     const ColumnRule& rule = rules[i];
     v1::ColumnForm& form = *detail.mutable_columns(i);
     if (!detail.surveyed() && !rule.declared && !form.from_folders() &&
-        rule.type->id() != arrow::Type::STRING) {
+        (rule.type->id() != arrow::Type::STRING || rule.guess.Infer() != Inference())) {
       discovery.set_types_sampled(true);
     }
     form.set_declared(rule.declared);
     form.set_format(rule.format);
     if (rule.pattern) *form.mutable_pattern() = *rule.pattern;
+    rule.style.Store(*form.mutable_style());
+    *form.mutable_facts() = rule.guess.facts();
     form.set_date_order(static_cast<v1::DateOrder>(rule.date_order));
   }
   discovery.set_detail(detail.SerializeAsString());
@@ -121,6 +133,8 @@ Result<ScanPlan> ScanPlan::Load(const v1::Discovery& discovery) {
     const v1::ColumnForm& form = plan.detail.columns(i);
     plan.rules.push_back({schema->field(i)->name(), schema->field(i)->type(), form.declared(),
                           form.format(), static_cast<DateParts>(form.date_order())});
+    plan.rules.back().style = NumberStyle::Of(form.style());
+    plan.rules.back().guess = TypeGuess(form.facts());
     if (form.has_pattern())
       plan.rules.back().pattern = std::make_shared<v1::Pattern>(form.pattern());
   }
@@ -151,6 +165,16 @@ Source::Source(ScanPlan plan, Traits traits)
 
 std::vector<ColumnSet> Source::Prune(const Demand& demand) {
   plan_.demand = demand;
+  for (int i = 0; i < std::ssize(plan_.rules) && !plan_.detail.surveyed(); ++i) {
+    ColumnRule& rule = plan_.rules[i];
+    const v1::ColumnFacts& facts = rule.guess.facts();
+    const auto column = InferenceOf(traits().output->field(i)->type());
+    // A JSON string may be followed by a number, and a declared number by one such as 1.234.
+    const bool json_text =
+        KindOf(*rule.type) == Kind::kText && !rule.guess.Has(Cell::Kind::kUntyped);
+    const bool unproved = rule.has_style() && facts.style().points() + facts.style().commas() == 0;
+    rule.watched = column ? column->relied_on || json_text : unproved;
+  }
   return {};
 }
 

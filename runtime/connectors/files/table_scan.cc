@@ -70,7 +70,7 @@ Result<BufferPtr> PlainOffsets(const arrow::ArrayData& list) {
 bool GoesByText(const arrow::DataType& stored, const ColumnRule& rule) {
   const Kind from = KindOf(stored);
   const Kind to = KindOf(*rule.type);
-  if (to == Kind::kText || to == Kind::kBinary) return false;
+  if ((to == Kind::kText && !HoldsJson(*rule.type)) || to == Kind::kBinary) return false;
   return from == Kind::kText || (from == Kind::kInteger && !rule.format.empty()) ||
          (IsNumber(from) && from != Kind::kInteger && to == Kind::kInteger);
 }
@@ -210,6 +210,8 @@ TypePtr Widen(const TypePtr& a, const TypePtr& b) {
   const Kind y = KindOf(*b);
   if (a->Equals(*b) || y == Kind::kNull) return a;
   if (x == Kind::kNull) return b;
+  if (!PlainType(a)->Equals(*a) || !PlainType(b)->Equals(*b))
+    return Widen(PlainType(a), PlainType(b));
   if (a->num_fields() > 0 && b->num_fields() > 0) return WidenNested(*a, *b);
   if (IsNumber(x) && IsNumber(y)) return WidenNumbers(*a, *b);
   if (x == Kind::kBinary && y == Kind::kBinary) return arrow::binary();

@@ -10,6 +10,7 @@
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
 #include "runtime/connectors/files/text/records.h"
+#include "runtime/connectors/http/content_coding.h"
 #include "runtime/values/parse.h"
 
 namespace tenon {
@@ -90,12 +91,19 @@ std::string NextLinkIn(std::string_view header) {
   return "";
 }
 
-bool IsPassing(CURLcode code, long status) {
+/// The server has taken the request, and has no answer yet.
+constexpr long kAccepted = 202;
+
+bool IsPassing(CURLcode code, long status, bool has_retry_after) {
   switch (code) {
     case CURLE_OK:
-      return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+      // Some servers enforce a rate limit with 403.
+      return status == kAccepted || (status == 403 && has_retry_after) || status == 408 ||
+             status == 429 || status == 500 || (status >= 502 && status <= 504);
     case CURLE_COULDNT_RESOLVE_HOST:
     case CURLE_COULDNT_CONNECT:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_BAD_CONTENT_ENCODING:
     case CURLE_OPERATION_TIMEDOUT:
     case CURLE_GOT_NOTHING:
     case CURLE_PARTIAL_FILE:
@@ -150,7 +158,9 @@ class CurlClient final : public HttpClient {
     for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
       ARROW_ASSIGN_OR_RAISE(const long status, Request(response.url));
       if (status / 100 == 2) {
-        response.no_content = status == 204;
+        response.status = status;
+        response.range = Header("Content-Range");
+        response.total = Header("X-Total-Count");
         response.body = std::exchange(body_, {});
         response.next_link = NextLinkIn(Header("Link"));
         return response;
@@ -177,13 +187,16 @@ class CurlClient final : public HttpClient {
     Prepare(url, own);
     for (int attempt = 1;; ++attempt) {
       body_.clear();
-      const CURLcode code = curl_easy_perform(curl_.get());
+      const CURLcode code = Perform();
       ARROW_RETURN_NOT_OK(context_.CheckCancelled());
       long status = 0;
       curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &status);
       const bool redirect = status / 100 == 3 && !Header("Location").empty();
-      if (code == CURLE_OK && (status / 100 == 2 || redirect)) return status;
-      if (!IsPassing(code, status)) return Status::IOError(Describe(code, status, own));
+      const bool success = status / 100 == 2 && status != kAccepted;
+      if (code == CURLE_OK && (success || redirect)) return status;
+      if (!IsPassing(code, status, !Header("Retry-After").empty())) {
+        return Status::IOError(Describe(code, status, own));
+      }
       if (attempt == kAttempts) {
         return Unreachable("after " + std::to_string(kAttempts) + " attempts, " +
                            Describe(code, status, own));
@@ -199,16 +212,28 @@ class CurlClient final : public HttpClient {
     }
   }
 
+  /// Fetches the body and decodes it.
+  CURLcode Perform() {
+    const CURLcode code = curl_easy_perform(curl_.get());
+    if (code != CURLE_OK) return code;
+    const Status decoded = DecodeContent(Header("Content-Encoding"), kMaxBodyBytes, body_);
+    if (decoded.ok()) return CURLE_OK;
+    error_[decoded.message().copy(error_, sizeof error_ - 1)] = 0;
+    if (decoded.IsCapacityError()) return CURLE_WRITE_ERROR;
+    return decoded.IsIOError() ? CURLE_BAD_CONTENT_ENCODING : CURLE_NOT_BUILT_IN;
+  }
+
   void Prepare(const std::string& url, bool own) {
     CURL* curl = curl_.get();
-    const bool signs_in = own && !user_.empty();
+    const bool signs_in = own && !(user_.empty() && password_.empty());
     curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, own ? own_headers_.get() : foreign_headers_.get());
     curl_easy_setopt(curl, CURLOPT_USERNAME, signs_in ? user_.c_str() : nullptr);
     curl_easy_setopt(curl, CURLOPT_PASSWORD, signs_in ? password_.c_str() : nullptr);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "tenon");
-    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
+    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, kContentCodings);
+    curl_easy_setopt(curl, CURLOPT_HTTP_CONTENT_DECODING, 0L);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -262,7 +287,9 @@ class CurlClient final : public HttpClient {
     // Redacted first, since a secret that is cut would not be found.
     const std::string said = EscapeInvalidUtf8(Access::Redact(body_).substr(0, 1024));
     if (!TrimBlanks(said).empty()) text += ": " + Quote(TrimBlanks(said));
-    if (status >= 500 || status == 429) return text + "; run the job again later";
+    if (status >= 500 || IsPassing(code, status, !Header("Retry-After").empty())) {
+      return text + "; run the job again later";
+    }
     if (status != 401 && status != 403) return text + "; check 'url'";
     return text + (own ? "; check the credentials in 'headers'"
                        : "; the headers were not sent, since this is not the origin of 'url'");

@@ -14,8 +14,11 @@ struct HttpReply {
   std::string url;
   std::string body;
 
-  /// Whether the server said that it has nothing: HTTP 204.
-  bool no_content = false;
+  long status = 0;
+
+  /// The headers Content-Range and X-Total-Count; empty if absent.
+  std::string range;
+  std::string total;
 
   /// The target of a Link header with rel="next", as written; empty if there is none.
   std::string next_link;

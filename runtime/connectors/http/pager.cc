@@ -5,6 +5,7 @@
 
 #include "runtime/base/encoding.h"
 #include "runtime/base/names.h"
+#include "runtime/base/text.h"
 #include "runtime/connectors/files/text/json_records.h"
 
 namespace tenon {
@@ -19,6 +20,14 @@ Status CheckPointer(const char* option, const std::string& pointer) {
   std::ranges::replace(mended, '.', '/');
   return Status::Invalid("'", option, "' is a JSON pointer, which starts with a slash; write ",
                          Quote(mended));
+}
+
+Result<int64_t> CountRecords(std::string_view json) {
+  const auto records = ReadJsonRecords({BytesOf(json)}, JsonLayout::kFree, {});
+  for (int64_t count = 0;; count += std::ssize(*records)) {
+    ARROW_ASSIGN_OR_RAISE(const bool more, records->Next());
+    if (!more) return count;
+  }
 }
 
 }  // namespace
@@ -69,16 +78,45 @@ Status Pager::Turn() {
   ARROW_ASSIGN_OR_RAISE(HttpReply response, client_->Get(next_url_));
   visited_.insert(std::exchange(next_url_, {}));
   ARROW_ASSIGN_OR_RAISE(response.body, DecodeUnicode(response.body));
-  blank_ = !response.no_content && response.body.find_first_not_of(" \t\r\n") == std::string::npos;
+  if (response.status != 204 && TrimBlanks(response.body).empty()) {
+    return Status::IOError("the body is empty, so records may be missing; have the server say ",
+                           "that there are none with [] or HTTP 204");
+  }
   ARROW_ASSIGN_OR_RAISE(const std::string link, NextLink(response));
   if (!link.empty()) {
     ARROW_ASSIGN_OR_RAISE(next_url_, ResolveUrl(response.url, link));
   }
+  const PagingSigns signs = PagingSigns::Of(response, endpoint_.records);
   ARROW_ASSIGN_OR_RAISE(records_, RecordsIn(std::move(response.body)));
+  if (signs.records && (!total_ || signs.records->count < total_->count)) total_ = signs.records;
+  // Counting takes a pass, which a last page with no total is spared.
+  if (total_ || signs.pages || !done()) {
+    ARROW_ASSIGN_OR_RAISE(const int64_t count, CountRecords(records_));
+    records_read_ += count;
+  }
+  if (done() && !endpoint_.allow_partial) ARROW_RETURN_NOT_OK(CheckWhole(signs));
   empty_pages_ = records_.find('{') == std::string::npos ? empty_pages_ + 1 : 0;
   if (empty_pages_ <= kMostEmptyPages) return Status::OK();
   return Status::IOError("over ", kMostEmptyPages, " pages in a row have no records, yet link ",
                          "to another; check 'records' and 'next'");
+}
+
+Status Pager::CheckWhole(const PagingSigns& signs) const {
+  // Where links are followed, a token for later may come with the last page too.
+  const bool unfollowed = !signs.next.empty() && !signs.last && pages() == 1 && !has_next_field_;
+  std::string sign = signs.more;
+  if (sign.empty() && total_ && total_->count > records_read_) {
+    sign = total_->said + ", and " + std::to_string(records_read_) + " were read";
+  }
+  if (sign.empty() && signs.pages && signs.pages->count > pages() && records_read_ > 0) {
+    sign = signs.pages->said;
+  }
+  if (sign.empty() && unfollowed) sign = "it has " + Quote(signs.next);
+  if (sign.empty()) return Status::OK();
+  return Status::IOError("it says that there are more records (", sign,
+                         "), and no link to them is followed; point 'next' at the next page's URL",
+                         unfollowed ? ", if " + Quote(signs.next) + " is that" : "",
+                         ", or set 'allow_partial: true' to take only these");
 }
 
 Result<std::string> Pager::NextLink(const HttpReply& response) {

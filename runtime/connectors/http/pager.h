@@ -2,12 +2,14 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "runtime/connectors/files/text/records.h"
 #include "runtime/connectors/http/client.h"
+#include "runtime/connectors/http/paging_signs.h"
 
 namespace tenon {
 
@@ -18,16 +20,18 @@ struct Endpoint {
     return {options.url(),
             {options.headers().begin(), options.headers().end()},
             options.records(),
-            options.next()};
+            options.next(),
+            options.allow_partial()};
   }
 
   std::string url;
   std::map<std::string, std::string> headers;
   std::string records;
   std::string next;
+  bool allow_partial = false;
 };
 
-/// Walks an endpoint's pages.
+/// Walks an endpoint's pages. It fails rather than end before the listing does.
 class Pager {
  public:
   /// `context` must outlive it.
@@ -38,9 +42,6 @@ class Pager {
 
   /// Names the page that was fetched last.
   const std::string& place() const { return place_; }
-
-  /// Whether that page had no body, and the server did not say that it meant so.
-  bool blank() const { return blank_; }
 
   /// Fetches the next page. Its records last until the next call. If the server is Unreachable, the
   /// next call asks for the same page.
@@ -56,6 +57,7 @@ class Pager {
   Pager(Endpoint endpoint, std::unique_ptr<HttpClient> client);
 
   Status Turn();
+  Status CheckWhole(const PagingSigns& signs) const;
   Result<std::string> NextLink(const HttpReply& response);
   Result<std::string> RecordsIn(std::string body) const;
 
@@ -65,9 +67,12 @@ class Pager {
   std::set<std::string> visited_;
   std::string place_;
   std::string records_;
-  bool blank_ = false;
   bool has_next_field_ = false;
   int empty_pages_ = 0;
+  int64_t records_read_ = 0;
+
+  /// The lowest that any page gave, since records may come and go meanwhile.
+  std::optional<PagingSigns::Count> total_;
 };
 
 /// Blanks any secret that a server has repeated into an error.

@@ -84,7 +84,8 @@ Result<v1::Discovery> DiscoverReadHttp(const v1::ReadHttp& options, bool survey,
   detail.set_surveyed(survey);
   discovery.set_columns_sampled(!pager.done());
   const int64_t rows = tally.rows * (pager.done() ? 1 : kUsualPages);
-  ARROW_RETURN_NOT_OK(StoreRules(ChooseRules(tally, {}, rows, discovery), detail, discovery));
+  ARROW_ASSIGN_OR_RAISE(const auto rules, ChooseRules(tally, {}, rows, discovery));
+  ARROW_RETURN_NOT_OK(StoreRules(rules, detail, discovery));
   discovery.add_splits();
   return discovery;
 }

@@ -10,6 +10,7 @@
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/format.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/types.h"
 
 namespace tenon::sql {
@@ -22,7 +23,7 @@ class Refusal final : public arrow::StatusDetail {
 };
 
 Result<Column> CastWhole(const Column& values, const TypePtr& type) {
-  ARROW_ASSIGN_OR_RAISE(Column cast, Cast(values, type));
+  ARROW_ASSIGN_OR_RAISE(Column cast, CastToStore(values, type));
   const Kind from = KindOf(*values->type());
   const Kind to = KindOf(*type);
   if (to == Kind::kDate && from == Kind::kText) {
@@ -33,10 +34,15 @@ Result<Column> CastWhole(const Column& values, const TypePtr& type) {
   const bool may_cut = (to == Kind::kInteger && (from == Kind::kFloat || from == Kind::kDecimal)) ||
                        (to == Kind::kDate && from == Kind::kTimestamp);
   if (!may_cut) return cast;
-  ARROW_ASSIGN_OR_RAISE(const Column back, Cast(cast, values->type()));
-  if (back->Equals(*values)) return cast;
+  ARROW_ASSIGN_OR_RAISE(Column back, Cast(cast, values->type()));
+  Column given = values;
+  if (IsNumeric(*values->type())) {
+    ARROW_ASSIGN_OR_RAISE(back, RanksOf(*back, Reading::kNumber));
+    ARROW_ASSIGN_OR_RAISE(given, RanksOf(*values, Reading::kNumber));
+  }
+  if (back->Equals(*given)) return cast;
   int64_t row = 0;
-  while (back->RangeEquals(row, row + 1, row, *values)) ++row;
+  while (back->RangeEquals(row, row + 1, row, *given)) ++row;
   return Status::Invalid(DescribeValue(*values, row), " would lose a part as ", TypeName(*type),
                          "; cast it first, or change the column's type");
 }

@@ -144,7 +144,7 @@ Result<Datums> Datums::Of(const Column& column, Forms forms) {
   } else if (forms == Forms::kAll && kind == Kind::kTimestamp) {
     as = {arrow::timestamp(arrow::TimeUnit::MICRO), Form::kMicros};
   }
-  ARROW_ASSIGN_OR_RAISE(Column values, Cast(plain, as.first));
+  ARROW_ASSIGN_OR_RAISE(Column values, CastToStore(plain, as.first));
   return Datums(std::move(values), as.second);
 }
 

@@ -1,9 +1,12 @@
 #include "runtime/connectors/sql/sql_text.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
+#include "runtime/connectors/sql/spans.h"
 #include "runtime/connectors/sql/statements.h"
 
 namespace tenon::sql {
@@ -25,7 +28,7 @@ bool InWord(char c) {
 
 Token Until(Text sql, size_t from, Text end, bool blank = false) {
   const size_t at = sql.find(end, from);
-  if (at == Text::npos) return {sql.size(), blank, end == "\n"};
+  if (at == Text::npos) return {sql.size(), blank, false};
   return {at + end.size(), blank};
 }
 
@@ -49,14 +52,19 @@ Token NestedComment(Text sql) {
   return {sql.size(), true, false};
 }
 
+Token LineComment(Dialect dialect, Text sql) {
+  const size_t end = sql.find_first_of(dialect == Dialect::kPostgres ? "\r\n" : "\n");
+  return {end == Text::npos ? sql.size() : end + 1, true};
+}
+
 Token FirstToken(Dialect dialect, Text sql) {
   const bool postgres = dialect == Dialect::kPostgres;
   const bool mysql = dialect == Dialect::kMysql;
   const char first = sql.front();
   if (sql.starts_with("--") && (!mysql || sql.size() == 2 || IsAsciiBlank(sql[2]))) {
-    return Until(sql, 2, "\n", true);
+    return LineComment(dialect, sql);
   }
-  if (mysql && first == '#') return Until(sql, 1, "\n", true);
+  if (mysql && first == '#') return LineComment(dialect, sql);
   if (sql.starts_with("/*")) return postgres ? NestedComment(sql) : Until(sql, 2, "*/", true);
   if (first == '\'' || first == '"') return Quoted(sql, 0, mysql);
   if (first == '`' && !postgres) return Quoted(sql, 0, false);
@@ -71,6 +79,57 @@ Token FirstToken(Dialect dialect, Text sql) {
   if (!InWord(first)) return {1, IsAsciiBlank(first)};
   const auto end = std::ranges::find_if(sql, [](char c) { return !InWord(c) && c != '$'; });
   return {static_cast<size_t>(end - sql.begin())};
+}
+
+/// Nothing if the token is code.
+std::optional<Span::Kind> KindOf(Dialect dialect, Text text, const Token& token) {
+  using enum Span::Kind;
+  const bool mysql = dialect == Dialect::kMysql;
+  if (text.size() == 1) return std::nullopt;
+  if (token.blank) {
+    const bool runs =
+        text.starts_with("/*!") || text.starts_with("/*M!") || text.starts_with("/*+");
+    return mysql && runs ? kCode : kComment;
+  }
+  if (text[0] == '$' || text[0] == '[') return kVerbatim;
+  if (text[0] == '`') return kQuoted;
+  if (text[0] == '\'' || text[0] == '"') return mysql ? kBackslashed : kQuoted;
+  return text[1] == '\'' ? std::optional(kBackslashed) : std::nullopt;
+}
+
+void FindSpans(Dialect dialect, Text sql, size_t at, bool in_body, std::vector<Span>& spans) {
+  using enum Span::Kind;
+  const bool postgres = dialect == Dialect::kPostgres;
+  std::string last;  // The token before, blanks and comments aside.
+  bool body_due = false;
+  bool escapes_go_on = false;
+  while (at < sql.size()) {
+    const Token token = FirstToken(dialect, sql.substr(at));
+    const Text text = sql.substr(at, token.size);
+    const size_t begin = std::exchange(at, at + token.size);
+    std::optional<Span::Kind> kind = KindOf(dialect, text, token);
+    if (postgres && !token.blank) {
+      // U&'text' has escapes too, and a text that follows E'text' goes on with it.
+      const bool unicode = begin >= 2 && LowerAscii(sql.substr(begin - 2, 2)) == "u&";
+      if (kind == kQuoted && (unicode || (escapes_go_on && text[0] == '\''))) kind = kBackslashed;
+      escapes_go_on = kind == kBackslashed && text.back() == '\'';
+      if (kind == kVerbatim && body_due && token.closed && !in_body) {
+        const size_t tag = text.find('$', 1) + 1;
+        spans.push_back({kCode, begin, begin + tag});
+        FindSpans(dialect, sql.substr(0, at - tag), begin + tag, true, spans);
+        spans.push_back({kCode, at - tag, at});
+        kind.reset();
+      } else if (kind && body_due && text.back() != '"') {
+        kind = kCode;
+      }
+      // A body follows AS, DO or DO LANGUAGE NAME.
+      const std::string word = LowerAscii(text);
+      body_due =
+          word == "as" || word == "do" || (body_due && (word == "language" || last == "language"));
+      last = word;
+    }
+    if (kind) spans.push_back({*kind, begin, at});
+  }
 }
 
 }  // namespace
@@ -138,6 +197,12 @@ Result<std::vector<std::string>> Statements(Dialect dialect, std::string_view sc
     ARROW_ASSIGN_OR_RAISE(statement, OneStatement(dialect, statement));
   }
   return statements;
+}
+
+std::vector<Span> Spans(Dialect dialect, std::string_view sql) {
+  std::vector<Span> spans;
+  FindSpans(dialect, sql, 0, false, spans);
+  return spans;
 }
 
 std::vector<std::string> CutAtMarkers(Dialect dialect, std::string_view sql) {

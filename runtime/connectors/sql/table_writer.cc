@@ -7,6 +7,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/values/cast.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/types.h"
 
 namespace tenon::sql {
@@ -19,7 +20,8 @@ constexpr const char* kIndexPrefix = "(48)";
 std::string TypeOf(const Database& database, const NewTable& layout, int column) {
   const auto keys = std::ranges::count(layout.primary_key, column) +
                     std::ranges::count(layout.unique_key, column);
-  return database.ColumnType(*layout.fields[column], keys > 0);
+  const arrow::Field& field = *layout.fields[column];
+  return database.ColumnType(*field.WithType(StoredType(field.type())), keys > 0);
 }
 
 std::string IndexOf(const Database& database, const NewTable& layout) {
@@ -65,6 +67,9 @@ Result<std::vector<int>> MatchColumns(const Table& table, const arrow::FieldVect
     if (std::ranges::count(columns, found) > 0) {
       return Status::Invalid("two columns would fill ", Quote(column.name),
                              "; drop one with select");
+    }
+    if (KindOf(*column.type) != Kind::kText || column.native == "numeric") {
+      ARROW_RETURN_NOT_OK(CheckReadable(field->type()));
     }
     if (!CanCast(*field->type(), *column.type)) {
       return Status::Invalid("column ", Quote(field->name()), " is ", TypeName(*field->type()),

@@ -89,6 +89,7 @@ Status SetLayout(Step& step, v1::WriteFile& write) {
   }
   if (!SameName(step.Expanded("encoding"), "UTF-8")) write.set_encoding(step.Expanded("encoding"));
   write.set_append(xml.Flag("file/append"));
+  write.set_by_position(write.append());
   write.set_keep_if_empty(xml.Flag("file/do_not_open_new_file_init") &&
                           step.Expanded("endedLine").empty());
   return Status::OK();

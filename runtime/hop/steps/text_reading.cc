@@ -20,7 +20,7 @@ v1::ReadFile& AddReader(Step& step, Stream& rows, const std::string& path,
   read.set_skip_empty_rows(false);
   read.set_partitions(false);
   if (layout.header_lines > 0) read.set_skip_rows(layout.header_lines);
-  if (layout.footer_lines > 0) read.set_skip_footer(layout.footer_lines);
+  read.set_skip_footer(std::max<int64_t>(layout.footer_lines, 0));
   return read;
 }
 

@@ -14,6 +14,7 @@
 
 #include "runtime/values/columns.h"
 #include "runtime/values/decimal.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/types.h"
 #include "runtime/values/wide_decimal.h"
 
@@ -160,12 +161,53 @@ struct DoubleTotal {
   }
 };
 
+/// A sum of numerics, with the most places of any.
+struct NumericTotal {
+  Int128 sum = 0;
+  int64_t count = 0;
+  int32_t scale = 0;
+  float not_finite = 0;  // The sum of such values.
+
+  static NumericTotal Of(const Values<Numeric>& values, int64_t begin, int64_t end) {
+    NumericTotal total;
+    for (int64_t row = begin; row < end; ++row) total.Add(values[row]);
+    return total;
+  }
+
+  void Add(Numeric value) {
+    ++count;
+    const unsigned shift = scale - value.scale();
+    const auto small = static_cast<int64_t>(value.unscaled());
+    // The product is below 2^123, so a sum below 2^125 keeps within a decimal's digits.
+    const bool roomy = static_cast<uint64_t>(static_cast<int64_t>(sum >> 125) + 1) < 2;
+    if (shift <= 18 && small == value.unscaled() && roomy) [[likely]] {
+      sum += Int128{small} * static_cast<int64_t>(kPowersOfTen[shift]);
+    } else if (value.finite()) {
+      Align(value.scaled());
+    } else {
+      not_finite += static_cast<float>(value.ToDouble());
+    }
+  }
+
+  void Align(Scaled value) {
+    const Scaled total = AddScaled({sum, scale}, value, kMaxDecimalDigits - 1);
+    sum = total.unscaled;
+    scale = total.scale;
+  }
+
+  void operator+=(const NumericTotal& other) {
+    Align({other.sum, other.scale});
+    count += other.count;
+    not_finite += other.not_finite;
+  }
+};
+
 Status Overflow(const Aggregator& function) {
-  return Status::Invalid("the sum overflows ", TypeName(*function.result),
-                         function.result->id() == Type::INT64
-                             ? "; cast its argument to decimal(38,0)"
-                         : function.result->id() == Type::DOUBLE ? "; scale its argument down"
-                                                                 : "; cast its argument to double");
+  return Status::Invalid(
+      "the sum overflows ", TypeName(*function.result),
+      function.result->id() == Type::INT64       ? "; cast its argument to decimal(38,0)"
+      : KindOf(*function.result) == Kind::kFloat ? "; scale its argument down"
+                                                 : "; cast its argument to double");
 }
 
 /// The sum divided by `divisor`, at the result's scale, rounded half away from zero.
@@ -206,6 +248,23 @@ Result<Out> Quotient(const DoubleTotal& total, int64_t divisor, const Aggregator
   return total.sum / divisor;
 }
 
+template <class Out>
+Result<Out> Quotient(const NumericTotal& total, int64_t divisor, const Aggregator& function) {
+  const std::optional<Numeric> sum =
+      total.not_finite != 0 ? Numeric::Of(total.not_finite) : Numeric::Of({total.sum, total.scale});
+  if (!sum) return Overflow(function);
+  if constexpr (std::is_same_v<Out, Numeric>) {
+    return *sum;
+  } else {
+    // One division of exact numbers rounds once, so the average of 0.1 and 0.2 is 0.15.
+    const bool short_sum =
+        sum->scale() >= 0 && sum->scale() <= 18 && FitsDigits(sum->unscaled(), 18);
+    if (!short_sum) return sum->ToDouble() / divisor;
+    const auto units = static_cast<long double>(kPowersOfTen[sum->scale()] * divisor);
+    return static_cast<double>(static_cast<long double>(sum->unscaled()) / units);
+  }
+}
+
 /// Finishes sums, or averages, as values of type Out.
 template <class Total, class Out>
 Result<Column> FinishTotals(std::span<const Total> totals, bool average,
@@ -221,7 +280,9 @@ Result<Column> FinishTotals(std::span<const Total> totals, bool average,
 }
 
 template <class T>
-using TotalOf = std::conditional_t<std::is_floating_point_v<T>, DoubleTotal, ExactTotal>;
+using TotalOf =
+    std::conditional_t<std::is_same_v<T, Numeric>, NumericTotal,
+                       std::conditional_t<std::is_floating_point_v<T>, DoubleTotal, ExactTotal>>;
 
 template <class T>
 class Sum final : public Totals<TotalOf<T>> {
@@ -244,7 +305,9 @@ class Sum final : public Totals<TotalOf<T>> {
 
   Result<Column> Value(size_t first, size_t count) const override {
     auto* finish = FinishTotals<Total, double>;
-    if constexpr (!std::is_floating_point_v<T>) {
+    if constexpr (std::is_same_v<T, Numeric>) {
+      if (!average_) finish = FinishTotals<Total, Numeric>;
+    } else if constexpr (!std::is_floating_point_v<T>) {
       const Type::type result = this->function_.result->id();
       if (result == Type::INT64) finish = FinishTotals<Total, int64_t>;
       if (result == Type::DECIMAL128) finish = FinishTotals<Total, Int128>;
@@ -316,10 +379,18 @@ class Extreme final : public Cells<Best<T>> {
   static constexpr bool kText = std::is_same_v<T, std::string>;
 
   /// NaN is above every number. -0.0 is below 0.0, so that the order of rows cannot show.
-  static bool Less(const auto& a, const auto& b) {
+  bool Less(const auto& a, const auto& b) const {
     if constexpr (std::is_floating_point_v<T>) {
       if (a == b) return std::signbit(a) && !std::signbit(b);
       return a < b || (std::isnan(b) && !std::isnan(a));
+    } else if constexpr (std::is_same_v<T, Numeric>) {
+      const std::weak_ordering order = a <=> b;
+      return order != 0 ? order < 0 : a.bits() < b.bits();
+    } else if constexpr (kText) {
+      const Reading reading = this->function_.reading;
+      if (reading == Reading::kText) return a < b;
+      return std::pair(RankOf(a, reading), std::string_view(a)) <
+             std::pair(RankOf(b, reading), std::string_view(b));
     } else {
       return a < b;
     }
@@ -373,7 +444,7 @@ Starter StarterFor(const arrow::DataType& type, bool flag) {
     case Type::DECIMAL128:
       return pick(Int128{});
     default:
-      return nullptr;
+      return IsNumeric(type) ? pick(Numeric()) : nullptr;
   }
 }
 
@@ -383,6 +454,9 @@ Aggregator BindSum(const TypePtr& argument, bool average) {
   if (arrow::is_floating(id)) {
     function.state = arrow::fixed_size_binary(sizeof(DoubleTotal));
     function.result = arrow::float64();
+  } else if (IsNumeric(*argument)) {
+    function.state = arrow::fixed_size_binary(sizeof(NumericTotal));
+    function.result = average ? arrow::float64() : NumericType();
   } else if (id == Type::DECIMAL128) {
     const Digits decimal = DigitsOf(*argument);
     const int room = kMaxDecimalDigits - decimal.precision + decimal.scale;
@@ -420,10 +494,11 @@ Result<Aggregator> Aggregator::Bind(AggregateFunction function, const TypePtr& a
   Aggregator bound =
       adds ? BindSum(argument, function == kAvg) : BindExtreme(argument, function == kMax);
   if (bound.start == nullptr) {
-    return Status::Invalid("this function cannot take ", TypeName(*argument),
-                           "; cast its argument to ",
-                           adds ? "int64, double or a decimal" : "string");
+    return DoubtOr(argument, Status::Invalid("this function cannot take ", TypeName(*argument),
+                                             "; cast its argument to ",
+                                             adds ? "int64, double or a decimal" : "string"));
   }
+  ARROW_ASSIGN_OR_RAISE(bound.reading, OrderOf(argument));
   return bound;
 }
 

@@ -5,6 +5,8 @@
 
 #include "runtime/expression/aggregates.h"
 
+#include "runtime/values/inferred.h"
+
 namespace tenon {
 
 /// The group of each row of a batch.
@@ -54,6 +56,8 @@ struct Aggregator {
   TypePtr state;
   TypePtr result;
   std::unique_ptr<Accumulator> (*start)(const Aggregator&) = nullptr;
+  /// For the least or greatest text.
+  Reading reading = Reading::kText;
 };
 
 }  // namespace tenon

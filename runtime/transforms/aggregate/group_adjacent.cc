@@ -222,7 +222,9 @@ Result<OperatorPtr> BindGroupAdjacent(const v1::GroupAdjacent& options, Binding&
       return Status::Invalid("column ", Quote(name), " is ", TypeName(*field->type()),
                              ", which cannot be a key; cast it to string");
     }
-    grouping.by.push_back({column});
+    ARROW_RETURN_NOT_OK(CheckKey(field->type()));
+    const Reading reading = ReadsAsTimes(field->type()) ? Reading::kTimeOfDay : Reading::kText;
+    grouping.by.push_back({.column = column, .reading = reading});
     if (!options.all_rows()) AppendField(fields, field->name(), field->type());
   }
   for (const v1::GroupAdjacent::Summary& column : options.columns()) {

@@ -14,6 +14,7 @@
 #include "runtime/values/columns.h"
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/types.h"
 
 namespace tenon {
@@ -44,7 +45,8 @@ Result<Column> Accumulate(const Aggregator& aggregator, const Column& values, co
   const std::unique_ptr<Accumulator> accumulator = aggregator.Start();
   accumulator->Resize(runs.size());
   if (runs.rows() > (values ? values->null_count() : 0)) {
-    accumulator->Add(values.get(), {runs.rows(), runs.ids.data()});
+    ARROW_ASSIGN_OR_RAISE(const Column plain, values ? Cast(values, aggregator.argument) : values);
+    accumulator->Add(plain.get(), {runs.rows(), runs.ids.data()});
   }
   return accumulator->Value(0, runs.size());
 }
@@ -145,9 +147,16 @@ Result<Column> RunningSum(const TypePtr& type, const Column& values, const Runs&
   Result<Column> sums =
       Running<T, std::optional<T>>(type, runs, [&](std::optional<T>& sum, int64_t row) {
         if (cast->IsNull(row)) return sum;
-        T total = sum.value_or(0);
+        T total = sum.value_or(T{});
         if constexpr (std::is_same_v<T, double>) {
           total += terms[row];
+        } else if constexpr (std::is_same_v<T, Numeric>) {
+          const Numeric term = terms[row];
+          const std::optional<Numeric> next = total.finite() && term.finite()
+                                                  ? Add(total, term)
+                                                  : Numeric::Of(total.ToDouble() + term.ToDouble());
+          overflow |= !next;
+          total = next.value_or(total);
         } else {
           overflow |= __builtin_add_overflow(total, terms[row], &total) ||
                       !FitsDigits(total, kMaxDecimalDigits);
@@ -225,14 +234,16 @@ Status CheckOptions(const Options& options) {
 }
 
 Result<RunSummary> BindAggregator(AggregateFunction function, int column, const TypePtr& type) {
-  ARROW_ASSIGN_OR_RAISE(const Aggregator aggregator, Aggregator::Bind(function, type));
+  ARROW_ASSIGN_OR_RAISE(const Aggregator aggregator,
+                        Aggregator::Bind(function, type ? PlainType(type) : type));
   return RunSummary{column, aggregator.result, false, std::bind_front(Accumulate, aggregator)};
 }
 
 Result<RunSummary> BindOverNumbers(const Options& options, int column, const TypePtr& type) {
   const Kind kind = KindOf(*type);
   if (!IsNumber(kind) && kind != Kind::kNull) {
-    return Status::Invalid(Quote(options.of()), " is ", TypeName(*type), "; cast it to a number");
+    return DoubtOr(type, Status::Invalid(Quote(options.of()), " is ", TypeName(*type),
+                                         "; cast it to a number"));
   }
   const Spec::Function function = options.function();
   RunSummary summary{column, arrow::float64()};
@@ -245,6 +256,9 @@ Result<RunSummary> BindOverNumbers(const Options& options, int column, const Typ
     if (kind == Kind::kInteger) {
       summary.type = arrow::int64();
       sum = RunningSum<int64_t>;
+    } else if (IsNumeric(*type)) {
+      summary.type = NumericType();
+      sum = RunningSum<Numeric>;
     } else if (kind == Kind::kDecimal) {
       summary.type = arrow::decimal128(kMaxDecimalDigits, DigitsOf(*type).scale);
       sum = RunningSum<Int128>;

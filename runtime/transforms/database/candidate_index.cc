@@ -38,7 +38,7 @@ class CandidateIndex::Search {
   Status Load(const Batch& batch) {
     for (const RowCondition& condition : conditions_) {
       ARROW_ASSIGN_OR_RAISE(Column values,
-                            Cast(batch.columns[condition.input_column], condition.type));
+                            CastToOrder(batch.columns[condition.input_column], condition.type));
       keys_.emplace_back(ByOnlyColumn(), Batch{batch.rows, {values}});
       values_.push_back(std::move(values));
     }
@@ -180,7 +180,7 @@ Result<std::vector<uint32_t>> CandidateIndex::Rank(const RowCondition& condition
   std::vector<SortKeys> keys;
   for (const Batch& batch : rows().batches()) {
     ARROW_ASSIGN_OR_RAISE(Column values,
-                          Cast(batch.columns[condition.table_column], condition.type));
+                          CastToOrder(batch.columns[condition.table_column], condition.type));
     batches.push_back({batch.rows, {std::move(values)}});
     keys.emplace_back(ByOnlyColumn(), batches.back());
   }

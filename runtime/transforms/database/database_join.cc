@@ -250,8 +250,8 @@ Result<OperatorPtr> BindDatabaseJoin(const Options& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(sql::Table result, sql::Table::Decode(binding.discovery().detail()));
   ARROW_ASSIGN_OR_RAISE(const std::vector<int> parameters,
                         FindColumns(*input.schema, options.parameters()));
-  ARROW_ASSIGN_OR_RAISE(const BoundKeys keys,
-                        BindKeys({{"parameter", input.schema, parameters}}, /*nulls_equal=*/true));
+  ARROW_ASSIGN_OR_RAISE(const BoundKeys keys, BindValues({{"parameter", input.schema, parameters}},
+                                                         /*nulls_equal=*/true));
   CachedLookup::Spec spec{binding.name(), options.connection(),
                           CachePolicy::Of(options.cache(), true, binding), keys.sides[0],
                           keys.sides[0]};

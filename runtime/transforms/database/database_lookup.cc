@@ -208,14 +208,12 @@ class Binder {
     ARROW_ASSIGN_OR_RAISE(const int input_column, FindColumn(*input_.schema, input_name));
     TypePtr type = arrow::utf8();
     if (op != Op::kLike) {
-      ARROW_ASSIGN_OR_RAISE(const BoundKeys pair,
-                            BindKeys({{input_.label, input_.schema, {input_column}},
-                                      {table_.label, table_.schema, {column}}},
-                                     false));
-      type =
-          CommonKeyType(input_.schema->field(input_column)->type(), table().columns[column].type);
+      const std::vector<KeySide> sides = {{input_.label, input_.schema, {input_column}},
+                                          {table_.label, table_.schema, {column}}};
+      ARROW_ASSIGN_OR_RAISE(type, CommonOrderType(sides[0], sides[1]));
       if (!IsSortable(*type))
         return Status::Invalid(TypeName(*type), " has no order; cast ", Quote(input_name));
+      const BoundKeys pair = BindValues(sides, false).ValueOr({});
       if (KindOf(*type) == Kind::kText && !pair.warnings.empty())
         binding_.Warn(pair.warnings.front());
     }

@@ -8,6 +8,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/values/cast.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/types.h"
 
 namespace tenon::dimension {
@@ -29,8 +30,9 @@ Result<int> FindDate(const arrow::Schema& input, const std::string& option,
   ARROW_ASSIGN_OR_RAISE(const int column, FindInput(input, option, name));
   const arrow::DataType& type = *input.field(column)->type();
   if (IsTime(KindOf(type)) || KindOf(type) == Kind::kNull) return column;
-  return Status::Invalid("the ", option, " ", Quote(name), " is ", TypeName(type),
-                         "; make it a date or a timestamp with cast or parse_date");
+  return DoubtOr(input.field(column)->type(),
+                 Status::Invalid("the ", option, " ", Quote(name), " is ", TypeName(type),
+                                 "; make it a date or a timestamp with cast or parse_date"));
 }
 
 Result<std::vector<Part>> PartsOf(const Dimension& dimension, const arrow::Schema& input) {
@@ -89,10 +91,10 @@ void Widen(sql::SqlColumn& column, const TypePtr& coming) {
       column.type = arrow::timestamp(arrow::TimeUnit::MICRO, IsZoned(*coming) ? "UTC" : "");
     }
   } else if (column.loose && IsNumber(kind) && IsNumber(seen)) {
-    column.type = CommonKeyType(column.type, coming);
+    column.type = StoredType(CommonKeyType(column.type, coming));
   } else if (column.loose && IsNumber(kind) &&
              (column.native == "numeric" || column.native == "decimal")) {
-    column.type = CommonKeyType(arrow::int64(), coming);
+    column.type = StoredType(CommonKeyType(arrow::int64(), coming));
     column.searchable = column.searchable && kind != Kind::kDecimal;
   }
 }
@@ -101,7 +103,8 @@ Status Place(Part& part, const Layout& layout, sql::Table& table) {
   ARROW_RETURN_NOT_OK(Prefix(Quote(part.option), table.Find(part.name).Value(&part.column)));
   sql::SqlColumn& column = table.columns[part.column];
   const bool update = layout.dimension.options.update();
-  if (update || part.role != Role::kKey) Widen(column, part.field->type());
+  if (update || part.role != Role::kKey) Widen(column, PlainType(StoredType(part.field->type())));
+  if (KindOf(*column.type) != Kind::kText) ARROW_RETURN_NOT_OK(CheckReadable(part.field->type()));
   const bool checked = update || part.role == Role::kFrom || part.role == Role::kTo;
   const bool flags = part.role == Role::kCurrent && IsNumber(KindOf(*column.type));
   if (!checked || flags || CanCast(*part.field->type(), *column.type)) return Status::OK();

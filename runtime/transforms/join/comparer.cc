@@ -11,6 +11,8 @@
 #include "runtime/keys/keys.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/decimal.h"
+#include "runtime/values/numeric.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
 namespace {
@@ -77,6 +79,7 @@ auto InPlaceComparison(const arrow::DataType& type) -> decltype(&CompareInPlace<
   if (arrow::is_binary_like(id)) return CompareInPlace<std::string_view>;
   if (id == arrow::Type::DOUBLE) return CompareInPlace<double>;
   if (id == arrow::Type::DECIMAL128) return CompareInPlace<Int128>;
+  if (IsNumeric(type)) return CompareInPlace<Numeric>;
   if (!arrow::is_primitive(id) || arrow::is_floating(id)) return nullptr;
   if (type.byte_width() == 4) return CompareInPlace<int32_t>;
   return type.byte_width() == 8 ? CompareInPlace<int64_t> : nullptr;
@@ -98,8 +101,10 @@ Result<Comparer> Comparer::Bind(const KeySide& held, const KeySide& streamed,
   comparer.held_column_ = held.columns.front();
   comparer.streamed_column_ = streamed.columns.front();
   comparer.held_type_ = sides[0].schema->field(0)->type();
-  comparer.same_type_ = comparer.held_type_->Equals(sides[1].schema->field(0)->type());
-  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys(sides, /*nulls_equal=*/true));
+  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindValues(sides, /*nulls_equal=*/true));
+  const bool as_times =
+      KindOf(*comparer.held_type_) == Kind::kText && keys.sides[0][0].form != KeyForm::kBytes;
+  comparer.same_type_ = !as_times && comparer.held_type_->Equals(sides[1].schema->field(0)->type());
   comparer.keys_ = std::move(keys.sides);
   warnings.insert(warnings.end(), keys.warnings.begin(), keys.warnings.end());
   return comparer;

@@ -26,6 +26,8 @@ Status DiffLayout::AlignColumns(Binding& binding) {
   for (int i = 0; i < std::ssize(old_names); ++i) {
     data_.push_back({old_names[i], inputs_[kOld]->field(i)->type(), {i, -1}});
   }
+  // It goes on past a failure, so that all columns that need it are typed together at once.
+  Status outcome;
   for (int i = 0; i < std::ssize(new_names); ++i) {
     const TypePtr& type = inputs_[kNew]->field(i)->type();
     const int old = FindName(old_names, new_names[i]);
@@ -34,11 +36,12 @@ Status DiffLayout::AlignColumns(Binding& binding) {
       continue;
     }
     const Status comparable =
-        BindKeys({{"old", inputs_[kOld], {old}}, {"new", inputs_[kNew], {i}}}, true).status();
-    ARROW_RETURN_NOT_OK(Prefix("column " + Quote(new_names[i]), comparable));
-    data_[old].type = CommonKeyType(data_[old].type, type);
+        BindValues({{"old", inputs_[kOld], {old}}, {"new", inputs_[kNew], {i}}}, true).status();
+    outcome &= Prefix("column " + Quote(new_names[i]), comparable);
+    if (comparable.ok()) data_[old].type = CommonKeyType(data_[old].type, type);
     data_[old].source[kNew] = i;
   }
+  ARROW_RETURN_NOT_OK(outcome);
   for (const int side : {kOld, kNew}) {
     std::vector<std::string> lacking;
     for (const DataColumn& data : data_) {

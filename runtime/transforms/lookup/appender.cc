@@ -7,8 +7,24 @@
 #include "runtime/base/names.h"
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
+#include "runtime/values/inferred.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
+namespace {
+
+/// Gives the type of a column that a default may fill too. Text takes any.
+TypePtr WithDefault(const TypePtr& type, const std::string& text) {
+  if (type->id() == arrow::Type::NA) return arrow::utf8();
+  const auto column = InferenceOf(type);
+  const Reading reading = column ? column->reading : Reading::kText;
+  const TypePtr& model = reading == Reading::kNumber      ? NumericType()
+                         : reading == Reading::kTimeOfDay ? TimeType()
+                                                          : type;
+  return ParseValue(text, model).ok() ? type : WithoutInference(PlainType(type));
+}
+
+}  // namespace
 
 Result<Appender> Appender::Bind(SchemaPtr input, KeySpec input_key, const arrow::Schema& lookup,
                                 const std::vector<int>& lookup_keys,
@@ -25,7 +41,7 @@ Result<Appender> Appender::Bind(SchemaPtr input, KeySpec input_key, const arrow:
     ARROW_RETURN_NOT_OK(Prefix("'fields'", FindColumn(lookup, given.name()).Value(&field.column)));
     field.type = lookup.field(field.column)->type();
     if (given.has_default_()) {
-      if (field.type->id() == arrow::Type::NA) field.type = arrow::utf8();
+      field.type = WithDefault(field.type, given.default_());
       ARROW_RETURN_NOT_OK(Prefix("the 'default' of " + Quote(given.name()),
                                  ParseValue(given.default_(), field.type).Value(&field.fallback)));
     }

@@ -6,34 +6,39 @@
 #include <bit>
 #include <cmath>
 
-#include "runtime/keys/key_spec.h"
+#include "runtime/base/column_errors.h"
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
+#include "runtime/values/numeric.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
 
 using arrow::Type;
 
-TypePtr Moments::CommonType(const TypePtr& a, const TypePtr& b) {
-  TypePtr common = CommonKeyType(a, b);
+Result<TypePtr> Moments::CommonType(const KeySide& a, const KeySide& b) {
+  ARROW_ASSIGN_OR_RAISE(TypePtr common, CommonOrderType(a, b));
+  const arrow::DataType& own = *a.schema->field(a.columns[0])->type();
+  const arrow::DataType& other = *b.schema->field(b.columns[0])->type();
   const Type::type id = common->id();
-  if (arrow::is_binary_like(id)) {
-    // A number matches text as text, but has another order.
-    const auto is_number = [](Type::type own) {
-      return arrow::is_numeric(own) || arrow::is_decimal(own);
-    };
-    return is_number(a->id()) || is_number(b->id()) ? nullptr : common;
-  }
   if (arrow::is_floating(id)) return arrow::float64();
   if (id == Type::UINT64) return arrow::decimal128(20, 0);
   if (arrow::is_integer(id) || id == Type::NA) return arrow::int64();
-  const bool ordered = id == Type::DECIMAL128 || arrow::is_temporal(id) || id == Type::DURATION;
-  return ordered ? common : nullptr;
+  // A number matches text as text, but has another order.
+  const bool texts =
+      arrow::is_binary_like(id) && !IsNumber(KindOf(own)) && !IsNumber(KindOf(other));
+  if (texts || IsNumeric(*common) || id == Type::DECIMAL128 || arrow::is_temporal(id) ||
+      id == Type::DURATION) {
+    return common;
+  }
+  return AboutType(Status::Invalid(
+      TypeName(own), " and ", TypeName(other),
+      " have no common order; cast both to a date, a time, a timestamp or a number"));
 }
 
 Result<Moments> Moments::Of(const Column& column, const TypePtr& common) {
   Moments moments;
-  ARROW_ASSIGN_OR_RAISE(moments.column_, Cast(column, common));
+  ARROW_ASSIGN_OR_RAISE(moments.column_, CastToOrder(column, common));
   return moments;
 }
 
@@ -51,6 +56,8 @@ std::optional<OrderedValue> Moments::operator[](int64_t row) const {
     }
     case Type::DECIMAL128:
       return OrderedValue{Values<__int128_t>(column)[row]};
+    case Type::EXTENSION:
+      return OrderedValue{Values<Numeric>(column)[row].Rank()};
     case Type::DATE32:
     case Type::TIME32:
       return OrderedValue{Values<int32_t>(column)[row]};

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "runtime/batch/batch.h"
+#include "runtime/keys/key_spec.h"
 
 namespace tenon {
 
@@ -19,8 +19,8 @@ struct OrderedValue {
 /// An `as_of` column, brought to the type in which both sides compare.
 class Moments {
  public:
-  /// Gives that type, or null if values of these two have no order.
-  static TypePtr CommonType(const TypePtr& a, const TypePtr& b);
+  /// Gives that type, for one column of each side.
+  static Result<TypePtr> CommonType(const KeySide& a, const KeySide& b);
 
   static Result<Moments> Of(const Column& column, const TypePtr& common);
 

@@ -4,12 +4,11 @@
 
 #include <functional>
 
-#include "runtime/base/column_errors.h"
 #include "runtime/base/names.h"
 #include "runtime/transforms/lookup/appender.h"
 #include "runtime/transforms/lookup/lookup_table.h"
 #include "runtime/transforms/sort/sorter.h"
-#include "runtime/values/types.h"
+#include "runtime/values/cast.h"
 #include "tenon/v1/joins.pb.h"
 
 namespace tenon {
@@ -42,17 +41,23 @@ class Looker final : public Transform {
   std::vector<RowId> found_;
 };
 
-/// Hands `rows` to `take`, sorted by one column.
-Status SortBy(int column, const SpilledRows& rows, Context& context,
+/// Hands `rows` to `take`, sorted by one column as a `type`.
+Status SortBy(int column, const TypePtr& type, const SpilledRows& rows, Context& context,
               std::function<Status(Batch)> take) {
   struct Taker final : Output {
     std::function<Status(Batch)> take;
-    Status Emit(int /*port*/, Batch batch) override { return take(std::move(batch)); }
+    Status Emit(int /*port*/, Batch batch) override {
+      batch.columns.erase(batch.columns.begin());
+      return take(std::move(batch));
+    }
   } taker;
   taker.take = std::move(take);
-  const auto sorter = MakeSorter({{column}}, context);
-  ARROW_RETURN_NOT_OK(
-      rows.ForEach([&](Batch batch) { return sorter->Push(std::move(batch), taker); }));
+  const auto sorter = MakeSorter({{0}}, context);
+  ARROW_RETURN_NOT_OK(rows.ForEach([&](Batch batch) {
+    ARROW_ASSIGN_OR_RAISE(Column moments, CastToOrder(batch.columns[column], type));
+    batch.columns.insert(batch.columns.begin(), std::move(moments));
+    return sorter->Push(std::move(batch), taker);
+  }));
   return sorter->Finish(taker);
 }
 
@@ -104,23 +109,24 @@ class StreamLookup final : public Operator {
     Moments earlier;
     std::optional<OrderedValue> previous;
     bool noted = false;
-    ARROW_RETURN_NOT_OK(SortBy(as_of.lookup_column, lookup, context, [&](const Batch& batch) {
-      ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(rule_.lookup_key, batch));
-      ARROW_ASSIGN_OR_RAISE(Moments moments,
-                            Moments::Of(batch.columns[as_of.lookup_column], as_of.type));
-      std::vector<uint32_t> kept;
-      for (int64_t row = 0; row < batch.rows; ++row) {
-        if (!moments[row] || keys[row].tag == Key::kNoMatch) break;
-        const bool twin = std::exchange(previous, moments[row]) == moments[row];
-        if (twin && !std::exchange(noted, true)) {
-          ARROW_RETURN_NOT_OK(rule_.NoteDuplicate(batch, row, context));
-        }
-        if (!twin || !rule_.first_wins()) kept.push_back(row);
-      }
-      earlier = std::move(moments);
-      ARROW_ASSIGN_OR_RAISE(const Batch rows, Take(batch, kept));
-      return kept.empty() ? Status::OK() : series.Append(rows);
-    }));
+    ARROW_RETURN_NOT_OK(
+        SortBy(as_of.lookup_column, as_of.type, lookup, context, [&](const Batch& batch) {
+          ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(rule_.lookup_key, batch));
+          ARROW_ASSIGN_OR_RAISE(Moments moments,
+                                Moments::Of(batch.columns[as_of.lookup_column], as_of.type));
+          std::vector<uint32_t> kept;
+          for (int64_t row = 0; row < batch.rows; ++row) {
+            if (!moments[row] || keys[row].tag == Key::kNoMatch) break;
+            const bool twin = std::exchange(previous, moments[row]) == moments[row];
+            if (twin && !std::exchange(noted, true)) {
+              ARROW_RETURN_NOT_OK(rule_.NoteDuplicate(batch, row, context));
+            }
+            if (!twin || !rule_.first_wins()) kept.push_back(row);
+          }
+          earlier = std::move(moments);
+          ARROW_ASSIGN_OR_RAISE(const Batch rows, Take(batch, kept));
+          return kept.empty() ? Status::OK() : series.Append(rows);
+        }));
     return series;
   }
 
@@ -142,7 +148,7 @@ class StreamLookup final : public Operator {
           .Value(&upcoming_moments);
     };
     ARROW_RETURN_NOT_OK(advance());
-    return SortBy(as_of.column, ports[kInput], context, [&](const Batch& batch) {
+    return SortBy(as_of.column, as_of.type, ports[kInput], context, [&](const Batch& batch) {
       ARROW_ASSIGN_OR_RAISE(const Moments moments,
                             Moments::Of(batch.columns[as_of.column], as_of.type));
       for (int64_t first = 0, end = 0; first < batch.rows; first = end) {
@@ -159,25 +165,15 @@ class StreamLookup final : public Operator {
 };
 
 Result<LookupRule::AsOf> BindAsOf(const v1::StreamLookup::AsOf& options, const SchemaPtr& input,
-                                  const SchemaPtr& lookup, Binding& binding) {
+                                  const SchemaPtr& lookup) {
   if (options.column().empty()) return Status::Invalid("'column' is missing; name the input's");
   LookupRule::AsOf as_of;
   ARROW_ASSIGN_OR_RAISE(as_of.column, FindColumn(*input, options.column()));
   ARROW_ASSIGN_OR_RAISE(as_of.lookup_column, FindColumn(*lookup, options.lookup_column().empty()
                                                                      ? options.column()
                                                                      : options.lookup_column()));
-  ARROW_ASSIGN_OR_RAISE(BoundKeys comparable, BindKeys({{"input", input, {as_of.column}},
-                                                        {"lookup", lookup, {as_of.lookup_column}}},
-                                                       false));
-  const TypePtr& own = input->field(as_of.column)->type();
-  const TypePtr& other = lookup->field(as_of.lookup_column)->type();
-  as_of.type = Moments::CommonType(own, other);
-  if (!as_of.type) {
-    return AboutType(
-        Status::Invalid(TypeName(*own), " and ", TypeName(*other),
-                        " have no common order; cast both to a date, a timestamp or a number"));
-  }
-  for (std::string& warning : comparable.warnings) binding.Warn(std::move(warning));
+  ARROW_ASSIGN_OR_RAISE(as_of.type, Moments::CommonType({"input", input, {as_of.column}},
+                                                        {"lookup", lookup, {as_of.lookup_column}}));
   return as_of;
 }
 
@@ -210,7 +206,7 @@ Result<OperatorPtr> BindStreamLookup(const v1::StreamLookup& options, Binding& b
                   .ordered = lookup.ordered};
   KeySpec shown = rule.input_key;
   if (options.has_as_of()) {
-    auto as_of = BindAsOf(options.as_of(), input.schema, lookup.schema, binding);
+    auto as_of = BindAsOf(options.as_of(), input.schema, lookup.schema);
     ARROW_RETURN_NOT_OK(Prefix("'as_of'", as_of.status()));
     shown.push_back({as_of->column});
     rule.as_of = std::move(*as_of);

@@ -180,10 +180,13 @@ Result<OperatorPtr> BindSort(const v1::Sort& options, Binding& binding) {
       return Status::Invalid("column ", Quote(key.name()), " is ", TypeName(type),
                              ", which has no order; cast it to string, or sort by another column");
     }
-    by.push_back({column, key.descending(), key.nulls_first()});
+    ARROW_ASSIGN_OR_RAISE(const Reading reading, OrderOf(input.schema->field(column)->type()));
+    by.push_back({column, key.descending(), key.nulls_first(), reading});
+    // 7 and 007 are different codes, so their rows stay apart.
+    if (reading == Reading::kNumber) by.push_back({column, key.descending(), key.nulls_first()});
     side.columns.push_back(column);
   }
-  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys({side}, /*nulls_equal=*/true));
+  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindValues({side}, /*nulls_equal=*/true));
   return std::make_unique<Sort>(input.schema, std::move(by), std::move(keys.sides[0]));
 }
 

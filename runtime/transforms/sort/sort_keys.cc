@@ -14,6 +14,9 @@
 #include <memory>
 #include <span>
 
+#include "runtime/values/columns.h"
+#include "runtime/values/types.h"
+
 namespace tenon {
 namespace {
 
@@ -25,6 +28,14 @@ constexpr uint64_t kSignBit = uint64_t{1} << 63;
 const arrow::DataType& Storage(const arrow::DataType* type) {
   if (type->id() != Type::EXTENSION) return *type;
   return *static_cast<const arrow::ExtensionType*>(type)->storage_type();
+}
+
+/// Gives a column whose bytes have the values' order. Only a lack of memory fails it.
+Result<Column> InOrder(const Column& column, Reading reading) {
+  if (column->type_id() != Type::EXTENSION && reading == Reading::kText) return column;
+  ARROW_ASSIGN_OR_RAISE(Column plain, Plain(column));
+  if (!IsNumeric(*plain->type()) && reading == Reading::kText) return plain;
+  return RanksOf(*plain, reading);
 }
 
 uint64_t LoadUnsigned(const uint8_t* value, int width) {
@@ -179,10 +190,12 @@ bool IsSortable(const arrow::DataType& type) {
          arrow::is_fixed_size_binary(id);
 }
 
-SortKeys::View::View(const arrow::Array& array, const SortColumn& key)
-    : flip(key.descending ? UINT64_MAX : 0),
+SortKeys::View::View(const Column& column, const SortColumn& key)
+    : ordered(InOrder(column, key.reading).ValueOrDie()),
+      flip(key.descending ? UINT64_MAX : 0),
       null(key.nulls_first ? Digit{0, Digit::kLeadingNull} : Digit{UINT64_MAX, Digit::kNull}),
-      offset(array.offset()) {
+      offset(ordered->offset()) {
+  const arrow::Array& array = *ordered;
   const arrow::DataType& type = Storage(array.type().get());
   if (type.id() == Type::NA) return;
   const arrow::ArrayData& data = *array.data();
@@ -234,7 +247,7 @@ inline Digit SortKeys::View::Ascending(size_t depth, int64_t row) const {
 }
 
 SortKeys::SortKeys(const std::vector<SortColumn>& by, const Batch& batch) {
-  for (const SortColumn& key : by) columns_.emplace_back(*batch.columns[key.column], key);
+  for (const SortColumn& key : by) columns_.emplace_back(batch.columns[key.column], key);
 }
 
 Digit SortKeys::At(size_t column, size_t depth, int64_t row) const {

@@ -41,12 +41,14 @@ class SortKeys {
   enum class Form { kNone, kBoolean, kSigned, kUnsigned, kFloat, kWide, kBytes };
 
   struct View {
-    View(const arrow::Array& array, const SortColumn& key);
+    View(const Column& column, const SortColumn& key);
 
     bool IsNull(int64_t row) const;
     std::string_view Bytes(int64_t row) const;
     Digit Ascending(size_t depth, int64_t row) const;
 
+    /// What is read, which may have been made from the batch's column.
+    Column ordered;
     Form form = Form::kNone;
     int width = 0;
     uint64_t flip;

@@ -5,6 +5,7 @@
 
 #include "runtime/operator/context.h"
 #include "runtime/operator/transform.h"
+#include "runtime/values/inferred.h"
 
 namespace tenon {
 
@@ -12,6 +13,8 @@ struct SortColumn {
   int column = 0;
   bool descending = false;
   bool nulls_first = false;
+  /// For text.
+  Reading reading = Reading::kText;
 };
 
 /// Gives a transform that emits its input in order when it ends: stable, with NaN above

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "runtime/connectors/files/read_file.h"
+#include "runtime/connectors/files/text/convert.h"
 #include "runtime/connectors/files/text/inference.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/format.h"
@@ -234,7 +235,7 @@ std::string Infer(std::vector<std::string> values) {
   }
   TypeGuess guess;
   guess.Add(cells, {});
-  const ColumnRule rule = guess.Rule("c");
+  const ColumnRule rule = ColumnRule::Inferred("c", guess);
   std::vector<Fault> faults;
   const Column text = *FormatColumn(*ConvertCells(cells, rule, {}, faults));
   EXPECT_TRUE(faults.empty());
@@ -249,8 +250,10 @@ TEST(Inference, FindsTheNarrowestType) {
   const std::pair<std::vector<std::string>, std::string> cases[] = {
       {{"0", "-7", "123456789", "-9223372036854775808"},
        "int64: 0 -7 123456789 -9223372036854775808"},
-      {{"1", "2.50", "-.5", "1e-05", "NaN"}, "double: 1 2.5 -0.5 1e-05 NaN"},
-      {{"0.30000000000000004", "-0.0"}, "double: 0.30000000000000004 -0"},
+      {{"1", "2.50", "-.5", "1e-05", "NaN"}, "numeric: 1 2.50 -0.5 1e-05 NaN"},
+      {{"0.30000000000000004", "-0.0"}, "numeric: 0.30000000000000004 -0.0"},
+      {{"9007199254740993", "0.1234567890123456789"},
+       "numeric: 9007199254740993 0.1234567890123456789"},
       {{"true", "FALSE"}, "boolean: true false"},
       {{"2024-02-29", "2024/3/1"}, "date: 2024-02-29 2024-03-01"},
       {{"31 Jan 2024", "1-FEB-2024", "March 1, 2024"}, "date: 2024-01-31 2024-02-01 2024-03-01"},
@@ -276,7 +279,8 @@ TEST(Inference, LeavesAsTextWhatATypeWouldChange) {
                             "1.2.3",
                             "9223372036854775808",
                             "70000000000000000000",
-                            "0.1234567890123456789",
+                            "0.12345678901234567890123456789012",
+                            "14-03-7712",
                             "1.0e999",
                             "1.0e-999",
                             "inf",
@@ -290,7 +294,6 @@ TEST(Inference, LeavesAsTextWhatATypeWouldChange) {
                             "2024-01-31 08:30:00.123456789"}) {
     EXPECT_EQ(Infer({value}), std::string("string: ") + value);
   }
-  EXPECT_EQ(Infer({"9007199254740993", "0.5"}), "string: 9007199254740993 0.5");
   EXPECT_EQ(Infer({"2024-01-31 08:30Z", "2024-01-31"}), "string: 2024-01-31 08:30Z 2024-01-31");
   EXPECT_EQ(Infer({"31/01/2024", "01/31/2024"}), "string: 31/01/2024 01/31/2024");
 }
@@ -304,9 +307,9 @@ TEST(Inference, ShortFractionsRoundAsTheLibraryDoes) {
     const double want = std::strtod(text.c_str(), nullptr);
     const size_t size = text.size();
     text.append(Cell::kPadding, '.');
-    double got = 0;
-    ASSERT_TRUE(ExactDouble({text.data(), size}, false, got)) << text;
-    ASSERT_EQ(got, want) << text;
+    Numeric got;
+    ASSERT_TRUE(ExactNumeric({text.data(), size}, got)) << text;
+    ASSERT_EQ(got.ToDouble(), want) << text;
   }
 }
 

@@ -94,7 +94,7 @@ TEST_F(JobTest, AUserErrorStopsTheOtherTasksAndThenDiscards) {
   EXPECT_EQ(StatusOf().retried_tasks(), 0);
 }
 
-TEST_F(JobTest, IsInvalidOnlyBeforeAnyRowHasMoved) {
+TEST_F(JobTest, IsInvalidOnlyIfItCannotBeBound) {
   const auto answer_unbindably = [&](const std::string& name) {
     v1::TaskResult result = SuccessOf(Task(name));
     result.mutable_discovery()->set_detail("unbindable");
@@ -112,7 +112,7 @@ TEST_F(JobTest, IsInvalidOnlyBeforeAnyRowHasMoved) {
   answer_unbindably("d:survey s0");
   for (const std::string job : {"a", "b", "c", "d"}) {
     EXPECT_EQ(State(job), JOB_STATE_FAILED) << job;
-    EXPECT_EQ(StatusOf(job).invalid(), job <= "b") << job;
+    EXPECT_EQ(StatusOf(job).invalid(), job != "c") << job;
   }
 }
 

@@ -12,7 +12,18 @@
 
 #include "runtime/connectors/files/write/relay.h"
 #include "tenon/v1/files.pb.h"
+#include "runtime/connectors/files/s3/part_size.h"
 #include "tests/support/batches.h"
+
+namespace {
+std::vector<std::filesystem::path> flushed;
+}
+
+/// Stands in for the C library's.
+extern "C" int fsync(int descriptor) {  // NOLINT(readability-inconsistent-declaration-parameter-name)
+  flushed.push_back(std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor)));
+  return 0;
+}
 
 namespace tenon::test {
 namespace {
@@ -33,7 +44,7 @@ class Staging : public testing::Test {
     Context& context = sandbox_.context;
     context.task = task;
     context.attempt = std::to_string(++attempts_);
-    const auto file = *StagedFile::Create(root_ + path, context);
+    const auto file = *StagedFile::Create(root_ + path, ".csv", context);
     EXPECT_TRUE(file->Append(text).ok() && file->Stage(!text.empty(), context).ok());
     return context.staged.back();
   }
@@ -111,16 +122,58 @@ TEST_F(Staging, AnOldOutputOfTheSameSizeIsNotTakenForTheNew) {
   EXPECT_THAT(At("/out.csv").Publish(staged, ".csv").message(), testing::HasSubstr("are not at"));
 }
 
+TEST_F(Staging, AFileIsFlushedBeforeItIsPublishedAndItsNewFoldersAfter) {
+  flushed.clear();
+  const std::vector staged = {Stage("/a/b/out.csv", 0, "new")};
+  ASSERT_EQ(flushed.size(), 1U);
+  EXPECT_THAT(staged[0], testing::EndsWith(std::exchange(flushed, {})[0].filename()));
+  ASSERT_OK(At("/a/b/out.csv").Publish(staged, ".csv"));
+  const fs::path root = fs::canonical(root_);
+  EXPECT_THAT(flushed, testing::ElementsAre(root / "a/b", root / "a", root));
+}
+
+TEST_F(Staging, AWriterThatHasLostItsClaimChangesNothing) {
+  const FileSystem files(sandbox_.job.access);
+  const std::unique_ptr<FolderClaim> frozen = *files.Claim(root_ + "/out");
+  ASSERT_OK(At("/out/").Publish(std::vector{Stage("/out/", 0, "later")}, ".csv"));
+  const Files published = Contents();
+  EXPECT_TRUE(frozen->Lost());
+  EXPECT_FALSE(frozen->Remove(root_ + "/out/part-00000.csv").ok());
+  EXPECT_FALSE(frozen->Touch(root_ + "/out/part-00000.csv").ok());
+  EXPECT_FALSE(frozen->Write("late").ok());
+  EXPECT_EQ(Contents(), published);
+
+  const std::unique_ptr<FolderClaim> next = *files.Claim(root_ + "/out");
+  ASSERT_OK(frozen->Release());
+  EXPECT_FALSE(next->Lost());
+}
+
+TEST_F(Staging, WhatTheFirstReleaseStagedIsPublished) {
+  std::ofstream(root_ + "/.tenon-old") << "rows";
+  ASSERT_OK(At("/out.csv").Publish(std::vector{"1 0 1 4 5 " + root_ + "/.tenon-old"}, ".csv"));
+  EXPECT_EQ(Contents(), (Files{{"/out.csv", "rows"}}));
+}
+
+TEST(Upload, ItsPartsHoldTheLargestObject) {
+  int64_t bytes = 0;
+  for (int part = 0; part < 10'000; ++part) bytes += s3::PartBytes(part);
+  EXPECT_GE(bytes, int64_t{5} << 40);
+  EXPECT_LE(s3::PartBytes(9'999), int64_t{5} << 30);
+}
+
 TEST_F(Staging, ARelayKeepsTaskOrderHoweverTasksInterleaveAndSpill) {
   constexpr uint32_t kTasks = 6;
   Sandbox small({.memory_bytes = 1 << 20, .spill_dir = root_});
   Context& context = small.context;
   const arrow::Schema columns({arrow::field("line", arrow::utf8())});
-  const OutputFormat lines{.kind = OutputFormat::Kind::kText,
-                           .options = std::make_shared<v1::WriteFile>()};
+  v1::WriteFile options;
+  options.set_path(root_ + "/out");
+  options.set_format("text");
+  const OutputFormat lines = *ChooseOutputFormat(options);
+  const auto plan = std::make_shared<FileBuilder::Plan>(lines, *MakeEncoding(lines, columns));
   for (int seed = 0; seed < 20; ++seed) {
     std::mt19937 random(seed);
-    Relay relay({root_ + "/out", *MakeEncoding(lines, columns), false});
+    Relay relay{FileBuilder(plan)};
     std::map<uint32_t, Relay::Backlog> running;
     for (uint32_t task = 0; task < kTasks; ++task) running.emplace(task, context);
     std::vector<std::string> texts(kTasks);

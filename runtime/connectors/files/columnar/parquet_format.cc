@@ -14,6 +14,7 @@
 #include <mutex>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/columnar/parquet_annotations.h"
 #include "runtime/connectors/files/columnar/parquet_decoder.h"
 #include "runtime/connectors/files/filesystem.h"
 #include "runtime/connectors/files/parquet_guard.h"
@@ -90,7 +91,8 @@ Result<FooterPtr> ParseFooter(BufferPtr bytes) {
   int leaf = 0;
   for (const auto& field : footer->schema->fields()) {
     const parquet::schema::Node* root = stored.group_node()->field(std::ssize(fields)).get();
-    fields.push_back(arrow::field(field->name(), CarriedType(field->type())));
+    fields.push_back(
+        arrow::field(field->name(), WithAnnotations(CarriedType(field->type()), stored, leaf)));
     footer->leaves.push_back(leaf);
     while (leaf < stored.num_columns() && stored.GetColumnRoot(leaf) == root) ++leaf;
   }
@@ -185,7 +187,7 @@ class LibraryDecoder final : public ColumnDecoder {
   LibraryDecoder(std::unique_ptr<parquet::arrow::ColumnReader> reader, TypePtr type)
       : reader_(std::move(reader)), type_(std::move(type)) {
     // Start with few rows, since nothing tells how large they are.
-    if (!arrow::is_fixed_width(type_->id())) row_bytes_ = kBatchBytes / 256;
+    if (!arrow::is_fixed_width(type_->storage_id())) row_bytes_ = kBatchBytes / 256;
   }
 
   int64_t RowBytes() const override { return row_bytes_; }
@@ -199,7 +201,8 @@ class LibraryDecoder final : public ColumnDecoder {
       const bool numbered = chunk->type_id() == arrow::Type::DICTIONARY;
       ARROW_RETURN_NOT_OK(numbered ? chunk->ValidateFull() : chunk->Validate());
       if (!chunk->type()->Equals(*type_)) {
-        ARROW_ASSIGN_OR_RAISE(chunk, Cast(chunk, type_));
+        ARROW_ASSIGN_OR_RAISE(chunk, Cast(chunk, CarriedType(chunk->type())));
+        ARROW_ASSIGN_OR_RAISE(chunk, chunk->View(type_));
       }
       parts.push_back({chunk->length(), {chunk}});
     }

@@ -17,10 +17,12 @@ struct Cell {
     kNull,
     /// Its spelling alone tells its type, as in CSV.
     kUntyped,
-    /// A JSON number.
-    kNumber,
-    /// A JSON string or nested value: never inferred to be a number or a boolean.
+    /// A JSON number or boolean.
+    kLiteral,
+    /// A JSON string, or a sheet's text: never inferred to be a number or a boolean.
     kString,
+    /// A JSON object or array.
+    kNested,
   };
 
   const char* data = "";

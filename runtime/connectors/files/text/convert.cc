@@ -11,6 +11,7 @@
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
 #include "runtime/values/columns.h"
+#include "runtime/values/json.h"
 #include "runtime/values/number_pattern.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/time_pattern.h"
@@ -26,6 +27,13 @@ std::optional<int64_t> ParseWholeNumber(std::string_view text) {
   const size_t point = text.find_last_not_of('0');
   if (point == std::string_view::npos || text[point] != '.') return std::nullopt;
   return ParseInteger(text.substr(0, point));
+}
+
+bool ExactDouble(std::string_view text, double& value) {
+  Numeric exact;
+  if (!ExactNumeric(text, exact) || !exact.FitsDouble()) return false;
+  value = exact.ToDouble();
+  return true;
 }
 
 template <class From, class To>
@@ -44,6 +52,7 @@ class Converter {
     if (rule_.pattern) return IsTime(KindOf(*rule_.type)) ? TimesByPattern() : NumbersByPattern();
     if (rule_.type->id() == arrow::Type::NA) return NoValues();
     if (rule_.type->id() == arrow::Type::STRING) return Strings<CopyCell>();
+    if (HoldsJson(*rule_.type)) return Json();
     return rule_.declared ? Declared() : Inferred();
   }
 
@@ -58,10 +67,15 @@ class Converter {
         return Fill<int64_t>([this](const Cell& cell, int64_t& value) {
           return cell.kind != Cell::Kind::kString && ExactInteger(Plain(cell.text()), value);
         });
+      case arrow::Type::EXTENSION:
+        return Fill<Numeric>(
+            [this, any = rule_.guess.Infer().exceeds_double](const Cell& cell, Numeric& value) {
+              return cell.kind != Cell::Kind::kString && ExactNumeric(Plain(cell.text()), value) &&
+                     (any || value.FitsDouble());
+            });
       case arrow::Type::DOUBLE:
         return Fill<double>([this](const Cell& cell, double& value) {
-          return cell.kind != Cell::Kind::kString &&
-                 ExactDouble(Plain(cell.text()), /*known_number=*/true, value);
+          return cell.kind != Cell::Kind::kString && ExactDouble(Plain(cell.text()), value);
         });
       case arrow::Type::DATE32:
         return Fill<int32_t>([this](const Cell& cell, int32_t& value) {
@@ -110,6 +124,9 @@ class Converter {
           if (!parsed) return std::nullopt;
           return parsed->micros;
         });
+      case arrow::Type::TIME64:
+        return Parse<int64_t>(
+            [this](std::string_view text) { return ParseTimeOfDay(text, rule_.format); });
       case arrow::Type::BINARY:
         return Strings<CopyBytes>();
       default:
@@ -146,9 +163,7 @@ class Converter {
       case arrow::Type::DOUBLE:
         return Parse<double>([&](std::string_view text) {
           double value = 0;
-          return plain && ExactDouble(text, /*known_number=*/true, value)
-                     ? value
-                     : pattern.ReadDouble(text);
+          return plain && ExactDouble(text, value) ? value : pattern.ReadDouble(text);
         });
       case arrow::Type::DECIMAL128:
         return Parse<__int128_t>([&, digits = DigitsOf(*rule_.type)](std::string_view text) {
@@ -236,6 +251,26 @@ class Converter {
     return std::move(validity_).Finish(rule_.type, {std::move(offsets), std::move(data)});
   }
 
+  Result<Column> Json() {
+    const bool mixed = rule_.type->Equals(*MixedType());
+    std::string unused;
+    for (size_t row = 0; row < cells_.size(); ++row) {
+      const Cell& cell = cells_[row];
+      if (cell.null()) {
+        validity_.SetNull(row);
+      } else if (!mixed && cell.kind == Cell::Kind::kUntyped &&
+                 !AppendCompactJson(cell.text(), unused.erase())) {
+        TrimBlanks(cell.text()).empty() ? validity_.SetNull(row) : SetMisfit(row);
+      }
+    }
+    return MakeTextColumn(rule_.type, std::move(validity_), [&](int64_t row, std::string& out) {
+      const Cell& cell = cells_[row];
+      if (!mixed && cell.kind == Cell::Kind::kString) return AppendJsonString(cell.text(), out);
+      const bool string = cell.kind == Cell::Kind::kString || cell.kind == Cell::Kind::kUntyped;
+      out.append(mixed && string ? "\"" : "").append(cell.text());
+    });
+  }
+
   Result<Column> NoValues() {
     for (uint32_t row = 0; row < cells_.size(); ++row) {
       if (!cells_[row].null()) faults_.push_back({row, Describe(row)});
@@ -273,6 +308,15 @@ class Converter {
 };
 
 }  // namespace
+
+ColumnRule ColumnRule::Inferred(std::string name, TypeGuess guess) {
+  return {.name = std::move(name),
+          .type = guess.Type(),
+          .date_order = guess.DateOrder(),
+          .guess = std::move(guess)};
+}
+
+bool ColumnRule::has_style() const { return declared && !pattern && IsNumber(KindOf(*type)); }
 
 Result<Column> ConvertCells(std::span<const Cell> cells, const ColumnRule& rule,
                             const NumberStyle& style, std::vector<Fault>& faults) {

@@ -6,6 +6,7 @@
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
 #include "runtime/connectors/files/text/csv_records.h"
+#include "runtime/connectors/files/text/number_style.h"
 #include "tenon/v1/files.pb.h"
 
 namespace tenon {
@@ -64,8 +65,29 @@ Status ReadRows(const TextHead& head, HeadReading& reading) {
 bool LooksLikeHeader(const HeadRow& row) {
   return std::ranges::none_of(row.cells, [](const std::string& cell) {
     const bool year = cell.size() == 4 && (cell.starts_with("19") || cell.starts_with("20"));
-    return !year && (IsNumberIn(cell, {}) || IsNumberIn(cell, {true, ""}));
+    return !year && IsNumberInSomeStyle(cell);
   });
+}
+
+/// Whether some column has numbers or dates below a row, which has none there.
+bool HeadsValues(std::span<const HeadRow> rows) {
+  const auto is_value = [](const std::string& cell) {
+    const std::string_view text = TrimBlanks(cell);
+    return IsNumberInSomeStyle(text) || ExactMoment(text, DateParts::kDayFirst) ||
+           ExactMoment(text, DateParts::kMonthFirst);
+  };
+  for (size_t column = 0; column < rows[0].cells.size(); ++column) {
+    int majority = 0;
+    for (const HeadRow& row : rows.subspan(1, std::min(rows.size() - 1, kMostTitleRows))) {
+      if (column < row.reach) majority += is_value(row.cells[column]) ? 1 : -1;
+    }
+    const std::string& name = rows[0].cells[column];
+    if (majority > 0 && !TrimBlanks(name).empty() && !ExactMoment(name, DateParts::kDayFirst) &&
+        !ExactMoment(name, DateParts::kMonthFirst)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 /// Moves `top` past title rows: lone cells and comments, or narrow rows that a blank one sets off.
@@ -83,7 +105,12 @@ void SkipTitles(HeadReading& reading) {
     const HeadRow& row = rows[i];
     if (!row.error.empty() || usual < 2) return;
     if (row.filled >= 2 && row.reach >= usual) {
-      reading.titles = i > reading.top && (lone || rows[i - 1].blank()) && LooksLikeHeader(row);
+      if (i == reading.top || !LooksLikeHeader(row)) return;
+      // A first line as wide as the table may be a header that names only its first column.
+      const HeadRow& first = rows[reading.top];
+      const bool may_be_header = first.cells.size() >= usual && !first.cells[0].starts_with('#');
+      reading.titles = rows[i - 1].blank() ||
+                       (lone && (!may_be_header || HeadsValues(std::span(rows).subspan(i))));
       if (reading.titles) reading.top = i;
       return;
     }
@@ -151,12 +178,6 @@ Result<HeadReading> BestReading(const TextHead& head, const v1::ReadFile& option
                        " could be the delimiter, and the first was taken; set 'delimiter'");
   }
   return std::move(readings[0]);
-}
-
-bool IsNumberIn(std::string_view text, const NumberStyle& style) {
-  Respelt room{};
-  double value = 0;
-  return ExactDouble(PlainNumber(text, style, room), false, value);
 }
 
 }  // namespace tenon

@@ -65,6 +65,4 @@ Result<HeadReading> ReadHead(const TextHead& head, char delimiter, const v1::Rea
 Result<HeadReading> BestReading(const TextHead& head, const v1::ReadFile& options,
                                 std::vector<std::string>& warnings);
 
-bool IsNumberIn(std::string_view text, const NumberStyle& style);
-
 }  // namespace tenon

@@ -10,7 +10,6 @@
 
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
-#include "runtime/values/types.h"
 #include "tenon/v1/files.pb.h"
 
 namespace tenon {
@@ -21,8 +20,6 @@ constexpr int kSampleLines = 1000;
 /// Of long lines, fewer are looked at.
 constexpr size_t kSampleBytes = 1 << 20;
 constexpr int kLeastSampleLines = 8;
-
-constexpr std::string_view kThousands[] = {",", ".", "'", " ", "\u00A0", "\u202F", "\u2019"};
 
 std::string DelimiterOf(const v1::ReadFile& options) {
   const std::string& given = options.delimiter();
@@ -69,86 +66,11 @@ bool QuotesItsNulls(std::string_view text, const HeadReading& reading) {
   return empty && unquoted <= 0 && !quote.empty() && !reading.dialect.from_sheet();
 }
 
-/// What numbers prove of their style. 1,234 and 1.234 prove nothing.
-struct StyleEvidence {
-  bool point = false;
-  bool comma = false;
-
-  /// The separators seen together with a decimal point, and with a decimal comma.
-  std::string_view thousands[2];
-
-  /// The first value such as 1.234, whose point may as well set off thousands.
-  std::string_view doubtful;
-
-  /// Gives whether the text is a number in any style.
-  bool Add(std::string_view text) {
-    bool number = false;
-    for (const bool decimal_comma : {false, true}) {
-      const std::string mark = decimal_comma ? "," : ".";
-      if (text.find(mark) == std::string_view::npos) continue;
-      bool& proven = decimal_comma ? comma : point;
-      if (IsNumberIn(text, {decimal_comma, ""})) {
-        const bool either = IsNumberIn(text, {!decimal_comma, mark});
-        proven |= !either;
-        if (either && !decimal_comma && doubtful.empty()) doubtful = text;
-        return true;
-      }
-      for (const std::string_view separator : kThousands) {
-        if (separator == mark || !IsNumberIn(text, {decimal_comma, std::string(separator)}))
-          continue;
-        thousands[static_cast<int>(decimal_comma)] = separator;
-        proven = number = true;
-      }
-    }
-    return number || IsNumberIn(text, {});
-  }
-};
-
-void DetectNumberStyle(std::span<const HeadRow> rows, const v1::ReadFile& options,
-                       const std::vector<ColumnRule>& declared, CsvLayout& layout) {
-  std::map<int, bool> declared_number;
-  std::set<size_t> patterned;
-  for (const ColumnRule& rule : declared) {
-    if (!rule.type) continue;
-    const int column = FindName(layout.names, rule.name);
-    declared_number[column] = IsNumber(KindOf(*rule.type));
-    if (rule.pattern) patterned.insert(column);
-  }
-  StyleEvidence file;
-  for (size_t column = 0; column < layout.names.size(); ++column) {
-    const auto number = declared_number.find(static_cast<int>(column));
-    if (number != declared_number.end() && !number->second) continue;
-    StyleEvidence own;
-    int majority = 0;
-    for (const HeadRow& row : rows) {
-      if (column >= row.cells.size()) continue;
-      const std::string_view text = TrimBlanks(row.cells[column]);
-      if (text.empty() || std::ranges::count(options.null_values(), text) > 0) continue;
-      majority += own.Add(text) ? 1 : -1;
-    }
-    if (majority <= 0 && number == declared_number.end()) continue;
-    // Between commas, "1,5" is as likely a list.
-    file.comma |= own.comma && (layout.dialect.delimiter() != "," || !own.thousands[1].empty() ||
-                                number != declared_number.end());
-    file.point |= own.point;
-    if (file.doubtful.empty() && !patterned.contains(column)) file.doubtful = own.doubtful;
-    for (const int i : {0, 1}) {
-      if (file.thousands[i].empty()) file.thousands[i] = own.thousands[i];
-    }
-  }
-  bool comma = file.comma && !file.point;
-  if (options.thousands() == "." || options.thousands() == ",") comma = options.thousands() == ".";
-  if (!options.decimal().empty()) comma = options.decimal() == ",";
-  // Where a point sets off thousands, the comma is taken and another mark is the delimiter.
-  if (!file.doubtful.empty() && !file.point && !comma && layout.dialect.delimiter() != "," &&
-      options.decimal().empty() && !options.has_thousands()) {
-    layout.warnings.push_back("the point in " + Quote(file.doubtful) +
-                              " is read as a decimal point; to settle it, set 'decimal' or "
-                              "'thousands' to \".\"");
-  }
-  layout.dialect.set_decimal_comma(comma);
-  layout.dialect.set_thousands(options.has_thousands() ? options.thousands()
-                                                       : file.thousands[static_cast<int>(comma)]);
+void SetNumberHints(const v1::ReadFile& options, v1::CsvDialect& dialect) {
+  const std::string& thousands = options.thousands();
+  if (thousands == "." || thousands == ",") dialect.set_decimal_comma(thousands == ".");
+  if (!options.decimal().empty()) dialect.set_decimal_comma(options.decimal() == ",");
+  if (options.has_thousands()) dialect.set_thousands(thousands);
 }
 
 std::string NumberedName(size_t column) { return "column" + std::to_string(column + 1); }
@@ -271,13 +193,12 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
     return Status::Invalid("line ", top.start.line, ": there are more columns than the limit of ",
                            RecordReader::kMaxColumns, "; check 'format' and 'delimiter'");
   }
-  std::span<const HeadRow> rows = reading.rows;
   if (options.has_header() && !options.header()) {
     ARROW_RETURN_NOT_OK(
         NameByPlace(options.ragged() ? declared.size() : reading.width(), declared, layout));
   } else {
     NameByHeader(reading, layout);
-    rows = reading.below();
+    const std::span<const HeadRow> rows = reading.below();
     layout.start = rows.empty() ? reading.end : rows[0].start;
   }
   if (reading.titles) {
@@ -297,7 +218,7 @@ Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
                                           ? options.skip_empty_rows()
                                           : by_spreadsheet && layout.names.size() > 1 &&
                                                 !options.ragged());
-  DetectNumberStyle(rows, options, declared, layout);
+  SetNumberHints(options, layout.dialect);
   return layout;
 }
 
@@ -305,8 +226,6 @@ std::string DescribeDialect(const v1::CsvDialect& dialect) {
   std::string text =
       "delimiter " + (dialect.delimiter() == "\t" ? "tab" : Quote(dialect.delimiter()));
   if (dialect.spaced()) text += " and a space";
-  if (dialect.decimal_comma()) text += ", decimal comma";
-  if (!dialect.thousands().empty()) text += ", thousands " + Quote(dialect.thousands());
   return text;
 }
 

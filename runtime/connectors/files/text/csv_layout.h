@@ -30,7 +30,7 @@ Status CheckCsvOptions(const v1::ReadFile& options);
 Result<CsvLayout> DetectCsvLayout(TextHead head, const v1::ReadFile& options,
                                   const std::vector<ColumnRule>& declared, v1::FileFormat format);
 
-/// Such as "delimiter ';', decimal comma".
+/// Such as "delimiter ';' and a space".
 std::string DescribeDialect(const v1::CsvDialect& dialect);
 
 }  // namespace tenon

@@ -70,6 +70,13 @@ class Stripe {
   const char* text_;
 };
 
+NumberHints HintsOf(const v1::CsvDialect& dialect) {
+  NumberHints hints{std::nullopt, std::nullopt, dialect.delimiter() == ","};
+  if (dialect.has_decimal_comma()) hints.decimal_comma = dialect.decimal_comma();
+  if (dialect.has_thousands()) hints.thousands = dialect.thousands();
+  return hints;
+}
+
 std::string CountOf(size_t cells) {
   return std::to_string(cells) + (cells == 1 ? " cell" : " cells");
 }
@@ -78,8 +85,7 @@ std::string CountOf(size_t cells) {
 
 CsvRecords::CsvRecords(RecordInput input, const v1::CsvDialect& dialect,
                        std::vector<std::string> names)
-    : RecordReader(std::move(input), std::move(names),
-                   {dialect.decimal_comma(), dialect.thousands()}),
+    : RecordReader(std::move(input), std::move(names), HintsOf(dialect)),
       delimiter_(dialect.delimiter()[0]),
       quote_(dialect.quote().empty() ? std::nullopt : std::optional(dialect.quote()[0])),
       spaced_(dialect.spaced()),

@@ -11,8 +11,9 @@ namespace {
 
 constexpr size_t kKeptBytes = 256;
 
-constexpr std::string_view kTotals[] = {"total",  "totals", "grand total", "sum",    "summe",
-                                        "gesamt", "totale", "totaal",      "totaux", "suma"};
+constexpr std::string_view kTotals[] = {
+    "total",  "totals", "grand total", "sum",      "summe",       "gesamt",        "totale",
+    "totaal", "totaux", "suma",        "subtotal", "gesamtsumme", "total general", "total général"};
 
 }  // namespace
 
@@ -45,16 +46,22 @@ Result<std::deque<LastLine>> LastLines(const ByteSource& source, int64_t offset,
   return lines;
 }
 
-bool SeemsFooter(const std::string& line, char delimiter, size_t columns) {
-  if (columns < 2) return false;
-  if (line.find(delimiter) == std::string::npos) {
-    return line.size() < kKeptBytes && line.find('"') == std::string::npos;
+TotalLabel TotalIn(std::string_view line, char delimiter) {
+  const size_t start =
+      std::min(line.find_first_not_of(std::string{delimiter, '"', ' '}), line.size());
+  const size_t end = line.find_first_of(std::string{delimiter, '"', ':', '('}, start);
+  const std::string_view label = TrimBlanks(line.substr(start, end - start));
+  if (std::ranges::count(kTotals, LowerAscii(label)) == 0 ||
+      std::ranges::none_of(line, IsAsciiDigit) || line.find(delimiter) == std::string_view::npos) {
+    return {};
   }
-  const std::string marks = {delimiter, '"', ' '};
-  const size_t start = std::min(line.find_first_not_of(marks), line.size());
-  const size_t end = line.find_first_of(std::string{delimiter, '"', ':'}, start);
-  const std::string first = LowerAscii(TrimBlanks(line.substr(start, end - start)));
-  return std::ranges::count(kTotals, first) > 0;
+  return {std::string(label),
+          static_cast<size_t>(std::ranges::count(line.substr(0, start), delimiter))};
+}
+
+bool IsRemark(std::string_view line, char delimiter) {
+  return line.size() < kKeptBytes &&
+         line.find_first_of(std::string{delimiter, '"'}) == std::string_view::npos;
 }
 
 }  // namespace tenon

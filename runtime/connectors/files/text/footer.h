@@ -20,7 +20,15 @@ struct LastLine {
 Result<std::deque<LastLine>> LastLines(const ByteSource& source, int64_t offset, char delimiter,
                                        size_t count);
 
-/// Whether a table's last line seems to be its totals, or a remark such as "(12 rows)".
-bool SeemsFooter(const std::string& line, char delimiter, size_t columns);
+/// Where a line says that it holds totals.
+struct TotalLabel {
+  /// As written; empty if it says no such thing, or has no number.
+  std::string label;
+  size_t column = 0;
+};
+TotalLabel TotalIn(std::string_view line, char delimiter);
+
+/// Whether the last line of a table of several columns is a remark, such as "(12 rows)".
+bool IsRemark(std::string_view line, char delimiter);
 
 }  // namespace tenon

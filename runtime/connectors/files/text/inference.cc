@@ -3,225 +3,293 @@
 #include <arrow/type.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
+#include "runtime/connectors/files/text/number_style.h"
 #include "runtime/connectors/files/text/records.h"
+#include "runtime/connectors/files/text/value_fits.h"
+#include "runtime/values/format.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
 namespace {
 
-enum Fit : uint32_t {
-  kBoolean = 1 << 0,
-  kInteger = 1 << 1,
-  kDouble = 1 << 2,
-  /// A number in some style, if not the file's.
-  kNumeric = 1 << 3,
-  /// A number but for blanks or a sign such as $ or %, or a stand-in for a missing one.
-  kNearly = 1 << 4,
-  kDate = 1 << 5,
-  kTimestamp = 1 << 6,
-  kZoned = 1 << 7,
-  kYearFirst = 1 << 8,
-  kDayFirst = 1 << 9,
-  kMonthFirst = 1 << 10,
-  /// A double, or text such as 12E3, which may be a code unless it stands among fractions.
-  kDoubleOrCode = 1 << 11,
-  kNoFraction = 1 << 12,
-  /// A date but for its century.
-  kShortDate = 1 << 13,
-  /// A plain number that JSON or a sheet holds as text, perhaps on purpose.
-  kQuotedNumber = 1 << 14,
-};
-
-constexpr uint32_t kNumbers = kInteger | kDouble | kDoubleOrCode | kNoFraction | kNumeric | kNearly;
-constexpr uint32_t kMoments = kDate | kTimestamp | kZoned;
-constexpr uint32_t kOrders = kYearFirst | kDayFirst | kMonthFirst;
+using namespace fit;
 
 /// With more values of plain text than this, a column is surely meant as text.
 constexpr int64_t kMostStrays = 3;
 
-/// Such as 1/31/26 and 31.01.26, but not the version 1.2.10.
-bool IsShortDate(std::string_view text) {
-  constexpr std::string_view kShapes[] = {"9/9/99",   "9/99/99",  "99/9/99",
-                                          "99/99/99", "99.99.99", "99-99-99"};
-  std::string shape(text.substr(0, std::min<size_t>(text.find(' '), 9)));
-  std::ranges::replace_if(shape, IsAsciiDigit, '9');
-  return std::ranges::count(kShapes, shape) > 0;
+/// The most of a value that is kept for a message.
+constexpr size_t kShownBytes = 256;
+
+/// The shape of values that differ in theirs, or are negative.
+constexpr uint64_t kManyShapes = 1;
+
+constexpr uint32_t Bit(Cell::Kind kind) { return 1U << static_cast<int>(kind); }
+
+/// A digest of a text with each digit as 9.
+uint64_t ShapeOf(std::string_view text) {
+  if (text.find_first_of("-(eE") != std::string_view::npos) return kManyShapes;
+  uint64_t shape = 2;
+  for (const char c : text) shape = shape * 131 + static_cast<uint8_t>(IsAsciiDigit(c) ? '9' : c);
+  return shape;
 }
 
-bool IsNearlyNumber(std::string_view text) {
-  constexpr std::string_view kStandIns[] = {"",    "na",  "n/a", "null", "none", "nan",
-                                            "\\n", "inf", "-",   "?",    "."};
-  constexpr std::string_view kSigns[] = {" ", "\t", "\u00A0", "$", "\u20AC", "\u00A3",
-                                         "%", "(",  ")",      "-", "\u2212"};
-  text = TrimBlanks(text);
-  const bool spreadsheet_error = text == "#N/A" || (text.starts_with('#') && text.ends_with('!'));
-  if (spreadsheet_error || std::ranges::count(kStandIns, LowerAscii(text)) > 0) return true;
-  for (size_t size = 0; size != text.size();) {
-    size = text.size();
-    for (const std::string_view sign : kSigns) {
-      if (text.starts_with(sign)) text.remove_prefix(sign.size());
-      if (text.ends_with(sign)) text.remove_suffix(sign.size());
-    }
-  }
-  double value = 0;
-  return ExactDouble(text, false, value) || IsNumberInSomeStyle(text);
+void KeepFirst(std::string& kept, const std::string& next) {
+  if (kept.empty()) kept = next;
 }
 
-uint32_t NumberFits(const Cell& cell, const NumberStyle& style, Respelt& room) {
-  const std::string_view text = style.plain() ? cell.text() : PlainNumber(cell.text(), style, room);
-  int64_t integer = 0;
-  double fraction = 0;
-  uint32_t fits = 0;
-  if (ExactInteger(text, integer)) {
-    if (text.size() <= std::numeric_limits<double>::digits10) return kNumbers;
-    fits = kInteger | kNoFraction;
-  }
-  if (ExactDouble(text, cell.kind == Cell::Kind::kNumber, fraction))
-    fits |= kDouble | kDoubleOrCode;
-  if (fits != 0) return fits | kNumeric | kNearly;
-  if (ExactDouble(text, /*known_number=*/true, fraction))
-    return kDoubleOrCode | kNoFraction | kNearly;
-
-  if (IsNumberInSomeStyle(cell.text())) return kNumeric | kNearly;
-  return IsNearlyNumber(cell.text()) ? kNearly : fits;
-}
-
-uint32_t MomentFits(std::string_view text, uint32_t open) {
-  uint32_t fits = 0;
-  for (const auto& [fit, order] :
-       {std::pair(kYearFirst, DateParts::kYearFirst), std::pair(kDayFirst, DateParts::kDayFirst),
-        std::pair(kMonthFirst, DateParts::kMonthFirst)}) {
-    if ((open & fit) == 0) continue;
-    if (const std::optional<Moment> moment = ExactMoment(text, order)) {
-      fits |= fit | (moment->kind == Moment::Kind::kZoned ? kZoned : kTimestamp);
-      if (moment->kind == Moment::Kind::kDate) fits |= kDate;
-      // Such a date reads only one way, so it may stand among any others.
-      if (fit == kYearFirst) return fits | kOrders;
-    }
-  }
-  return fits;
-}
-
-/// Tries only the readings that are still `open`.
-uint32_t Fits(const Cell& cell, uint32_t open, const NumberStyle& style, Respelt& room) {
-  if (cell.kind != Cell::Kind::kString) {
-    if ((open & kBoolean) != 0 && ExactBoolean(cell.text()).has_value()) return kBoolean;
-    const uint32_t fits = (open & kNumbers) != 0 ? NumberFits(cell, style, room) : 0;
-    if (fits != 0) return fits;
-  } else if ((open & kNearly) != 0 && IsNearlyNumber(cell.text())) {
-    double value = 0;
-    if (cell.size > 0 && !ExactDouble(cell.text(), false, value)) return kNearly;
-    return kNearly | kQuotedNumber;
-  }
-  const uint32_t fits = MomentFits(cell.text(), open);
-  return fits == 0 && (open & kShortDate) != 0 && IsShortDate(cell.text()) ? kShortDate : fits;
+std::string Spell(Numeric value) {
+  char text[kMaxFormatted];
+  return {text, value.Format(text)};
 }
 
 }  // namespace
 
-void TypeGuess::Add(std::span<const Cell> cells, const NumberStyle& style) {
+void TypeGuess::Add(std::span<const Cell> cells, const NumberHints& hints) {
+  StyleEvidence(*facts_.mutable_style()).Assume(hints);
   Respelt room{};
   for (const Cell& cell : cells) {
     if (cell.null()) continue;
-    has_values_ = true;
-    bytes_ += cell.size;
-    if (padded_.empty() && (cell.text().starts_with(' ') || cell.text().ends_with(' '))) {
-      padded_ = Quote(cell.text());
+    facts_.set_kinds(facts_.kinds() | Bit(cell.kind));
+    facts_.set_bytes(facts_.bytes() + cell.size);
+    const std::string_view text = cell.text();
+    if ((text.starts_with(' ') || text.ends_with(' ')) && facts_.padded().empty()) {
+      facts_.set_padded(text.substr(0, kShownBytes));
     }
-    if (fits_ == 0 && strays_ > kMostStrays) continue;
-    const uint32_t fits = Fits(cell, fits_ != 0 ? fits_ : ~uint32_t{0}, style, room);
-    fits_ &= fits;
-    if ((fits & (kInteger | kDouble | kMoments)) != 0) {
-      ++typed_;
-    } else if (++strays_ == 1) {
-      stray_ = cell.text().substr(0, 256);
+    if (!Fits(UINT32_MAX) && facts_.strays() > kMostStrays) continue;
+    const uint32_t fits = FitsOf(cell, hints, room);
+    facts_.set_misfits(facts_.misfits() | ~fits);
+    if (facts_.shape() != kManyShapes) NoteShape(ShapeOf(text));
+    if ((fits & (kInteger | kNumber | kMoments)) != 0) {
+      facts_.set_typed(facts_.typed() + 1);
+    } else {
+      NoteStray(cell, fits);
     }
-    has_digits_ = has_digits_ || std::ranges::any_of(cell.text(), IsAsciiDigit);
-    if ((fits & (kInteger | kDouble | kQuotedNumber)) == 0 && (fits & kNearly) != 0 &&
-        odd_number_.empty()) {
-      odd_number_ = Quote(cell.text());
-    }
+  }
+}
+
+void TypeGuess::AddStyle(std::span<const Cell> cells, const NumberHints& hints) {
+  StyleEvidence evidence(*facts_.mutable_style());
+  evidence.Assume(hints);
+  Respelt room{};
+  int64_t whole = 0;
+  for (const Cell& cell : cells) {
+    if (cell.null()) continue;
+    facts_.set_kinds(facts_.kinds() | Bit(cell.kind));
+    if (!ExactInteger(cell.text(), whole)) evidence.Add(TrimBlanks(cell.text()), hints, room);
+  }
+}
+
+/// Tries only the readings that are still open.
+uint32_t TypeGuess::FitsOf(const Cell& cell, const NumberHints& hints, Respelt& room) {
+  const uint32_t open = Fits(UINT32_MAX) ? ~facts_.misfits() : UINT32_MAX;
+  const bool string = cell.kind == Cell::Kind::kString;
+  if (!string && (open & kBoolean) != 0 && ExactBoolean(cell.text()).has_value()) return kBoolean;
+  if (TrimBlanks(cell.text()).empty()) return kLoose | kNearly | kTime;
+  if ((open & kNumbers) != 0) {
+    Numeric value;
+    int64_t whole = 0;
+    const std::string_view plain =
+        string || ExactInteger(cell.text(), whole)
+            ? cell.text()
+            : StyleEvidence(*facts_.mutable_style()).Add(cell.text(), hints, room);
+    const uint32_t fits = OfNumber(cell, plain, value);
+    if ((fits & kNumberOrCode) != 0) NotePadding(value);
+    if (fits != 0) return fits;
+  }
+  const uint32_t fits = OfMoment(cell.text(), open);
+  if ((fits & kOrders) == (kDayFirst | kMonthFirst) && facts_.date().empty()) {
+    facts_.set_date(cell.text());
+  }
+  return fits;
+}
+
+/// A program writes every number with some least count of places, and pads none beyond that. Then
+/// no two spellings in the column are one number.
+void TypeGuess::NotePadding(Numeric value) {
+  if (!value.finite()) return;
+  facts_.set_notations(facts_.notations() | (value.has_exponent() ? 2 : 1));
+  if (value.has_exponent()) return;
+  const auto places = static_cast<uint32_t>(value.scale());
+  if (!facts_.has_fewest_places() || places < facts_.fewest_places()) {
+    facts_.set_fewest_places(places);
+  }
+  if (places > facts_.padded_places() && value.unscaled() % 10 == 0) {
+    facts_.set_padded_places(places);
+    facts_.set_padded_number(Spell(value));
+  }
+}
+
+void TypeGuess::NoteShape(uint64_t shape) {
+  if (shape != 0)
+    facts_.set_shape(facts_.shape() == 0 || facts_.shape() == shape ? shape : kManyShapes);
+}
+
+void TypeGuess::NoteStray(const Cell& cell, uint32_t fits) {
+  const std::string_view text = cell.text().substr(0, kShownBytes);
+  facts_.set_strays(facts_.strays() + 1);
+  if (facts_.strays() == 1) facts_.set_stray(text);
+  if (std::ranges::any_of(text, IsAsciiDigit)) facts_.set_stray_digits(true);
+  if ((fits & (kNearly | kLoose)) == kNearly && facts_.odd_number().empty()) {
+    facts_.set_odd_number(text);
   }
 }
 
 void TypeGuess::Merge(const TypeGuess& other) {
-  fits_ &= other.fits_;
-  has_values_ |= other.has_values_;
-  has_digits_ |= other.has_digits_;
-  if (odd_number_.empty()) odd_number_ = other.odd_number_;
-  if (strays_ == 0) stray_ = other.stray_;
-  if (padded_.empty()) padded_ = other.padded_;
-  typed_ += other.typed_;
-  strays_ += other.strays_;
-  bytes_ += other.bytes_;
+  const v1::ColumnFacts& next = other.facts_;
+  facts_.set_misfits(facts_.misfits() | next.misfits());
+  facts_.set_kinds(facts_.kinds() | next.kinds());
+  facts_.set_bytes(facts_.bytes() + next.bytes());
+  StyleEvidence(*facts_.mutable_style()).Merge(next.style());
+  NoteShape(next.shape());
+
+  facts_.set_notations(facts_.notations() | next.notations());
+  if (next.has_fewest_places() &&
+      (!facts_.has_fewest_places() || next.fewest_places() < facts_.fewest_places())) {
+    facts_.set_fewest_places(next.fewest_places());
+  }
+  if (next.padded_places() > facts_.padded_places()) {
+    facts_.set_padded_places(next.padded_places());
+    facts_.set_padded_number(next.padded_number());
+  }
+
+  if (facts_.strays() == 0) facts_.set_stray(next.stray());
+  facts_.set_typed(facts_.typed() + next.typed());
+  facts_.set_strays(facts_.strays() + next.strays());
+  facts_.set_stray_digits(facts_.stray_digits() || next.stray_digits());
+  KeepFirst(*facts_.mutable_odd_number(), next.odd_number());
+  KeepFirst(*facts_.mutable_date(), next.date());
+  KeepFirst(*facts_.mutable_padded(), next.padded());
+}
+
+bool TypeGuess::Has(Cell::Kind kind) const { return (facts_.kinds() & Bit(kind)) != 0; }
+
+bool TypeGuess::numbers() const {
+  if (empty() || Fits(kAddress)) return false;
+  return Fits(kInteger) || (Fits(kNumberOrCode) && !Fits(kNoFraction));
 }
 
 bool TypeGuess::undecided() const {
-  return (fits_ & kMoments) != 0 && (fits_ & kOrders) == (kDayFirst | kMonthFirst);
+  if (numbers()) return facts_.style().point_or_thousands() && !LikelyStyle(facts_.style());
+  return Fits(kMoments) && (~facts_.misfits() & kOrders) == (kDayFirst | kMonthFirst);
 }
 
-ColumnRule TypeGuess::Rule(std::string name) const {
-  auto fits = [this](uint32_t any) { return (fits_ & any) != 0; };
-  ColumnRule rule{.name = std::move(name), .type = arrow::utf8()};
-  if (!has_values_) {
-    rule.type = arrow::null();
-  } else if (fits(kBoolean)) {
-    rule.type = arrow::boolean();
-  } else if (fits(kInteger)) {
-    rule.type = arrow::int64();
-  } else if (fits(kDouble) || (fits(kDoubleOrCode) && !fits(kNoFraction))) {
-    rule.type = arrow::float64();
-  } else if (fits(kMoments) && fits(kOrders) && !undecided()) {
-    rule.type = fits(kDate) ? arrow::date32()
-                            : arrow::timestamp(arrow::TimeUnit::MICRO, fits(kZoned) ? "UTC" : "");
-    if (!fits(kYearFirst)) {
-      rule.date_order = fits(kDayFirst) ? DateParts::kDayFirst : DateParts::kMonthFirst;
-    }
+bool TypeGuess::irregular() const {
+  return facts_.notations() == 3 || facts_.padded_places() > facts_.fewest_places();
+}
+
+TypePtr TypeGuess::Type() const {
+  if (empty()) return arrow::null();
+  if (Fits(kBoolean)) return arrow::boolean();
+  if (numbers() && ProvedStyle(facts_.style())) {
+    return Fits(kInteger) ? arrow::int64() : NumericType();
   }
-  return rule;
+  if (Fits(kMoments) && Fits(kOrders) && !undecided()) {
+    if (Fits(kDate)) return arrow::date32();
+    return arrow::timestamp(arrow::TimeUnit::MICRO, Fits(kZoned) ? "UTC" : "");
+  }
+  constexpr uint32_t kJson = Bit(Cell::Kind::kLiteral) | Bit(Cell::Kind::kNested);
+  if ((facts_.kinds() & kJson) == 0) return arrow::utf8();
+  const bool nested = (facts_.kinds() & ~kJson) == 0 && Has(Cell::Kind::kNested);
+  return nested ? JsonType() : MixedType();
+}
+
+DateParts TypeGuess::DateOrder() const {
+  if (Fits(kYearFirst) || !IsTime(KindOf(*Type()))) return DateParts::kYearFirst;
+  return Fits(kDayFirst) ? DateParts::kDayFirst : DateParts::kMonthFirst;
+}
+
+Inference TypeGuess::Infer() const {
+  Inference found;
+  const Kind kind = KindOf(*Type());
+  found.exceeds_double = IsNumber(kind) && !Fits(kDouble);
+  if (kind == Kind::kFloat && facts_.has_twins()) {
+    found.twins = facts_.twins();
+  } else if (kind == Kind::kFloat && irregular()) {
+    found.twins = (facts_.padded_number().empty() ? "some numbers have an exponent"
+                                                  : Quote(facts_.padded_number()) + " is padded") +
+                  " and others not, so one may be spelt in two ways";
+  }
+  if (!found.twins.empty()) {
+    found.twins += "; declare its type: string if the values are codes, or a decimal if amounts";
+  }
+  if (kind != Kind::kText) return found;
+
+  found.doubt = Ambiguity();
+  found.ambiguous = !found.doubt.empty();
+  const bool digits = facts_.typed() > 0 || facts_.stray_digits();
+  if (!found.ambiguous && digits) {
+    found.doubt = OddNumber();
+    found.reading = Fits(kLoose)  ? Reading::kNumber
+                    : Fits(kTime) ? Reading::kTimeOfDay
+                                  : Reading::kText;
+  }
+  found.uniform = facts_.shape() != kManyShapes && Fits(kNearly) && !undecided() &&
+                  !facts_.style().comma_or_thousands() && facts_.style().commas() == 0;
+  return found;
+}
+
+bool TypeGuess::Foretold(const TypeGuess& more) const {
+  const TypePtr type = Type();
+  // Conversion finds a number in a style that was not seen.
+  const bool same = type->Equals(*more.Type()) || (IsNumeric(*type) && more.numbers());
+  if (!same || (KindOf(*type) == Kind::kText && Infer() != more.Infer())) return false;
+  return !IsNumeric(*type) ||
+         (irregular() == more.irregular() && facts_.padded_places() == more.facts_.padded_places());
 }
 
 std::string TypeGuess::Warning(const std::string& name) const {
-  if (Rule(name).type->id() != arrow::Type::STRING) return "";
+  if (KindOf(*Type()) != Kind::kText || !Ambiguity().empty()) return "";
   const std::string column = "column " + Quote(name);
-  if (const std::string why = WhyText(); !why.empty()) return column + " stays text, since " + why;
-  if (padded_.empty()) return "";
-  return column + " has values with blanks around them, such as " + padded_ +
+  for (const std::string& why : {OddNumber(), Strays()}) {
+    if (!why.empty()) return (column + " stays text, since ").append(why);
+  }
+  if (facts_.padded().empty()) return "";
+  return column + " has values with blanks around them, such as " +
+         Quote(EscapeInvalidUtf8(facts_.padded())) +
          "; trim() them in a compute, or declare the column a string to keep them";
 }
 
-std::string TypeGuess::WhyText() const {
+std::string TypeGuess::Ambiguity() const {
+  if (numbers()) return DescribeStyleDoubt(facts_.style());
   const std::string declare = "; declare it in 'columns' with a type and a format such as ";
-  if (undecided()) return "its dates read both day first and month first" + declare + "%d/%m/%Y";
-  if ((fits_ & kShortDate) != 0) {
-    return "dates such as " + Quote(stray_) + " have no century" + declare + "%d/%m/%y";
+  if (undecided()) {
+    return "dates such as " + Quote(facts_.date()) + " read both day first and month first" +
+           declare + "%d/%m/%Y";
   }
-  if ((fits_ & kNearly) != 0 && has_digits_ && !odd_number_.empty()) {
-    if ((fits_ & kNumeric) != 0) {
-      return odd_number_ + " can be read in more than one way; if it is a number, set " +
-             "'decimal' and 'thousands'";
-    }
-    return odd_number_ + " is not a plain number; if it should be one, declare the " +
-           "column's type, list stand-ins in 'null_values', or convert it with compute";
+  if (Fits(kShortDate)) {
+    return "dates such as " + Quote(facts_.stray()) + " have no century" + declare + "%d/%m/%y";
   }
-  if (typed_ > 0 && strays_ > 0 && stray_.empty()) {
-    return "\"\" is empty text, not NULL; declare the column's type";
+  if (!Fits(kMoments)) return "";
+  return "some of its dates have the day first and others the month; read files that differ "
+         "with separate transforms, and declare the column's type in each";
+}
+
+std::string TypeGuess::OddNumber() const {
+  const bool digits = facts_.typed() > 0 || facts_.stray_digits();
+  if (!Fits(kNearly) || !digits || facts_.odd_number().empty()) return "";
+  return Quote(facts_.odd_number()) + " is not a plain number; if it should be one, declare the " +
+         "column's type, list stand-ins in 'null_values', or convert it with compute";
+}
+
+std::string TypeGuess::Strays() const {
+  const std::string& stray = facts_.stray();
+  if (facts_.typed() == 0 || Fits(kAddress)) return "";
+  if (facts_.strays() == 0) {
+    if (Fits(kNumber)) return "";  // Long ids.
+    return "its numbers or dates are not all of one kind; declare the column's type";
   }
-  if ((fits_ & kNearly) != 0 && typed_ > 0 && strays_ > 0) {
-    return "some of its numbers, such as " + Quote(stray_) + ", are stored as text; to read them " +
+  if (stray.empty()) return "\"\" is empty text, not NULL; declare the column's type";
+  if (Fits(kLoose) && Has(Cell::Kind::kString)) {
+    return "some of its numbers, such as " + Quote(stray) + ", are stored as text; to read them " +
            "as numbers, declare the column's type";
   }
-  if (typed_ > 0 && strays_ == 0) {
-    return "its numbers or dates are not all of one kind, or in one order; read files that "
-           "differ with separate transforms, and declare the column's type in each";
-  }
   // Ids such as 007 are text on purpose.
-  const bool id = stray_.find_first_not_of("+0123456789") == std::string::npos;
-  if (id || strays_ > kMostStrays || typed_ < 2 * strays_) return "";
-  return Quote(EscapeInvalidUtf8(stray_)) +
+  if (Fits(kLoose) || facts_.strays() > kMostStrays || facts_.typed() < 2 * facts_.strays())
+    return "";
+  return Quote(EscapeInvalidUtf8(stray)) +
          " stands among numbers or dates; if it is a heading or a total, set 'skip_rows' or " +
          "'skip_footer'; else declare the column's type";
 }

@@ -1,52 +1,68 @@
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
-#include "runtime/connectors/files/text/convert.h"
+#include "runtime/connectors/files/text/spelling.h"
+#include "runtime/values/inferred.h"
+#include "tenon/v1/scans.pb.h"
 
 namespace tenon {
 
 /// What the values seen so far allow a column to be. Their order does not matter.
 class TypeGuess {
  public:
-  void Add(std::span<const Cell> cells, const NumberStyle& style);
+  TypeGuess() = default;
+  explicit TypeGuess(v1::ColumnFacts facts) : facts_(std::move(facts)) {}
+
+  void Add(std::span<const Cell> cells, const NumberHints& hints);
+  /// For a column that is declared a number: notes only how its numbers are written.
+  void AddStyle(std::span<const Cell> cells, const NumberHints& hints);
   void Merge(const TypeGuess& other);
 
-  /// The narrowest reading that loses nothing. If it fits the values that were not seen too, seeing
+  /// The narrowest type that loses nothing. If it fits the values that were not seen too, seeing
   /// them would give the same one, unless `undecided`.
-  ColumnRule Rule(std::string name) const;
+  TypePtr Type() const;
+  DateParts DateOrder() const;
 
-  /// Whether the values are dates that read both day first and month first.
+  /// What the type leaves unsaid.
+  Inference Infer() const;
+
+  /// Whether the values read in two ways: day or month first, or with a point for thousands.
   bool undecided() const;
+
+  /// Whether the values are numbers in some style, whether or not they prove which.
+  bool numbers() const;
+
+  /// Whether they are numbers of which some are padded and others not, as 4.10 beside 4.2.
+  bool irregular() const;
+
+  /// Whether more values leave everything that was concluded from these as it is.
+  bool Foretold(const TypeGuess& more) const;
 
   /// Why a column that looks typed stays text, or is padded, and what to do; empty if there is
   /// nothing to say.
   std::string Warning(const std::string& name) const;
 
-  /// The size of the values' text.
-  int64_t bytes() const { return bytes_; }
-  bool empty() const { return !has_values_; }
+  bool empty() const { return facts_.kinds() == 0; }
+  bool Has(Cell::Kind kind) const;
+
+  const v1::ColumnFacts& facts() const { return facts_; }
+  v1::ColumnFacts& facts() { return facts_; }
 
  private:
-  std::string WhyText() const;
+  bool Fits(uint32_t any) const { return (~facts_.misfits() & any) != 0; }
+  uint32_t FitsOf(const Cell& cell, const NumberHints& hints, Respelt& room);
+  void NotePadding(Numeric value);
+  void NoteShape(uint64_t shape);
+  void NoteStray(const Cell& cell, uint32_t fits);
+  /// These are empty unless there is such a reason why it stays text.
+  std::string Ambiguity() const;
+  std::string OddNumber() const;
+  std::string Strays() const;
 
-  uint32_t fits_ = ~uint32_t{0};
-  bool has_values_ = false;
-  int64_t bytes_ = 0;
-
-  /// For a warning: whether any value has a digit, and the first that is nearly a number.
-  bool has_digits_ = false;
-  std::string odd_number_;
-
-  /// How many values have a type and how many are plain text, until a few are; the first of those.
-  int64_t typed_ = 0;
-  int64_t strays_ = 0;
-  std::string stray_;
-
-  /// The first value with a blank at either end.
-  std::string padded_;
+  v1::ColumnFacts facts_;
 };
 
 }  // namespace tenon

@@ -9,6 +9,7 @@
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
 #include "runtime/batch/batch.h"
+#include "runtime/values/json_copier.h"
 
 namespace tenon {
 namespace {
@@ -17,43 +18,8 @@ namespace json = simdjson::ondemand;
 
 static_assert(Cell::kPadding >= simdjson::SIMDJSON_PADDING);
 
-constexpr int kMaxDepth = 256;
-
 /// Bounds a block whose records each have a few of many keys.
 constexpr size_t kMostCells = 256 << 10;
-
-Status Check(simdjson::error_code code) {
-  if (code == simdjson::SUCCESS) [[likely]]
-    return Status::OK();
-  const char* cause = "a bracket, comma, colon or quote is missing or out of place";
-  if (code == simdjson::STRING_ERROR) cause = "a string has a bad \\ escape";
-  if (code == simdjson::UNESCAPED_CHARS) cause = "a string has a raw control character";
-  if (code == simdjson::EMPTY) cause = "there is no text";
-  return Status::Invalid("not valid JSON: ", cause);
-}
-
-/// By JSON's grammar, whatever its size; or NaN or Infinity, as Python writes them.
-bool IsJsonNumber(std::string_view text) {
-  auto take = [&text](std::string_view any) {
-    const bool found = !text.empty() && any.find(text[0]) != std::string_view::npos;
-    if (found) text.remove_prefix(1);
-    return found;
-  };
-  auto take_digits = [&text] {
-    const size_t count = std::ranges::find_if_not(text, IsAsciiDigit) - text.begin();
-    text.remove_prefix(count);
-    return count > 0;
-  };
-  if (text == "NaN") return true;
-  take("-");
-  if (!take("0") && !take_digits()) return text == "Infinity";
-  if (take(".") && !take_digits()) return false;
-  if (take("eE")) {
-    take("+-");
-    if (!take_digits()) return false;
-  }
-  return text.empty();
-}
 
 /// The size of the value at the start of `text`, by its brackets and quotes; 0 if it runs on.
 size_t SizeOfValue(std::string_view text) {
@@ -96,7 +62,7 @@ class JsonRecords final : public RecordReader {
       capacity_ = text.size() + 1;
       strings_ = std::make_unique_for_overwrite<char[]>(capacity_ + Cell::kPadding);
     }
-    out_ = strings_.get();
+    copier_.out = strings_.get();
     return layout_ == JsonLayout::kLines ? ParseLines(text, at_end, stop)
                                          : ParseFree(text, at_end, stop);
   }
@@ -191,15 +157,15 @@ class JsonRecords final : public RecordReader {
         parser_.iterate(text.data(), text.size(), text.size() + Cell::kPadding).get(document);
     if (code == simdjson::UTF8_ERROR) return Status::Invalid(kNotUtf8);
     if (text[0] != '{') return Status::Invalid("the record is not a JSON object");
-    ARROW_RETURN_NOT_OK(Check(code));
+    ARROW_RETURN_NOT_OK(CheckJson(code));
     json::object object;
-    ARROW_RETURN_NOT_OK(Check(document.get_object().get(object)));
+    ARROW_RETURN_NOT_OK(CheckJson(document.get_object().get(object)));
     size_t column = 0;
     for (auto entry : object) {
       json::field field;
       std::string_view key;
-      ARROW_RETURN_NOT_OK(Check(std::move(entry).get(field)));
-      ARROW_RETURN_NOT_OK(Check(field.unescaped_key(false).get(key)));
+      ARROW_RETURN_NOT_OK(CheckJson(std::move(entry).get(field)));
+      ARROW_RETURN_NOT_OK(CheckJson(field.unescaped_key(false).get(key)));
       // Keys mostly come in the order that they came before.
       if (column >= names_.size() || names_[column] != key) column = PlaceOf(key);
       if (column == kMaxColumns) return Status::OK();
@@ -208,7 +174,7 @@ class JsonRecords final : public RecordReader {
       cells.resize(row);
       ARROW_RETURN_NOT_OK(ReadCell(field.value(), cells.emplace_back()));
     }
-    return document.at_end() ? Status::OK() : Check(simdjson::TRAILING_CONTENT);
+    return document.at_end() ? Status::OK() : CheckJson(simdjson::TRAILING_CONTENT);
   }
 
   size_t PlaceOf(std::string_view key) {
@@ -220,98 +186,30 @@ class JsonRecords final : public RecordReader {
   }
 
   Status ReadCell(json::value& value, Cell& cell) {
-    char* const start = out_;
+    char* const start = copier_.out;
     const char first = *value.raw_json_token().data();
     Cell::Kind kind = Cell::Kind::kString;
     if (first == '"') {
       std::string_view text;
-      ARROW_RETURN_NOT_OK(Check(value.get_string(false).get(text)));
-      Put(text);
+      ARROW_RETURN_NOT_OK(CheckJson(value.get_string(false).get(text)));
+      copier_.Put(text);
     } else {
-      ARROW_RETURN_NOT_OK(PutJson(value, 1));
+      ARROW_RETURN_NOT_OK(copier_.Copy(value));
       if (first == 'n') return Status::OK();
-      if (first != '{' && first != '[') {
-        kind = first == 't' || first == 'f' ? Cell::Kind::kUntyped : Cell::Kind::kNumber;
-      }
+      kind = first == '{' || first == '[' ? Cell::Kind::kNested : Cell::Kind::kLiteral;
     }
-    cell = {start, static_cast<uint32_t>(out_ - start), kind};
+    cell = {start, static_cast<uint32_t>(copier_.out - start), kind};
     return Status::OK();
   }
-
-  /// Checks a value and writes it without blanks. Numbers keep their spelling.
-  Status PutJson(json::value& value, int depth) {
-    if (depth > kMaxDepth) {
-      return Status::Invalid("values nest deeper than the limit of ", kMaxDepth);
-    }
-    const std::string_view token = TrimBlanks(value.raw_json_token());
-    if (token.starts_with('{')) return PutObject(value, depth);
-    if (token.starts_with('[')) return PutArray(value, depth);
-    if (token.starts_with('"')) {
-      std::string_view text;
-      ARROW_RETURN_NOT_OK(Check(value.get_string(false).get(text)));
-      return PutString(text);
-    }
-    if (!IsJsonNumber(token) && token != "true" && token != "false" && token != "null") {
-      return Status::Invalid("not valid JSON: ", Quote(token), " is not a value");
-    }
-    Put(token);
-    return Status::OK();
-  }
-
-  Status PutObject(json::value& value, int depth) {
-    json::object object;
-    ARROW_RETURN_NOT_OK(Check(value.get_object().get(object)));
-    Put("{");
-    std::string_view separator;
-    for (auto entry : object) {
-      json::field field;
-      std::string_view key;
-      ARROW_RETURN_NOT_OK(Check(std::move(entry).get(field)));
-      ARROW_RETURN_NOT_OK(Check(field.unescaped_key(false).get(key)));
-      Put(std::exchange(separator, ","));
-      ARROW_RETURN_NOT_OK(PutString(key));
-      Put(":");
-      ARROW_RETURN_NOT_OK(PutJson(field.value(), depth + 1));
-    }
-    Put("}");
-    return Status::OK();
-  }
-
-  Status PutArray(json::value& value, int depth) {
-    json::array array;
-    ARROW_RETURN_NOT_OK(Check(value.get_array().get(array)));
-    Put("[");
-    std::string_view separator;
-    for (auto entry : array) {
-      json::value element;
-      ARROW_RETURN_NOT_OK(Check(std::move(entry).get(element)));
-      Put(std::exchange(separator, ","));
-      ARROW_RETURN_NOT_OK(PutJson(element, depth + 1));
-    }
-    Put("]");
-    return Status::OK();
-  }
-
-  /// Escapes only what must be, so that equal strings give equal text.
-  Status PutString(std::string_view text) {
-    escaper_.clear();
-    escaper_.escape_and_append_with_quotes(text);
-    ARROW_RETURN_NOT_OK(Check(escaper_.view().get(text)));
-    Put(text);
-    return Status::OK();
-  }
-
-  void Put(std::string_view text) { out_ = std::ranges::copy(text, out_).out; }
 
   const JsonLayout layout_;
   State state_ = State::kNothing;
   json::parser parser_;
-  simdjson::builder::string_builder escaper_;
+  JsonCopier copier_;
   std::map<std::string, size_t, std::less<>> places_;
   std::vector<std::vector<Cell>> columns_;
   std::unique_ptr<char[]> strings_;
   size_t capacity_ = 0;
-  char* out_ = nullptr;
 };
 
 }  // namespace
@@ -327,19 +225,19 @@ Result<std::optional<std::string>> JsonAt(std::string_view document, std::string
   if (!document.starts_with('{') && !document.starts_with('[')) {
     return Status::Invalid("not a JSON object or array: ", Quote(document.substr(0, 60)));
   }
-  if (SizeOfValue(document) != document.size()) return Check(simdjson::TAPE_ERROR);
+  if (SizeOfValue(document) != document.size()) return CheckJson(simdjson::TAPE_ERROR);
   if (pointer.empty()) return std::optional<std::string>(document);
   const simdjson::padded_string padded(document);
   json::parser parser;
   json::document parsed;
-  ARROW_RETURN_NOT_OK(Check(parser.iterate(padded).get(parsed)));
+  ARROW_RETURN_NOT_OK(CheckJson(parser.iterate(padded).get(parsed)));
   std::string_view text;
   const simdjson::error_code code = parsed.at_pointer(pointer).raw_json().get(text);
   if (code == simdjson::NO_SUCH_FIELD || code == simdjson::INDEX_OUT_OF_BOUNDS ||
       code == simdjson::INCORRECT_TYPE || code == simdjson::INVALID_JSON_POINTER) {
     return std::optional<std::string>();
   }
-  ARROW_RETURN_NOT_OK(Check(code));
+  ARROW_RETURN_NOT_OK(CheckJson(code));
   return std::optional<std::string>(TrimBlanks(text));
 }
 

@@ -6,6 +6,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/files/filesystem.h"
+#include "runtime/connectors/files/text/footer.h"
 
 namespace tenon {
 namespace {
@@ -13,10 +14,11 @@ namespace {
 class RecordScan final : public Reader {
  public:
   RecordScan(std::unique_ptr<RecordReader> records, std::string place, const ScanPlan& plan,
-             Context& context, std::string of_empty_rows)
+             Context& context, std::string of_empty_rows, std::string footer_delimiter)
       : records_(std::move(records)),
         place_(std::move(place)),
         of_empty_rows_(std::move(of_empty_rows)),
+        footer_delimiter_(std::move(footer_delimiter)),
         plan_(plan),
         context_(context) {
     std::map<std::string_view, int> places;
@@ -31,6 +33,7 @@ class RecordScan final : public Reader {
     ARROW_RETURN_NOT_OK(context_.CheckCancelled());
     const Result<bool> more = records_->Next();
     if (more.status().IsInvalid() && !plan_.detail.surveyed()) return Surprise("a bad record");
+    if (more.ok() && !*more && ends_in_total_) return Surprise("a last row that may be a total");
     if (!more.ok() || !*more) return InFile(place_, more);
     if (records_->names().size() > outputs_.size()) {
       return Surprise("the new key " + Quote(records_->names()[outputs_.size()]));
@@ -40,6 +43,8 @@ class RecordScan final : public Reader {
     }
     Batch batch{static_cast<int64_t>(records_->size()), std::vector<Column>(plan_.rules.size())};
     if (batch.rows == 0) return true;
+    ends_in_total_ = !footer_delimiter_.empty() &&
+                     !TotalIn(records_->TextOf(batch.rows - 1), footer_delimiter_[0]).label.empty();
     std::vector<Fault> faults = records_->faults();
     ARROW_RETURN_NOT_OK(ConvertDeclared(batch, faults));
     KeepFirstFaults(faults);
@@ -53,13 +58,30 @@ class RecordScan final : public Reader {
   /// A column with no name, which discovery found empty.
   static constexpr int kDropped = -1;
 
+  Result<Column> Convert(size_t column, std::span<const Cell> cells, std::vector<Fault>& faults) {
+    const ColumnRule& rule = plan_.rules[outputs_[column]];
+    if (rule.watched && !IsForetold(rule, cells)) {
+      return Surprise("values in " + Quote(rule.name) + " that are unlike its first");
+    }
+    return ConvertCells(cells, rule, records_->StyleOf(column, rule.style), faults);
+  }
+
+  bool IsForetold(const ColumnRule& rule, std::span<const Cell> cells) const {
+    TypeGuess more = rule.guess;
+    if (rule.declared) {
+      more.AddStyle(cells, records_->hints());
+      return !more.facts().style().point_or_thousands();
+    }
+    more.Add(cells, records_->hints());
+    return rule.guess.Foretold(more);
+  }
+
   Status ConvertDeclared(Batch& batch, std::vector<Fault>& faults) {
     for (size_t column = 0; column < outputs_.size(); ++column) {
       const int output = outputs_[column];
       if (output == kDropped || !plan_.rules[output].declared || !plan_.Reads(output)) continue;
-      ARROW_ASSIGN_OR_RAISE(
-          batch.columns[output],
-          ConvertCells(records_->Cells(column), plan_.rules[output], records_->style(), faults));
+      ARROW_ASSIGN_OR_RAISE(batch.columns[output],
+                            Convert(column, records_->Cells(column), faults));
     }
     return Status::OK();
   }
@@ -75,8 +97,7 @@ class RecordScan final : public Reader {
         return Surprise("a value in a column with no name");
       }
       std::vector<Fault> misfits;
-      ARROW_ASSIGN_OR_RAISE(batch.columns[output],
-                            ConvertCells(cells, plan_.rules[output], records_->style(), misfits));
+      ARROW_ASSIGN_OR_RAISE(batch.columns[output], Convert(column, cells, misfits));
       if (!misfits.empty()) return Surprise("a value of another type (" + misfits[0].error + ")");
     }
     return Status::OK();
@@ -106,6 +127,8 @@ class RecordScan final : public Reader {
   std::unique_ptr<RecordReader> records_;
   const std::string place_;
   const std::string of_empty_rows_;
+  const std::string footer_delimiter_;
+  bool ends_in_total_ = false;
   const ScanPlan& plan_;
   Context& context_;
 
@@ -117,9 +140,9 @@ class RecordScan final : public Reader {
 
 std::unique_ptr<Reader> ScanRecords(std::unique_ptr<RecordReader> records, std::string place,
                                     const ScanPlan& plan, Context& context,
-                                    std::string of_empty_rows) {
+                                    std::string of_empty_rows, std::string footer_delimiter) {
   return std::make_unique<RecordScan>(std::move(records), std::move(place), plan, context,
-                                      std::move(of_empty_rows));
+                                      std::move(of_empty_rows), std::move(footer_delimiter));
 }
 
 }  // namespace tenon

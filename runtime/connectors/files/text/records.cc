@@ -45,13 +45,18 @@ int64_t CountLineEnds(std::string_view text) {
   return count;
 }
 
-RecordReader::RecordReader(RecordInput input, std::vector<std::string> names, NumberStyle style)
+RecordReader::RecordReader(RecordInput input, std::vector<std::string> names, NumberHints hints)
     : names_(std::move(names)),
       line_(input.start.line),
       source_(std::move(input.source)),
       offset_(input.start.offset),
       stop_(input.stop),
-      style_(std::move(style)) {}
+      hints_(std::move(hints)) {}
+
+const NumberStyle& RecordReader::StyleOf(size_t column, const NumberStyle& otherwise) const {
+  const auto own = styles_.find(column);
+  return own != styles_.end() ? own->second : otherwise;
+}
 
 Result<bool> RecordReader::Next() {
   records_.clear();

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -71,7 +72,11 @@ class RecordReader {
 
   /// The columns so far. A format whose records name their own may add more with each block.
   const std::vector<std::string>& names() const { return names_; }
-  const NumberStyle& style() const { return style_; }
+  const NumberHints& hints() const { return hints_; }
+
+  /// How a column's numbers are written: as the file has them, or else `otherwise`.
+  const NumberStyle& StyleOf(size_t column, const NumberStyle& otherwise) const;
+  void set_style(size_t column, NumberStyle style) { styles_[column] = std::move(style); }
 
   /// Whether a row that is all empty cells has been read as NULLs.
   bool saw_empty_row() const { return saw_empty_row_; }
@@ -87,7 +92,7 @@ class RecordReader {
     int64_t line;
   };
 
-  RecordReader(RecordInput input, std::vector<std::string> names, NumberStyle style = {});
+  RecordReader(RecordInput input, std::vector<std::string> names, NumberHints hints = {});
 
   /// Adds the whole records of `text` that start before `stop`, or the first so many, advances
   /// `line_` past them, and gives the bytes that they take. Zeros pad the text like a cell.
@@ -107,7 +112,8 @@ class RecordReader {
   ByteSource source_;
   int64_t offset_;
   int64_t stop_;
-  NumberStyle style_;
+  NumberHints hints_;
+  std::map<size_t, NumberStyle> styles_;
   std::unique_ptr<char[]> buffer_;
   size_t capacity_ = 0;
   size_t filled_ = 0;

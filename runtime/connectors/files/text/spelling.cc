@@ -8,6 +8,7 @@
 #include "runtime/base/text.h"
 #include "runtime/values/format.h"
 #include "runtime/values/parse.h"
+#include "tenon/v1/scans.pb.h"
 
 namespace tenon {
 namespace {
@@ -28,27 +29,9 @@ bool Take(std::string_view& text, std::string_view prefix) {
 
 char* Put(std::string_view text, char* out) { return std::ranges::copy(text, out).out; }
 
-/// A mantissa's digits, without the zeros at either end.
-std::string_view Significant(std::string_view mantissa, Respelt& room) {
-  const std::string_view digits(room.data(),
-                                std::ranges::copy_if(mantissa, room.data(), IsAsciiDigit).out);
-  const size_t first = digits.find_first_not_of('0');
-  if (first == std::string_view::npos) return {};
-  return digits.substr(first, digits.find_last_not_of('0') + 1 - first);
-}
-
-/// Whether writing `value` gives back every digit of the mantissa that it was read from.
-bool KeepsDigits(std::string_view mantissa, double value) {
-  constexpr size_t kSafeDigits = std::numeric_limits<double>::digits10;
-  if (std::isnormal(value) && mantissa.size() <= kSafeDigits) return true;
-  if (!std::isfinite(value) || mantissa.size() > sizeof(Respelt)) return false;
-  Respelt written;
-  Respelt given_room;
-  Respelt written_room;
-  char* end =
-      std::to_chars(written.begin(), written.end(), value, std::chars_format::scientific).ptr;
-  return Significant(mantissa, given_room) ==
-         Significant({written.data(), std::find(written.data(), end, 'e')}, written_room);
+/// Three numbers with a year such as 7712 are a code. Databases mark ends with 1 and 9999.
+bool IsLikelyYear(std::string_view year) {
+  return (year >= "1700" && year < "2200") || year == "0001" || year == "2999" || year == "9999";
 }
 
 /// Adds any time to a date that ends at `out`, on the clock of 24 hours.
@@ -81,7 +64,8 @@ std::string_view IsoSpelling(std::string_view text, DateParts order, Respelt& ro
   std::string_view day = TakeDigits(text);
   if (order != DateParts::kYearFirst) std::swap(year, day);
   if (order == DateParts::kMonthFirst) std::swap(month, day);
-  if (year.size() != 4 || month.size() - 1 > 1 || day.size() - 1 > 1) return {};
+  if (year.size() != 4 || !IsLikelyYear(year) || month.size() - 1 > 1 || day.size() - 1 > 1)
+    return {};
   // And 1234-5-6 a part number.
   if (order == DateParts::kYearFirst && mark == "-" && month.size() + day.size() < 4) return {};
   char* out = Put(year, room.data());
@@ -116,29 +100,30 @@ bool spelling::AnyInteger(std::string_view text, int64_t& value) {
   return error == std::errc() && stop == end && (text[text[0] == '-'] != '0' || text.size() == 1);
 }
 
-bool spelling::AnyDouble(std::string_view text, bool known_number, double& value) {
-  constexpr int64_t kLargestExact = int64_t{1} << std::numeric_limits<double>::digits;
+bool spelling::AnyNumeric(std::string_view text, Numeric& value) {
   if (int64_t integer = 0; ExactInteger(text, integer)) {
-    value = static_cast<double>(integer);
-    return integer >= -kLargestExact && integer <= kLargestExact;
+    value = Numeric(integer, 0);
+    return true;
   }
   std::string_view rest = text;
   Take(rest, "-");
-  if (text == "NaN" || rest == "Infinity" || text == "-0") {
-    value = ParseDouble(text).value_or(0);
-    return true;
+  if (text != "NaN" && rest != "Infinity") {
+    const std::string_view whole = TakeDigits(rest);
+    if (Take(rest, ".") ? TakeDigits(rest).empty() : whole.empty()) return false;
+    if (whole.size() > 1 && whole[0] == '0') return false;
   }
-  const std::string_view whole = TakeDigits(rest);
-  const bool point = Take(rest, ".");
-  if (point && TakeDigits(rest).empty()) return false;
-  if (whole.size() > 1 && whole[0] == '0') return false;
-  const bool signed_exponent = rest.size() > 1 && (rest[1] == '+' || rest[1] == '-');
-  if (!point && (rest.empty() || !(known_number || signed_exponent))) return false;
-  if (!rest.empty() && rest[0] != 'e' && rest[0] != 'E') return false;
-  const std::optional<double> parsed = ParseDouble(text);
-  if (!parsed) return false;
-  value = *parsed;
-  return KeepsDigits(text.substr(0, text.size() - rest.size()), value);
+  bool exact = false;
+  value = Numeric::Parse(text, &exact).value_or(Numeric());
+  return exact;
+}
+
+NumberStyle NumberStyle::Of(const v1::NumberStyle& stored) {
+  return {stored.decimal_comma(), stored.thousands()};
+}
+
+void NumberStyle::Store(v1::NumberStyle& stored) const {
+  stored.set_decimal_comma(decimal_comma);
+  stored.set_thousands(thousands);
 }
 
 std::string_view PlainNumber(std::string_view text, const NumberStyle& style, Respelt& room) {
@@ -162,22 +147,6 @@ std::string_view PlainNumber(std::string_view text, const NumberStyle& style, Re
   if (Take(text, style.decimal_comma ? "," : ".")) *out++ = '.';
   if (text.find('.') != std::string_view::npos) return {};
   return {room.data(), Put(text, out)};
-}
-
-bool IsNumberInSomeStyle(std::string_view text) {
-  const size_t mark = text.find_first_not_of("-0123456789");
-  if (mark == std::string_view::npos || mark == 0) return false;
-  constexpr std::string_view kMarks[] = {",", ".", "'", " ", "\u00A0", "\u202F", "\u2019"};
-  const auto* found = std::ranges::find_if(
-      kMarks, [rest = text.substr(mark)](std::string_view one) { return rest.starts_with(one); });
-  if (found == std::end(kMarks)) return false;
-  const std::string first(*found);
-  Respelt room{};
-  double value = 0;
-  return ExactDouble(PlainNumber(text, {true, ""}, room), false, value) ||
-         ExactDouble(PlainNumber(text, {true, first}, room), false, value) ||
-         ExactDouble(PlainNumber(text, {false, first}, room), false, value) ||
-         ExactDouble(text, false, value);
 }
 
 std::optional<bool> ExactBoolean(std::string_view text) {

@@ -9,19 +9,34 @@
 #include <string_view>
 
 #include "runtime/connectors/files/text/cell.h"
+#include "runtime/values/numeric.h"
 
 namespace tenon {
+namespace v1 {
+class NumberStyle;
+}
 
 /// Readers of one value for inference. Unlike those of values/parse.h they take only what loses
-/// nothing: not `007`, not `+5`, not a fraction with more digits than a double holds. Their text
+/// nothing: not `007`, not `+5`, not a number with more digits than a numeric holds. Their text
 /// must have a cell's padding.
 
-/// How a file writes its numbers.
+/// How a column writes its numbers.
 struct NumberStyle {
+  static NumberStyle Of(const v1::NumberStyle& stored);
+  void Store(v1::NumberStyle& stored) const;
+
   bool decimal_comma = false;
   std::string thousands;
 
   bool plain() const { return !decimal_comma && thousands.empty(); }
+  bool operator==(const NumberStyle&) const = default;
+};
+
+/// What is known of a file's numbers before any is seen. By default they are plain, as in JSON.
+struct NumberHints {
+  std::optional<bool> decimal_comma = false;
+  std::optional<std::string> thousands = "";
+  bool between_commas = false;
 };
 
 /// Room for a value that is spelt anew, padded like a cell.
@@ -30,9 +45,6 @@ using Respelt = std::array<char, 2 * Cell::kPadding>;
 /// Spells a number with a decimal point and no separators. Gives no text if its marks are not
 /// where the style puts them.
 std::string_view PlainNumber(std::string_view text, const NumberStyle& style, Respelt& room);
-
-/// Whether text is a number with separators, or a decimal comma, in any usual style.
-bool IsNumberInSomeStyle(std::string_view text);
 
 std::optional<bool> ExactBoolean(std::string_view text);
 
@@ -76,7 +88,29 @@ inline bool Digits(const char* text, size_t count, uint64_t& value) {
 }
 
 bool AnyInteger(std::string_view text, int64_t& value);
-bool AnyDouble(std::string_view text, bool known_number, double& value);
+bool AnyNumeric(std::string_view text, Numeric& value);
+
+/// Reads up to 7 digits, a point and up to 8 more. Gives false for any other text.
+inline bool ShortFraction(std::string_view text, Numeric& value) {
+  static constexpr std::array<uint32_t, 9> kPowers = {
+      1, 10, 100, 1'000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
+  if (text.empty()) return false;
+  const bool negative = text[0] == '-';
+  const char* start = text.data() + negative;
+  const size_t size = text.size() - negative;
+  const uint64_t others = Word(start) ^ kEachByte * '.';
+  const size_t point = std::countr_zero((others - kEachByte) & ~others & kEachByte * 0x80) / 8;
+  const size_t places = size - point - 1;
+  uint64_t whole = 0;
+  uint64_t fraction = 0;
+  if (point - 1 >= 7 || places - 1 >= 8 || !Digits(start, point, whole) ||
+      !Digits(start + point + 1, places, fraction)) {
+    return false;
+  }
+  const auto unscaled = static_cast<int64_t>(whole * kPowers[places] + fraction);
+  value = Numeric(negative ? -unscaled : unscaled, static_cast<int>(places));
+  return (start[0] != '0' || point == 1) && (unscaled != 0 || !negative);
+}
 
 }  // namespace spelling
 
@@ -89,28 +123,8 @@ inline bool ExactInteger(std::string_view text, int64_t& value) {
   return spelling::AnyInteger(text, value);
 }
 
-/// Unless it is a `known_number`, text such as 12E3 is taken for a code.
-inline bool ExactDouble(std::string_view text, bool known_number, double& value) {
-  using namespace spelling;
-  static constexpr std::array<double, 9> kPowers = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8};
-  if (text.empty()) return false;
-  const bool negative = text[0] == '-';
-  const char* start = text.data() + negative;
-  const size_t size = text.size() - negative;
-  const uint64_t others = Word(start) ^ kEachByte * '.';
-  const size_t point = std::countr_zero((others - kEachByte) & ~others & kEachByte * 0x80) / 8;
-  const size_t places = size - point - 1;
-  uint64_t whole = 0;
-  uint64_t fraction = 0;
-  if (point - 1 < 7 && places - 1 < 8 && Digits(start, point, whole) &&
-      Digits(start + point + 1, places, fraction)) {
-    // At most 15 digits, so only the division rounds.
-    const auto unscaled = static_cast<double>(static_cast<int64_t>(whole)) * kPowers[places] +
-                          static_cast<double>(static_cast<int64_t>(fraction));
-    value = (negative ? -unscaled : unscaled) / kPowers[places];
-    return start[0] != '0' || point == 1;
-  }
-  return AnyDouble(text, known_number, value);
+inline bool ExactNumeric(std::string_view text, Numeric& value) {
+  return spelling::ShortFraction(text, value) || spelling::AnyNumeric(text, value);
 }
 
 }  // namespace tenon

@@ -6,6 +6,8 @@
 #include <map>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/text/number_style.h"
+#include "runtime/values/types.h"
 #include "tenon/v1/discovery.pb.h"
 
 namespace tenon {
@@ -13,24 +15,15 @@ namespace {
 
 constexpr int kMostWarnings = 30;
 
-/// For each name, the rule that declares its type, or null.
-std::vector<const ColumnRule*> TypedRules(const std::vector<std::string>& names,
-                                          const std::vector<ColumnRule>& declared) {
-  std::vector<const ColumnRule*> rules(names.size());
-  for (const ColumnRule& rule : declared) {
-    const int column = FindName(names, rule.name);
-    if (column >= 0 && rule.declared) rules[column] = &rule;
-  }
-  return rules;
-}
-
 Status TallyBlock(RecordReader& records, const std::vector<ColumnRule>& declared, Tally& tally) {
   std::vector<Fault> faults = records.faults();
   const std::vector<const ColumnRule*> rules = TypedRules(records.names(), declared);
+  tally.guesses.resize(rules.size());
   for (size_t column = 0; column < rules.size(); ++column) {
     if (rules[column] == nullptr || rules[column]->type->id() == arrow::Type::STRING) continue;
-    ARROW_RETURN_NOT_OK(
-        ConvertCells(records.Cells(column), *rules[column], records.style(), faults));
+    const std::span<const Cell> cells = records.Cells(column);
+    if (rules[column]->has_style()) tally.guesses[column].AddStyle(cells, records.hints());
+    ARROW_RETURN_NOT_OK(ConvertCells(cells, *rules[column], records.StyleOf(column, {}), faults));
   }
   KeepFirstFaults(faults);
   if (tally.rejected_rows == 0 && !faults.empty()) {
@@ -39,13 +32,21 @@ Status TallyBlock(RecordReader& records, const std::vector<ColumnRule>& declared
   }
   tally.rejected_rows += std::ssize(faults);
   tally.rows += static_cast<int64_t>(records.size() - faults.size());
-  tally.guesses.resize(rules.size());
   for (size_t column = 0; column < rules.size(); ++column) {
+    if (rules[column] != nullptr && rules[column]->has_style()) continue;
     const std::span<Cell> cells = records.Cells(column);
     for (const Fault& fault : faults) cells[fault.row] = {};
-    tally.guesses[column].Add(cells, records.style());
+    tally.guesses[column].Add(cells, records.hints());
   }
   return Status::OK();
+}
+
+void NoteStyle(const std::string& name, const v1::StyleFacts& facts, v1::Discovery& discovery) {
+  const NumberStyle style = LikelyStyle(facts).value_or(NumberStyle());
+  if (style.plain()) return;
+  discovery.add_notes("column " + Quote(name) + " has a decimal " +
+                      (style.decimal_comma ? "comma" : "point") +
+                      (style.thousands.empty() ? "" : ", thousands " + Quote(style.thousands)));
 }
 
 }  // namespace
@@ -75,9 +76,25 @@ void Tally::Append(const Tally& next, int64_t line_shift) {
 bool Tally::CallsForSurvey(const std::vector<ColumnRule>& declared) const {
   const std::vector<const ColumnRule*> rules = TypedRules(names, declared);
   for (size_t i = 0; i < names.size(); ++i) {
-    if (rules[i] == nullptr && guesses[i].undecided()) return true;
+    const v1::StyleFacts& style = guesses[i].facts().style();
+    if (rules[i] == nullptr ? guesses[i].undecided()
+                            : rules[i]->has_style() && !LikelyStyle(style)) {
+      return true;
+    }
+    // Files that differ in their styles cannot lend one to a file that has shown none yet.
+    if (style.points() > 0 && style.commas() > 0 && guesses[i].numbers()) return true;
   }
   return rejected_rows > 0 || rows == 0;
+}
+
+std::vector<const ColumnRule*> TypedRules(const std::vector<std::string>& names,
+                                          const std::vector<ColumnRule>& declared) {
+  std::vector<const ColumnRule*> rules(names.size());
+  for (const ColumnRule& rule : declared) {
+    const int column = FindName(names, rule.name);
+    if (column >= 0 && rule.declared) rules[column] = &rule;
+  }
+  return rules;
 }
 
 Result<Tally> TallyRecords(RecordReader& records, const std::vector<ColumnRule>& declared,
@@ -101,15 +118,25 @@ Result<Tally> TallyRecords(RecordReader& records, const std::vector<ColumnRule>&
   return tally;
 }
 
-std::vector<ColumnRule> ChooseRules(const Tally& tally, const std::vector<ColumnRule>& declared,
-                                    int64_t rows, v1::Discovery& discovery) {
+Result<std::vector<ColumnRule>> ChooseRules(const Tally& tally,
+                                            const std::vector<ColumnRule>& declared, int64_t rows,
+                                            v1::Discovery& discovery) {
   std::vector<ColumnRule> rules;
   const std::vector<const ColumnRule*> typed = TypedRules(tally.names, declared);
   discovery.set_estimated_rows(rows);
   for (size_t i = 0; i < tally.names.size(); ++i) {
     const TypeGuess& guess = tally.guesses[i];
-    ColumnRule& rule = rules.emplace_back(typed[i] != nullptr ? *typed[i] : guess.Rule(""));
+    ColumnRule& rule =
+        rules.emplace_back(typed[i] != nullptr ? *typed[i] : ColumnRule::Inferred("", guess));
     rule.name = tally.names[i];
+    if (rule.has_style()) {
+      rule.guess = guess;
+      if (!LikelyStyle(guess.facts().style())) {
+        return Status::Invalid("column ", Quote(rule.name), ": ",
+                               DescribeStyleDoubt(guess.facts().style()));
+      }
+    }
+    if (IsNumber(KindOf(*rule.type))) NoteStyle(rule.name, guess.facts().style(), discovery);
     if (!rule.declared) {
       if (std::string warning = guess.Warning(rule.name);
           !warning.empty() && discovery.warnings_size() < kMostWarnings) {
@@ -122,9 +149,9 @@ std::vector<ColumnRule> ChooseRules(const Tally& tally, const std::vector<Column
       }
     }
     double width = std::max(rule.type->bit_width(), 0) / 8.0;
-    if (rule.type->id() == arrow::Type::STRING || rule.type->id() == arrow::Type::BINARY) {
-      width =
-          sizeof(int32_t) + static_cast<double>(guess.bytes()) / std::max<int64_t>(tally.rows, 1);
+    if (arrow::is_binary_like(rule.type->storage_id())) {
+      width = sizeof(int32_t) +
+              static_cast<double>(guess.facts().bytes()) / std::max<int64_t>(tally.rows, 1);
     }
     discovery.add_estimated_bytes(static_cast<uint64_t>(width * static_cast<double>(rows)));
   }

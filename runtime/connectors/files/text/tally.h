@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/connectors/files/text/inference.h"
+#include "runtime/connectors/files/text/convert.h"
 #include "runtime/connectors/files/text/records.h"
 #include "runtime/operator/context.h"
 
@@ -40,12 +40,17 @@ struct Tally {
   bool CallsForSurvey(const std::vector<ColumnRule>& declared) const;
 };
 
+/// For each name, the rule that declares its type, or null.
+std::vector<const ColumnRule*> TypedRules(const std::vector<std::string>& names,
+                                          const std::vector<ColumnRule>& declared);
+
 Result<Tally> TallyRecords(RecordReader& records, const std::vector<ColumnRule>& declared,
                            int64_t cut_bytes, const Context& context);
 
 /// Gives each column's rule: as declared, or else as inferred. A declared column that the tally
 /// lacks comes last. Adds warnings, and estimates for `rows` rows, to the discovery.
-std::vector<ColumnRule> ChooseRules(const Tally& tally, const std::vector<ColumnRule>& declared,
-                                    int64_t rows, v1::Discovery& discovery);
+Result<std::vector<ColumnRule>> ChooseRules(const Tally& tally,
+                                            const std::vector<ColumnRule>& declared, int64_t rows,
+                                            v1::Discovery& discovery);
 
 }  // namespace tenon

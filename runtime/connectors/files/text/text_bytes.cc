@@ -79,7 +79,11 @@ Result<std::unique_ptr<RecordReader>> TextBytes::Records(Position start, int64_t
   RecordInput input{std::move(source), start, stop};
   if (IsCsv(file_)) {
     names.assign(file_.names().begin(), file_.names().end());
-    return std::make_unique<CsvRecords>(std::move(input), file_.dialect(), std::move(names));
+    auto records =
+        std::make_unique<CsvRecords>(std::move(input), file_.dialect(), std::move(names));
+    for (const auto& [column, style] : file_.styles())
+      records->set_style(column, NumberStyle::Of(style));
+    return records;
   }
   const bool lines = file_.format() == v1::FILE_FORMAT_JSONL;
   return ReadJsonRecords(std::move(input), lines ? JsonLayout::kLines : JsonLayout::kFree,

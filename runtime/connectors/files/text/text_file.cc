@@ -74,10 +74,10 @@ class Inspector {
           "it is not UTF-8, and is read as Windows-1252; set 'encoding' to say what it is");
     }
     file_.warnings.insert(file_.warnings.begin(), of_sheet_.begin(), of_sheet_.end());
-    ARROW_RETURN_NOT_OK(WarnOfFooter());
+    ARROW_RETURN_NOT_OK(LookAtEnd());
     if (wraps_objects_ && file_.tally.exhausted && file_.tally.rows == 1) {
       file_.warnings.emplace_back(
-          "it is one object, so it gives one row, and the list of objects in it stays text; if "
+          "it is one object, so it gives one row, and the list of objects in it stays nested; if "
           "those are the rows, save that list alone");
     }
     file_.note = DescribeFormat();
@@ -202,17 +202,25 @@ class Inspector {
     return LastLines(source, start_.offset, delimiter, count);
   }
 
-  Status WarnOfFooter() {
-    const bool within_reach = IsStoredAsRead(pinned_) || file_.tally.exhausted;
-    if (pinned_.names().empty() || options_.has_skip_footer() || options_.ragged() || !within_reach)
-      return Status::OK();
+  Status LookAtEnd() {
+    const size_t columns = pinned_.names_size() - nameless_.size();
+    if (columns < 2 || options_.has_skip_footer() || options_.ragged()) return Status::OK();
+    pinned_.set_end_unseen(!IsStoredAsRead(pinned_) && !file_.tally.exhausted);
+    if (pinned_.end_unseen()) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(const auto last, LastRows(1));
-    if (last.empty() || !SeemsFooter(last[0].text, pinned_.dialect().delimiter()[0],
-                                     pinned_.names_size() - nameless_.size())) {
-      return Status::OK();
+    if (last.empty()) return Status::OK();
+    const char delimiter = pinned_.dialect().delimiter()[0];
+    constexpr const char* kAdvice = "; set 'skip_footer' to 1 if so, and else to 0";
+    const auto [label, column] = TotalIn(last[0].text, delimiter);
+    if (!label.empty() && std::cmp_less(column, pinned_.names_size())) {
+      file_.doubtful_row = "its last row has " + Quote(label) + " in column " +
+                           Quote(pinned_.names(static_cast<int>(column))) +
+                           ", and may be a total of the others" + kAdvice;
+      file_.warnings.push_back(file_.doubtful_row);
+    } else if (IsRemark(last[0].text, delimiter)) {
+      file_.warnings.push_back("its last line, " + Quote(EscapeInvalidUtf8(last[0].text)) +
+                               ", may be a footer" + kAdvice);
     }
-    file_.warnings.push_back("its last line, " + Quote(EscapeInvalidUtf8(last[0].text)) +
-                             ", may be a footer; set 'skip_footer' to 1 if so, and else to 0");
     return Status::OK();
   }
 

@@ -41,11 +41,14 @@ struct TextFile {
   /// Whether a row of nothing but delimiters was among those looked at.
   bool saw_empty_row = false;
 
+  /// See Discovery.
+  std::string doubtful_row;
+
   std::string note;
   std::vector<std::string> warnings;
 };
 
-/// `pinned` has the path, size and format.
+/// `pinned` has the path, size and format, and any styles that are known.
 Result<TextFile> InspectText(const FileSystem& files, v1::PinnedFile pinned,
                              const TextRequest& request, const Context& context);
 

@@ -23,7 +23,8 @@ class ArrowEncoder final : public Encoder {
     options_.use_threads = false;
   }
 
-  Status Write(const Batch& batch, const PieceSink& sink) override {
+  Status Write(const Batch& rows, const PieceSink& sink) override {
+    ARROW_ASSIGN_OR_RAISE(const Batch batch, AsStored(rows, *schema_));
     ipc::IpcPayload message;
     ARROW_RETURN_NOT_OK(ipc::GetRecordBatchPayload(
         *arrow::RecordBatch::Make(schema_, batch.rows, batch.columns), options_, &message));

@@ -5,8 +5,10 @@
 #include <arrow/type_traits.h>
 
 #include "runtime/base/copy_text.h"
+#include "runtime/connectors/files/write/formulas.h"
 #include "runtime/values/format.h"
-#include "runtime/values/json_string.h"
+#include "runtime/values/json.h"
+#include "runtime/values/types.h"
 
 namespace tenon {
 namespace {
@@ -26,6 +28,7 @@ enum class Content {
 
 Content ContentOf(const arrow::DataType& type) {
   const arrow::Type::type id = type.id();
+  if (IsNumeric(type)) return Content::kLiteral;
   if (id == arrow::Type::EXTENSION) {
     const auto& storage = *static_cast<const arrow::ExtensionType&>(type).storage_type();
     return ContentOf(storage) == Content::kNested ? Content::kNested : Content::kText;
@@ -39,22 +42,16 @@ Content ContentOf(const arrow::DataType& type) {
   return nested ? Content::kNested : Content::kText;
 }
 
-bool StartsFormula(std::string_view text) {
-  return !text.empty() && std::string_view("=+-@\t\r").find(text[0]) != std::string_view::npos;
-}
-
 bool CallsForQuotes(std::string_view text, const Spelling& spelling) {
   auto holds = [&](const auto& part) { return text.find(part) != std::string_view::npos; };
   return holds(spelling.quote) || holds('\n') || holds('\r') ||
          (!spelling.delimiter.empty() && holds(spelling.delimiter[0]) && holds(spelling.delimiter));
 }
 
-void AppendDelimited(std::string_view text, const Spelling& spelling, bool defuse,
-                     std::string& out) {
+void AppendDelimited(std::string_view text, const Spelling& spelling, std::string& out) {
   const char mark = spelling.quote;
   const bool quoted = spelling.always_quotes || text.empty() || CallsForQuotes(text, spelling);
   if (quoted) out += mark;
-  if (defuse) out += '\'';
   for (size_t quote = 0; quoted && (quote = text.find(mark)) != std::string_view::npos;) {
     out.append(text.substr(0, quote + 1)) += mark;
     text.remove_prefix(quote + 1);
@@ -106,19 +103,22 @@ bool IsSpeltAlready(const arrow::StringArray& values, Content content, const Spe
 }  // namespace
 
 void Spelling::AppendText(std::string_view text, std::string& out) const {
-  const bool defuse = excel_safe && StartsFormula(text);
+  std::string room;
+  if (excel_safe) text = DefuseFormulas(text, delimiter, syntax == kDelimited, room);
   if (syntax == kJson) {
     AppendJsonString(text, out);
   } else if (syntax == kDelimited) {
-    AppendDelimited(text, *this, defuse, out);
+    AppendDelimited(text, *this, out);
   } else {
-    out.append(defuse ? "'" : "").append(text);
+    out += text;
   }
 }
 
 Result<CellFormatter::View> CellFormatter::Spell(const Column& column, const Spelling& spelling) {
-  ARROW_ASSIGN_OR_RAISE(formatted_, FormatColumn(column));
+  const bool as_json = spelling.syntax == kJson && HoldsJson(*column->type());
+  ARROW_ASSIGN_OR_RAISE(formatted_, as_json ? FormatAsJson(column) : FormatColumn(column));
   const auto& values = static_cast<const arrow::StringArray&>(*formatted_);
+  if (as_json) return Pad(values);
   const Content content = ContentOf(*column->type());
   if (values.raw_data() != nullptr && IsSpeltAlready(values, content, spelling)) return Pad(values);
 
@@ -134,7 +134,7 @@ Result<CellFormatter::View> CellFormatter::Spell(const Column& column, const Spe
     } else if (verbatim && (json ? IsFinite(value) : !CallsForQuotes(value, spelling))) {
       text_ += value;
     } else if (verbatim && spelling.syntax == kDelimited) {
-      AppendDelimited(value, spelling, /*defuse=*/false, text_);
+      AppendDelimited(value, spelling, text_);
     } else {
       spelling.AppendText(value, text_);
     }

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "runtime/base/names.h"
+#include "runtime/values/cast.h"
+#include "runtime/values/types.h"
 #include "tenon/v1/files.pb.h"
 
 namespace tenon {
@@ -109,11 +111,15 @@ Status CheckLayoutOptions(const v1::WriteFile& options, const Known& format) {
       {"line_end", options.has_line_end() && !lines},
       {"footer", !options.footer().empty() && !lines},
       {"encoding", !options.encoding().empty() && !lines},
+      {"by_position", options.by_position() && !lines},
       {"append", options.append() && !lines && format.kind != kJsonLines}};
   for (const auto& [option, stray] : strays) {
     if (!stray) continue;
     return Status::Invalid("the option '", option, "' does not apply to ", format.name,
                            "; remove it, or set 'format'");
+  }
+  if (options.by_position() && !options.append()) {
+    return Status::Invalid("'by_position' goes with 'append'; remove it");
   }
   if (options.quote().size() > 1) {
     return Status::Invalid("'quote' is ", Quote(options.quote()), "; give one ASCII character");
@@ -152,11 +158,20 @@ Result<EncodingPtr> MakeEncoding(const OutputFormat& format, const arrow::Schema
   // An outer join may put NULLs in a column that its source promised had none.
   arrow::FieldVector fields;
   for (const auto& field : columns.fields()) {
-    fields.push_back(arrow::field(field->name(), field->type()));
+    fields.push_back(arrow::field(field->name(), StoredType(field->type())));
   }
   SchemaPtr nullable = arrow::schema(std::move(fields));
   return format.kind == kParquet ? MakeParquetEncoding(format, std::move(nullable))
                                  : MakeArrowEncoding(format, std::move(nullable));
+}
+
+Result<Batch> AsStored(Batch batch, const arrow::Schema& columns) {
+  for (int i = 0; i < columns.num_fields(); ++i) {
+    const arrow::Field& field = *columns.field(i);
+    const Status stored = CastToStore(batch.columns[i], field.type()).Value(&batch.columns[i]);
+    if (!stored.ok()) return Prefix("column " + Quote(field.name()), stored);
+  }
+  return batch;
 }
 
 int CompressionLevel(Codec compression) {

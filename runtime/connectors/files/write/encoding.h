@@ -37,8 +37,8 @@ class Assembler {
   virtual Status Begin() = 0;
 
   /// In place of Begin, for a file that holds rows already, and so starts and ends once it is
-  /// decompressed. Gives false if its header is not the one that Begin would write.
-  virtual Result<bool> Resume(std::string_view /*start*/, std::string_view /*end*/) {
+  /// decompressed.
+  virtual Status Resume(std::string_view /*start*/, std::string_view /*end*/) {
     return Status::NotImplemented("this format cannot be appended to");
   }
 
@@ -81,6 +81,9 @@ Result<EncodingPtr> MakeEncoding(const OutputFormat& format, const arrow::Schema
 Result<EncodingPtr> MakeTextEncoding(const OutputFormat& format, const arrow::Schema& columns);
 Result<EncodingPtr> MakeParquetEncoding(const OutputFormat& format, SchemaPtr columns);
 Result<EncodingPtr> MakeArrowEncoding(const OutputFormat& format, SchemaPtr columns);
+
+/// Gives rows in the types that a Parquet or Arrow encoding was made with.
+Result<Batch> AsStored(Batch batch, const arrow::Schema& columns);
 
 /// Gives a compressor at the level that tenon writes with, or null for none.
 Result<std::unique_ptr<arrow::util::Codec>> MakeCodec(arrow::Compression::type compression);

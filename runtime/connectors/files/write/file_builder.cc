@@ -7,6 +7,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "runtime/connectors/files/write/appending.h"
+#include "tenon/v1/files.pb.h"
+
 namespace tenon {
 namespace {
 
@@ -22,6 +25,9 @@ Result<Batch> PieceAsRow(const std::shared_ptr<arrow::Buffer>& bytes, std::strin
   if (bytes->size() > INT32_MAX) return Status::Invalid("a row is over 2 GiB; drop a long column");
   return Batch{1, {OneValue(bytes), OneValue(arrow::Buffer::FromString(std::move(note)))}};
 }
+
+FileBuilder::FileBuilder(std::shared_ptr<const Plan> plan)
+    : plan_(std::move(plan)), path_(plan_->format.options->path()) {}
 
 Status FileBuilder::Add(const Batch& pieces, Context& context) {
   ARROW_RETURN_NOT_OK(Start(context));
@@ -43,16 +49,26 @@ Status FileBuilder::Finish(Context& context) {
 Status FileBuilder::Start(Context& context) {
   ARROW_RETURN_NOT_OK(context.CheckCancelled());
   if (started()) return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(file_, StagedFile::Create(path_, context));
-  assembler_ = encoding_->MakeAssembler(*file_);
-  ARROW_ASSIGN_OR_RAISE(const bool resumes, append_ ? CopyEarlierRows(context) : false);
+  ARROW_ASSIGN_OR_RAISE(file_, StagedFile::Create(path_, plan_->format.part_ending, context));
+  assembler_ = plan_->encoding->MakeAssembler(*file_);
+  ARROW_ASSIGN_OR_RAISE(const bool resumes,
+                        plan_->format.options->append() ? CopyEarlierRows(context) : false);
   return resumes ? Resume(context) : assembler_->Begin();
 }
 
 Result<bool> FileBuilder::CopyEarlierRows(Context& context) {
   const FileSystem files(context.job.access);
   ARROW_ASSIGN_OR_RAISE(const FileInfo info, files.Stat(path_));
+  file_->set_base(info.version);
   if (info.kind != FileInfo::Kind::kFile) return false;
+
+  // The rows were lined up with the header that the file had when the job started.
+  ARROW_ASSIGN_OR_RAISE(const v1::AppendedFile header, ReadHeader(files, *plan_->format.options));
+  if (!header.names().empty()) {
+    ARROW_ASSIGN_OR_RAISE(const std::vector<int> places,
+                          LineUpWithHeader(header, plan_->names, path_));
+    if (!std::ranges::is_sorted(places)) return Conflict(path_);
+  }
   ARROW_ASSIGN_OR_RAISE(const auto earlier, files.Open(path_));
   for (int64_t offset = 0; offset < info.size; offset += kBatchBytes) {
     ARROW_RETURN_NOT_OK(context.CheckCancelled());
@@ -75,14 +91,7 @@ Status FileBuilder::Resume(Context& context) {
     end += text.substr(text.size() - std::min(text.size(), kEndBytes));
     ARROW_ASSIGN_OR_RAISE(bytes, earlier->Read(kBatchBytes));
   }
-  ARROW_ASSIGN_OR_RAISE(const bool same, assembler_->Resume(std::string_view(*start), end));
-  if (!same) {
-    context.warnings.try_emplace(
-        "appended header",
-        QuotePath(path_) + " does not start with the header of the rows that are appended to it; " +
-            "check that its columns, their order, the delimiter and the encoding are the same");
-  }
-  return Status::OK();
+  return assembler_->Resume(std::string_view(*start), end);
 }
 
 }  // namespace tenon

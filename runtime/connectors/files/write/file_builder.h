@@ -15,9 +15,15 @@ Result<Batch> PieceAsRow(const std::shared_ptr<arrow::Buffer>& bytes, std::strin
 /// it, perhaps for different tasks.
 class FileBuilder {
  public:
-  /// With `append`, the staged file starts as a copy of what is at `path`.
-  FileBuilder(std::string path, std::shared_ptr<const Encoding> encoding, bool append)
-      : path_(std::move(path)), encoding_(std::move(encoding)), append_(append) {}
+  /// What it is to write. With `append`, the staged file starts as a copy of what is at the path.
+  struct Plan {
+    OutputFormat format;
+    EncodingPtr encoding;
+    /// The columns, in the order that they are written in.
+    std::vector<std::string> names;
+  };
+
+  explicit FileBuilder(std::shared_ptr<const Plan> plan);
 
   bool started() const { return file_ != nullptr; }
 
@@ -34,9 +40,8 @@ class FileBuilder {
   Result<bool> CopyEarlierRows(Context& context);
   Status Resume(Context& context);
 
+  std::shared_ptr<const Plan> plan_;
   std::string path_;
-  std::shared_ptr<const Encoding> encoding_;
-  bool append_;
   std::unique_ptr<StagedFile> file_;
   std::unique_ptr<Assembler> assembler_;
   bool has_rows_ = false;

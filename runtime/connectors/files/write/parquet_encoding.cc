@@ -15,6 +15,7 @@
 #include <map>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/columnar/parquet_annotations.h"
 #include "runtime/connectors/files/parquet_guard.h"
 #include "runtime/connectors/files/write/encoding.h"
 #include "runtime/connectors/files/write/output_stream.h"
@@ -31,6 +32,8 @@ constexpr int64_t kGroupRows = 1 << 18;
 constexpr int64_t kGroupBytes = 64 << 20;
 
 struct Settings {
+  SchemaPtr given;
+  /// Without their annotations, which only `descriptor` has.
   SchemaPtr columns;
   arrow::Compression::type compression;
   std::shared_ptr<parquet::WriterProperties> properties;
@@ -44,7 +47,8 @@ int64_t ChunkStart(const parquet::ColumnChunkMetaData& chunk) {
 /// Describes a chunk again, for its bytes having moved `shift` further into a file.
 void MoveChunk(const parquet::ColumnChunkMetaData& from, int64_t shift,
                parquet::ColumnChunkMetaDataBuilder& to) {
-  if (const auto statistics = from.encoded_statistics()) {
+  const auto statistics = from.encoded_statistics();
+  if (statistics && to.descr()->sort_order() != parquet::SortOrder::UNKNOWN) {
     statistics->set_is_signed(to.descr()->sort_order() == parquet::SortOrder::SIGNED);
     to.SetStatistics(*statistics);
   }
@@ -159,13 +163,19 @@ class ParquetEncoder final : public Encoder {
                                          2 * kBatchBytes, kGroupBytes)) {
     std::vector<int> others;
     for (int i = 0; i < settings.columns->num_fields(); ++i) {
-      columns_.push_back(ParquetColumn::Make(*settings.columns->field(i)->type(), scratch_));
+      columns_.push_back(ParquetColumn::Make(*settings.given->field(i)->type(), scratch_));
       if (!columns_.back()) others.push_back(i);
     }
     others_ = std::make_unique<OtherColumns>(settings, std::move(others));
   }
 
-  Status Write(const Batch& batch, const PieceSink& sink) override {
+  Status Write(const Batch& rows, const PieceSink& sink) override {
+    ARROW_ASSIGN_OR_RAISE(Batch batch, AsStored(rows, *settings_.given));
+    for (int i = 0; i < settings_.columns->num_fields(); ++i) {
+      const TypePtr& type = settings_.columns->field(i)->type();
+      if (batch.columns[i]->type()->Equals(*type)) continue;
+      ARROW_ASSIGN_OR_RAISE(batch.columns[i], batch.columns[i]->View(type));
+    }
     ARROW_RETURN_NOT_OK(GuardParquet([&] { return others_->Write(batch); }));
     int64_t bytes = others_->bytes();
     for (size_t i = 0; i < columns_.size(); ++i) {
@@ -301,7 +311,10 @@ Result<EncodingPtr> MakeParquetEncoding(const OutputFormat& format, SchemaPtr co
   if (columns->num_fields() == 0) {
     return Status::Invalid("Parquet needs a column, and the input has none; declare 'columns'");
   }
-  Settings settings{std::move(columns), format.compression};
+  arrow::FieldVector plain;
+  for (const auto& field : columns->fields())
+    plain.push_back(field->WithType(WithoutAnnotations(field->type())));
+  Settings settings{std::move(columns), arrow::schema(std::move(plain)), format.compression};
   settings.properties = parquet::WriterProperties::Builder()
                             .created_by("tenon")
                             ->compression(format.compression)
@@ -321,6 +334,10 @@ Result<EncodingPtr> MakeParquetEncoding(const OutputFormat& format, SchemaPtr co
     }
   }
   ARROW_RETURN_NOT_OK(describe(*settings.columns));
+  ARROW_RETURN_NOT_OK(GuardParquet([&] {
+    settings.descriptor = Annotate(*settings.descriptor, *settings.given);
+    return Status::OK();
+  }));
   return std::make_unique<ParquetEncoding>(std::move(settings));
 }
 

@@ -6,16 +6,17 @@
 #include <sstream>
 
 #include "runtime/connectors/files/durable.h"
-#include "runtime/connectors/files/write/encoding.h"
+#include "runtime/connectors/files/write/folder_commit.h"
 
 namespace tenon {
 namespace {
 
 using enum FileInfo::Kind;
 
-constexpr std::string_view kPartPrefix = "part-";
-constexpr size_t kPartDigits = 5;
-constexpr std::string_view kSuccess = "_SUCCESS";
+constexpr std::string_view kStagedPrefix = ".tenon-";
+
+/// So much is written before the disk is set to work on it.
+constexpr int64_t kFlushBytes = 4 << 20;
 
 std::string Parent(const std::string& path) {
   return path.substr(0, std::max<size_t>(path.rfind('/'), 1));
@@ -34,31 +35,16 @@ std::string Digest(std::string_view name) {
   return text.str();
 }
 
-/// Whether tenon could have written a part of this name.
-bool IsPartName(std::string_view name) {
-  if (!name.starts_with(kPartPrefix)) return false;
-  name.remove_prefix(kPartPrefix.size());
-  const size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
-  return digits >= kPartDigits && IsPartEnding(name.substr(digits));
-}
-
-/// Names of one width sort in row order.
-std::string PartName(size_t place, size_t parts, const std::string& ending) {
-  const std::string number = std::to_string(place);
-  const size_t width = std::max(kPartDigits, std::to_string(parts - 1).size());
-  return std::string(kPartPrefix) + std::string(width - number.size(), '0') + number + ending;
-}
-
 }  // namespace
 
 /// What the coordinator keeps of a staged file, perhaps across a restart.
 struct Target::Record {
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   std::string Encode() const {
     std::ostringstream text;
     text << kVersion << ' ' << task << ' ' << has_rows << ' ' << file.size << ' '
-         << file.modified_nanos << ' ' << file.path;
+         << file.modified_nanos << ' ' << (base ? "=" + *base : "-") << ' ' << file.path;
     return text.str();
   }
 
@@ -68,7 +54,10 @@ struct Target::Record {
     Record record;
     text >> version >> record.task >> record.has_rows >> record.file.size >>
         record.file.modified_nanos;
-    if (!std::getline(text.ignore(1), record.file.path, '\0') || version != kVersion) {
+    if (std::string base; version >= 2 && text >> base && base[0] == '=')
+      record.base = base.substr(1);
+    if (!std::getline(text.ignore(1), record.file.path, '\0') || version < 1 ||
+        version > kVersion) {
       return Status::IOError("another version of tenon staged this output; run the job again");
     }
     return record;
@@ -77,10 +66,16 @@ struct Target::Record {
   uint32_t task = 0;
   bool has_rows = false;
   FileInfo file;
+  /// For an append: the version of the file that it starts with.
+  std::optional<std::string> base;
 };
 
 Target::Target(const JobContext& job, std::string path, bool folder)
-    : files_(job.access), path_(std::move(path)), folder_(folder), run_(job.run) {}
+    : files_(job.access),
+      path_(std::move(path)),
+      folder_(folder),
+      run_(job.run),
+      started_nanos_(std::chrono::nanoseconds(job.started_at.time_since_epoch()).count()) {}
 
 Result<Target> Target::Find(const std::string& path, const JobContext& job) {
   const FileSystem files(job.access);
@@ -96,7 +91,7 @@ Result<Target> Target::Find(const std::string& path, const JobContext& job) {
   }
   // A link stays, and what it leads to is replaced.
   ARROW_ASSIGN_OR_RAISE(target.path_, files.Resolve(info.path));
-  target.prefix_ = ".tenon-" + job.id + "-" + Digest(path) + "-";
+  target.prefix_ = std::string(kStagedPrefix) + job.id + "-" + Digest(path) + "-";
   ARROW_RETURN_NOT_OK(target.FindStagingFolder());
   return target;
 }
@@ -140,11 +135,23 @@ Status Target::Publish(std::span<const std::string> staged, const std::string& p
     ARROW_ASSIGN_OR_RAISE(records.emplace_back(), Record::Decode(encoded));
   }
   if (records.empty()) return Status::IOError("nothing was staged for ", QuotePath(path_));
-  ARROW_RETURN_NOT_OK(folder_ ? PublishParts(std::move(records), part_ending)
-                              : Move(records.front(), path_));
-  // The output is in place, so what other attempts left is no reason to fail.
-  ARROW_UNUSED(Discard(staged));
-  return Status::OK();
+  const std::set<std::string> folders = StagingFolders(records);
+  // The output is in place, so what other attempts and runs left is no reason to fail.
+  const auto sweep = [&] {
+    for (const std::string& folder : folders) ARROW_UNUSED(Sweep(folder, /*others=*/true));
+  };
+  if (folder_) {
+    ARROW_RETURN_NOT_OK(PublishParts(std::move(records), part_ending, sweep));
+  } else {
+    ARROW_RETURN_NOT_OK(Move(records.front(), path_));
+    sweep();
+  }
+  // Up to the folder that was there before.
+  const size_t top = folders.begin()->size();
+  for (std::string folder = folder_ ? path_ : Parent(path_);; folder = Parent(folder)) {
+    ARROW_RETURN_NOT_OK(MakeDurable(folder));
+    if (folder.size() <= top || folder == "/") return Status::OK();
+  }
 }
 
 bool Target::HasNoRows(std::span<const std::string> staged) {
@@ -155,46 +162,61 @@ bool Target::HasNoRows(std::span<const std::string> staged) {
 }
 
 Status Target::Move(const Record& record, const std::string& to) const {
-  Status moved = files_.Rename(record.file.path, to);
+  Status moved = files_.Rename(record.file.path, to, record.base);
   if (moved.ok()) return moved;
   ARROW_ASSIGN_OR_RAISE(const FileInfo staged, files_.Stat(record.file.path));
   if (staged.kind != kMissing) return moved;
-  ARROW_ASSIGN_OR_RAISE(const FileInfo present, files_.Stat(to));
-  const bool moved_before = present.kind == kFile && present.size == record.file.size &&
-                            present.modified_nanos >= record.file.modified_nanos;
-  if (moved_before) return Status::OK();
-  return Status::IOError("the rows staged for ", QuotePath(to), " are not at ",
-                         QuotePath(record.file.path),
-                         "; on a cluster, write to a volume that all workers share, or to s3://");
+  const Status before = CheckMoved(record, to);
+  return before.ok() || !IsConflict(moved) ? before : moved;
 }
 
-Status Target::PublishParts(std::vector<Record> parts, const std::string& ending) const {
+Status Target::CheckMoved(const Record& record, const std::string& to) const {
+  ARROW_ASSIGN_OR_RAISE(const bool moved, files_.CameFrom(to, record.file));
+  if (moved) return Status::OK();
+  return Gone(record.file.path);
+}
+
+Status Target::Gone(const std::string& staged) const {
+  return Status::IOError("the rows staged for ", QuotePath(path_), " are not at ",
+                         QuotePath(staged),
+                         "; if a later run has written it since, run the job again; on a cluster, ",
+                         "write to a volume that all workers share, or to s3://");
+}
+
+Status Target::PublishParts(std::vector<Record> parts, const std::string& ending,
+                            const std::function<void()>& after) const {
   if (std::ranges::any_of(parts, &Record::has_rows)) {
     std::erase_if(parts, [](const Record& part) { return !part.has_rows; });
   }
   std::ranges::stable_sort(parts, {}, &Record::task);
-  ARROW_RETURN_NOT_OK(files_.Remove(Child(path_, kSuccess)));
-  std::set<std::string, std::less<>> names;
+  std::vector<FolderCommit::Move> moves;
+  moves.reserve(parts.size());
   for (const Record& part : parts) {
-    const std::string name = PartName(names.size(), parts.size(), ending);
-    ARROW_RETURN_NOT_OK(Move(part, Child(path_, name)));
-    names.insert(name);
+    moves.push_back({part.file.path, PartName(moves.size(), parts.size(), ending)});
   }
-  ARROW_RETURN_NOT_OK(RemovePartsBut(names));
-  return MarkComplete();
+  const auto ready = [&]() -> Result<bool> {
+    bool due = false;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      ARROW_ASSIGN_OR_RAISE(const FileInfo staged, files_.Stat(moves[i].staged));
+      due |= staged.kind != kMissing;
+      if (staged.kind == kMissing)
+        ARROW_RETURN_NOT_OK(CheckMoved(parts[i], Child(path_, moves[i].name)));
+    }
+    return due;
+  };
+  return FolderCommit(files_, path_).Run(moves, ready, after);
 }
 
-Status Target::AddPart(const std::string& staged, uint64_t number, const std::string& ending,
-                       const Access& access) const {
+Status Target::AddPart(const std::string& staged, uint64_t number,
+                       const std::string& ending) const {
   constexpr size_t kMostParts = 10'000'000'000;
   ARROW_ASSIGN_OR_RAISE(const Record record, Record::Decode(staged));
   const std::string part = Child(path_, PartName(number, kMostParts, ending));
   ARROW_ASSIGN_OR_RAISE(const FileInfo present, files_.Stat(part));
   if (present.kind != kMissing) return files_.Remove(record.file.path);
-  ARROW_RETURN_NOT_OK(files_.Remove(Child(path_, kSuccess)));
-  ARROW_RETURN_NOT_OK(MakeDurable(access, record.file.path));
+  ARROW_RETURN_NOT_OK(files_.Remove(Child(path_, kSuccessName)));
   ARROW_RETURN_NOT_OK(Move(record, part));
-  return MakeDurable(access, path_);
+  return MakeDurable(path_);
 }
 
 Result<bool> Target::HasParts() const {
@@ -204,15 +226,11 @@ Result<bool> Target::HasParts() const {
 }
 
 Status Target::RemoveParts() const {
-  ARROW_RETURN_NOT_OK(files_.Remove(Child(path_, kSuccess)));
-  return RemovePartsBut({});
-}
-
-Status Target::RemovePartsBut(const std::set<std::string, std::less<>>& names) const {
+  ARROW_RETURN_NOT_OK(FolderCommit(files_, path_).Recover());
+  ARROW_RETURN_NOT_OK(files_.Remove(Child(path_, kSuccessName)));
   ARROW_ASSIGN_OR_RAISE(const auto entries, files_.List(path_));
   for (const FileInfo& entry : entries) {
-    const std::string_view name = BaseName(entry.path);
-    if (entry.kind == kFile && IsPartName(name) && !names.contains(name)) {
+    if (entry.kind == kFile && IsPartName(BaseName(entry.path))) {
       ARROW_RETURN_NOT_OK(files_.Remove(entry.path));
     }
   }
@@ -220,53 +238,81 @@ Status Target::RemovePartsBut(const std::set<std::string, std::less<>>& names) c
 }
 
 Status Target::MarkComplete() const {
-  ARROW_ASSIGN_OR_RAISE(const auto marker, files_.Create(Child(path_, kSuccess)));
-  return marker->Close();
+  ARROW_ASSIGN_OR_RAISE(const auto marker, files_.Create(Child(path_, kSuccessName)));
+  ARROW_RETURN_NOT_OK(marker->Close());
+  return MakeDurable(path_);
 }
 
 Status Target::Discard(std::span<const std::string> staged) const {
   if (special_) return Status::OK();
-  // A commit makes folders, so files may have been staged further up than they would be now.
-  std::set<std::string> folders = {staging_folder_};
+  // A commit that has begun needs its files.
+  if (folder_) ARROW_RETURN_NOT_OK(FolderCommit(files_, path_).Recover());
+  std::vector<Record> records;
   for (const std::string& encoded : staged) {
-    ARROW_ASSIGN_OR_RAISE(const Record record, Record::Decode(encoded));
-    folders.insert(Parent(record.file.path));
+    ARROW_ASSIGN_OR_RAISE(records.emplace_back(), Record::Decode(encoded));
   }
   Status outcome;
-  for (const std::string& folder : folders) outcome &= Sweep(folder);
+  for (const std::string& folder : StagingFolders(records))
+    outcome &= Sweep(folder, /*others=*/false);
   return outcome;
 }
 
-Status Target::Sweep(const std::string& folder) const {
+// A commit makes folders, so files may have been staged further up than they would be now.
+std::set<std::string> Target::StagingFolders(std::span<const Record> records) const {
+  std::set<std::string> folders = {staging_folder_};
+  for (const Record& record : records) folders.insert(Parent(record.file.path));
+  return folders;
+}
+
+std::string Target::SuffixIn(const std::string& folder) const {
+  std::string_view rest = std::string_view(path_).substr(std::min(folder.size(), path_.size()));
+  if (rest.starts_with('/')) rest.remove_prefix(1);
+  return "-" + Digest(rest);
+}
+
+Status Target::Sweep(const std::string& folder, bool others) const {
   ARROW_ASSIGN_OR_RAISE(const auto entries, files_.List(folder));
+  const std::string suffix = SuffixIn(folder);
   Status outcome;
   for (const FileInfo& entry : entries) {
     const std::string_view name = BaseName(entry.path);
-    if (!name.starts_with(prefix_)) continue;
-    // A worker that was frozen while it swept may wake up after the job has started over.
-    uint32_t run = 0;
-    std::from_chars(name.data() + prefix_.size(), name.data() + name.size(), run);
-    if (run <= run_) outcome &= files_.Remove(entry.path);
+    bool spent = false;
+    if (name.starts_with(prefix_)) {
+      // A worker that was frozen while it swept may wake up after the job has started over.
+      uint32_t run = 0;
+      std::from_chars(name.data() + prefix_.size(), name.data() + name.size(), run);
+      spent = run <= run_;
+    } else if (others && name.starts_with(kStagedPrefix) && name.ends_with(suffix)) {
+      // Its run was killed; or it is slower than this one, and fails for having been overtaken.
+      spent = entry.modified_nanos < started_nanos_;
+    }
+    if (spent) outcome &= files_.Remove(entry.path);
   }
   return outcome;
 }
 
 Result<std::unique_ptr<StagedFile>> StagedFile::Create(const std::string& path,
+                                                       const std::string& part_ending,
                                                        const Context& context) {
   ARROW_ASSIGN_OR_RAISE(Target target, Target::Find(path, context.job));
-  auto file = std::make_unique<StagedFile>(std::move(target), context.attempt);
-  auto sink = file->target_.files_.Create(file->path_);
+  const std::string like = target.special_  ? ""
+                           : target.folder_ ? Child(target.path_, PartName(0, 1, part_ending))
+                                            : target.path_;
+  auto file = std::make_unique<StagedFile>(std::move(target), context);
+  auto sink = file->target_.files_.Create(file->path_, like);
   ARROW_RETURN_NOT_OK(file->Explain(sink.status()));
   file->sink_ = std::move(sink).ValueUnsafe();
   return file;
 }
 
-StagedFile::StagedFile(Target target, const std::string& attempt)
-    : target_(std::move(target)),
+StagedFile::StagedFile(Target target, const Context& context)
+    : access_(context.job.access),
+      target_(std::move(target)),
       path_(target_.special_
                 ? target_.path_
-                : Child(target_.staging_folder_,
-                        target_.prefix_ + std::to_string(target_.run_) + "-" + attempt)) {}
+                : Child(target_.staging_folder_, target_.prefix_ + std::to_string(target_.run_) +
+                                                     "-" + context.attempt +
+                                                     target_.SuffixIn(target_.staging_folder_))) {}
 
 StagedFile::~StagedFile() {
   if (staged_ || target_.special_) return;
@@ -274,7 +320,15 @@ StagedFile::~StagedFile() {
   ARROW_UNUSED(target_.files_.Remove(path_));
 }
 
-Status StagedFile::Append(std::string_view bytes) { return Explain(sink_->Append(bytes)); }
+Status StagedFile::Append(std::string_view bytes) {
+  ARROW_RETURN_NOT_OK(Explain(sink_->Append(bytes)));
+  unflushed_ += std::ssize(bytes);
+  if (unflushed_ >= kFlushBytes && !target_.special_) {
+    StartDurable(access_, path_);
+    unflushed_ = 0;
+  }
+  return Status::OK();
+}
 
 Status StagedFile::Close() { return Explain(sink_->Close()); }
 
@@ -284,10 +338,9 @@ Status StagedFile::Stage(bool has_rows, Context& context) {
   // The job's discard may have run already.
   ARROW_RETURN_NOT_OK(context.CheckCancelled());
   ARROW_ASSIGN_OR_RAISE(FileInfo file, target_.files_.Stat(path_));
-  if (file.kind != kFile) {
-    return Explain(Status::IOError(QuotePath(path_), " was removed meanwhile; run the job again"));
-  }
-  context.staged.push_back(Target::Record{context.task, has_rows, std::move(file)}.Encode());
+  if (file.kind != kFile) return target_.Gone(path_);
+  ARROW_RETURN_NOT_OK(Explain(MakeDurable(path_)));
+  context.staged.push_back(Target::Record{context.task, has_rows, std::move(file), base_}.Encode());
   staged_ = true;
   return Status::OK();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <set>
 #include <span>
@@ -35,8 +36,7 @@ class Target {
   static bool HasNoRows(std::span<const std::string> staged);
 
   /// For a folder that gains a part at a time. Adding a number again changes nothing.
-  Status AddPart(const std::string& staged, uint64_t number, const std::string& ending,
-                 const Access& access) const;
+  Status AddPart(const std::string& staged, uint64_t number, const std::string& ending) const;
   Result<bool> HasParts() const;
   Status RemoveParts() const;
   Status MarkComplete() const;
@@ -49,14 +49,24 @@ class Target {
 
   Status FindStagingFolder();
   Status Move(const Record& record, const std::string& to) const;
-  Status PublishParts(std::vector<Record> parts, const std::string& ending) const;
-  Status RemovePartsBut(const std::set<std::string, std::less<>>& names) const;
-  Status Sweep(const std::string& folder) const;
+  /// For a staged file that is gone: fails unless it is at `to`.
+  Status CheckMoved(const Record& record, const std::string& to) const;
+  Status Gone(const std::string& staged) const;
+  Status PublishParts(std::vector<Record> parts, const std::string& ending,
+                      const std::function<void()>& after) const;
+  std::set<std::string> StagingFolders(std::span<const Record> records) const;
+
+  /// How the names of any job's staged files for this target end, in that folder.
+  std::string SuffixIn(const std::string& folder) const;
+
+  /// Removes this job's staged files, and those that `others` last wrote before it started.
+  Status Sweep(const std::string& folder, bool others) const;
 
   FileSystem files_;
   std::string path_;
   bool folder_;
   uint32_t run_;
+  int64_t started_nanos_;
   bool special_ = false;
   std::string staging_folder_;
 
@@ -68,26 +78,33 @@ class Target {
 class StagedFile final : public FileSink {
  public:
   static Result<std::unique_ptr<StagedFile>> Create(const std::string& path,
+                                                    const std::string& part_ending,
                                                     const Context& context);
 
-  StagedFile(Target target, const std::string& attempt);
+  StagedFile(Target target, const Context& context);
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;
   ~StagedFile() override;
 
   Status Append(std::string_view bytes) override;
 
-  /// Closes it, and notes it in Context::staged. A part with no rows is published only if there is
-  /// no other.
+  /// Has it published only if the target still has this version then.
+  void set_base(std::string version) { base_ = std::move(version); }
+
+  /// Closes it, flushes it, and notes it in Context::staged. A part with no rows is published only
+  /// if there is no other.
   Status Stage(bool has_rows, Context& context);
 
  private:
   Status Close() override;
   Status Explain(const Status& status) const;
 
+  const Access& access_;
   Target target_;
   std::string path_;
   std::unique_ptr<FileSink> sink_;
+  std::optional<std::string> base_;
+  int64_t unflushed_ = 0;
   bool staged_ = false;
 };
 

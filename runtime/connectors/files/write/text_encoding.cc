@@ -32,9 +32,6 @@ struct Layout {
   std::string row_start;
   std::string line_end = "\n";
 
-  /// The line of names within `opening`, if any, without its end.
-  std::string header;
-
   /// What follows each column's cell.
   std::vector<std::string> after;
   arrow::Compression::type compression = arrow::Compression::UNCOMPRESSED;
@@ -55,6 +52,7 @@ Result<Layout> DelimitedLayout(const arrow::Schema& columns, const OutputFormat&
   if (options.has_delimiter()) usual.delimiter = options.delimiter();
   if (!options.quote().empty()) usual.quote = options.quote()[0];
   Layout layout;
+  std::string header;
   for (int i = 0; i < columns.num_fields(); ++i) {
     Spelling& spelling = layout.spellings.emplace_back(usual);
     if (options.quoting() == v1::WriteFile::QUOTING_NEVER || std::ranges::count(unquoted, i) > 0) {
@@ -64,10 +62,10 @@ Result<Layout> DelimitedLayout(const arrow::Schema& columns, const OutputFormat&
     }
     layout.after.push_back(i + 1 < columns.num_fields() ? usual.delimiter : LineEnd(options));
     if (options.has_header() && !options.header()) continue;
-    if (i > 0) layout.header += usual.delimiter;
-    spelling.AppendText(columns.field(i)->name(), layout.header);
+    if (i > 0) header += usual.delimiter;
+    spelling.AppendText(columns.field(i)->name(), header);
   }
-  if (!options.has_header() || options.header()) layout.opening = layout.header + LineEnd(options);
+  if (!options.has_header() || options.header()) layout.opening = header + LineEnd(options);
   return layout;
 }
 
@@ -217,24 +215,16 @@ class TextAssembler final : public Assembler {
     return Append(layout_.opening);
   }
 
-  Result<bool> Resume(std::string_view start, std::string_view end) override {
+  Status Resume(std::string_view start, std::string_view end) override {
     ARROW_ASSIGN_OR_RAISE(codec_, MakeCodec(layout_.compression));
-    if (start.empty() || start == Encoded(layout_.opening).ValueOr("")) return true;
+    if (start.empty() || start == Encoded(layout_.opening).ValueOr("")) return Status::OK();
     const std::string line_ends[] = {"\n", "\r", layout_.line_end};
     auto ends_with = [&](const std::string& text) {
       return end.ends_with(Encoded(text).ValueOr(""));
     };
     mid_line_ = std::ranges::none_of(line_ends, ends_with) &&
                 (layout_.closing.empty() || !ends_with(layout_.closing));
-    auto take = [&](std::string_view text) {
-      const Result<std::string> bytes = Encoded(text);
-      if (!bytes.ok() || !start.starts_with(*bytes)) return false;
-      start.remove_prefix(bytes->size());
-      return true;
-    };
-    take(kByteOrderMark);
-    return layout_.header.empty() ||
-           (take(layout_.header) && (start.empty() || std::ranges::any_of(line_ends, take)));
+    return Status::OK();
   }
 
   Status Add(std::string_view bytes, std::string_view /*note*/) override {

@@ -21,7 +21,7 @@ class FileOfChanges final : public ChangeSink {
     if (!at_end() && delivery.epoch == 0) return target.RemoveParts();
     ARROW_ASSIGN_OR_RAISE(const std::vector<std::string> staged, Stage(delivery, context));
     return at_end() ? target.Publish(staged, ending_)
-                    : target.AddPart(staged.front(), delivery.epoch, ending_, context.job.access);
+                    : target.AddPart(staged.front(), delivery.epoch, ending_);
   }
 
   Status End(const Delivery& nothing, Context& context) const override {
@@ -31,7 +31,7 @@ class FileOfChanges final : public ChangeSink {
     if (!has_parts) {
       // It still tells the columns.
       ARROW_ASSIGN_OR_RAISE(const std::vector<std::string> staged, Stage(nothing, context));
-      ARROW_RETURN_NOT_OK(target.AddPart(staged.front(), 0, ending_, context.job.access));
+      ARROW_RETURN_NOT_OK(target.AddPart(staged.front(), 0, ending_));
     }
     return target.MarkComplete();
   }

@@ -7,6 +7,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/batch/gather.h"
+#include "runtime/connectors/files/write/appending.h"
 #include "runtime/connectors/files/write/relay.h"
 #include "runtime/connectors/files/write/write_changes.h"
 #include "tenon/v1/discovery.pb.h"
@@ -15,7 +16,7 @@
 namespace tenon {
 namespace {
 
-/// Discovery::detail for a pipe or a device.
+/// Discovery::detail for a pipe or a device. For a file it is an AppendedFile.
 constexpr std::string_view kSpecialTarget = "special";
 
 Status CheckPath(const std::string& path) {
@@ -150,17 +151,11 @@ class FinishRelay final : public Transform {
 
 class WriteFileOperator final : public Operator {
  public:
-  WriteFileOperator(Traits traits, std::string name, std::string path, EncodingPtr encoding,
-                    size_t columns, bool append)
-      : Operator(std::move(traits)),
-        name_(std::move(name)),
-        path_(std::move(path)),
-        encoding_(std::move(encoding)),
-        columns_(columns),
-        append_(append) {}
+  WriteFileOperator(Traits traits, std::string name, std::shared_ptr<const FileBuilder::Plan> plan)
+      : Operator(std::move(traits)), name_(std::move(name)), plan_(std::move(plan)) {}
 
   std::vector<ColumnSet> Prune(const Demand& /*demand*/) override {
-    return {ColumnSet(columns_, true)};
+    return {ColumnSet(plan_->names.size(), true)};
   }
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
@@ -170,14 +165,14 @@ class WriteFileOperator final : public Operator {
       if (relay != nullptr) return std::make_unique<FinishRelay>(*relay, context);
       return std::make_unique<AppendPieces>(NewFile(), context);
     }
-    ARROW_ASSIGN_OR_RAISE(auto encoder, encoding_->MakeEncoder(context));
+    ARROW_ASSIGN_OR_RAISE(auto encoder, plan_->encoding->MakeEncoder(context));
     if (relay != nullptr) return std::make_unique<FeedRelay>(std::move(encoder), *relay, context);
     if (single) return std::make_unique<EncodeRows>(std::move(encoder));
     return std::make_unique<WritePart>(std::move(encoder), NewFile(), context);
   }
 
  private:
-  FileBuilder NewFile() const { return {path_, encoding_, append_}; }
+  FileBuilder NewFile() const { return FileBuilder(plan_); }
 
   Relay* FindRelay(JobContext& job) const {
     static constexpr SharedKey<Relay> kRelays{Lifetime::kRun};
@@ -185,11 +180,28 @@ class WriteFileOperator final : public Operator {
   }
 
   std::string name_;
-  std::string path_;
-  std::shared_ptr<const Encoding> encoding_;
-  size_t columns_;
-  bool append_;
+  std::shared_ptr<const FileBuilder::Plan> plan_;
 };
+
+/// An append takes the order of columns and the line ends that its file has.
+Result<FileBuilder::Plan> PlanFile(v1::WriteFile options, const arrow::Schema& input,
+                                   const v1::AppendedFile& header) {
+  if (!options.has_line_end() && !header.line_end().empty())
+    options.set_line_end(header.line_end());
+  FileBuilder::Plan plan;
+  ARROW_ASSIGN_OR_RAISE(plan.format, ChooseOutputFormat(options));
+  arrow::FieldVector fields = input.fields();
+  std::vector<int> places;
+  if (!header.names().empty()) {
+    ARROW_ASSIGN_OR_RAISE(places, LineUpWithHeader(header, input.field_names(), options.path()));
+    std::ranges::transform(places, fields.begin(), [&](int place) { return input.field(place); });
+  }
+  const arrow::Schema written(std::move(fields));
+  plan.names = written.field_names();
+  ARROW_ASSIGN_OR_RAISE(plan.encoding, MakeEncoding(plan.format, written));
+  if (!places.empty()) plan.encoding = WithColumnsFrom(std::move(places), std::move(plan.encoding));
+  return plan;
+}
 
 }  // namespace
 
@@ -199,7 +211,9 @@ Result<v1::Discovery> DiscoverWriteFile(const v1::WriteFile& options, bool /*sur
   ARROW_ASSIGN_OR_RAISE(const Target target, Target::Find(options.path(), context.job));
   ARROW_RETURN_NOT_OK(target.CheckWritable());
   v1::Discovery found;
-  if (target.special()) found.set_detail(kSpecialTarget);
+  ARROW_ASSIGN_OR_RAISE(const v1::AppendedFile header,
+                        ReadHeader(FileSystem(context.job.access), options));
+  found.set_detail(target.special() ? std::string(kSpecialTarget) : header.SerializeAsString());
   ARROW_ASSIGN_OR_RAISE(const std::vector<std::string> others, target.Bystanders());
   if (!others.empty()) {
     found.add_warnings("the folder " + QuotePath(options.path()) + " also holds " +
@@ -212,8 +226,13 @@ Result<v1::Discovery> DiscoverWriteFile(const v1::WriteFile& options, bool /*sur
 Result<OperatorPtr> BindWriteFile(const v1::WriteFile& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
   ARROW_RETURN_NOT_OK(CheckPath(options.path()));
-  ARROW_ASSIGN_OR_RAISE(const OutputFormat format, ChooseOutputFormat(options));
-  ARROW_ASSIGN_OR_RAISE(EncodingPtr encoding, MakeEncoding(format, *input.schema));
+  const bool special = binding.discovery().detail() == kSpecialTarget;
+  v1::AppendedFile header;
+  if (!special && !header.ParseFromString(binding.discovery().detail())) {
+    return Status::IOError("what was discovered of the file is damaged; run the job again");
+  }
+  ARROW_ASSIGN_OR_RAISE(FileBuilder::Plan planned, PlanFile(options, *input.schema, header));
+  const auto plan = std::make_shared<const FileBuilder::Plan>(std::move(planned));
   const bool single = !options.path().ends_with('/') && !input.changes;
   if (!single && (options.append() || options.keep_if_empty())) {
     return Status::Invalid(
@@ -224,14 +243,12 @@ Result<OperatorPtr> BindWriteFile(const v1::WriteFile& options, Binding& binding
       .shape = single ? Shape::kOneTask : Shape::kRowByRow,
       .uses_order = true,
       .has_partial = single,
-      .waits = IsRemote(options.path()) || binding.discovery().detail() == kSpecialTarget,
+      .waits = IsRemote(options.path()) || special,
       .writes = true,
   };
-  OperatorPtr writer = std::make_unique<WriteFileOperator>(
-      std::move(traits), binding.name(), options.path(), std::move(encoding),
-      input.schema->num_fields(), options.append());
+  OperatorPtr writer = std::make_unique<WriteFileOperator>(std::move(traits), binding.name(), plan);
   if (!input.changes) return writer;
-  return WriteChangesTo(options.path(), format.part_ending, std::move(writer));
+  return WriteChangesTo(options.path(), plan->format.part_ending, std::move(writer));
 }
 
 Status SettleWriteFile(const v1::WriteFile& options, bool publish,

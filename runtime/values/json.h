@@ -5,6 +5,9 @@
 
 namespace tenon {
 
+/// Appends a JSON value without its blanks. Gives false, and appends nothing, if it is not one.
+bool AppendCompactJson(std::string_view text, std::string& out);
+
 /// Appends UTF-8 text in quotes, escaping only what JSON must.
 inline void AppendJsonString(std::string_view text, std::string& out) {
   constexpr std::string_view kHex = "0123456789abcdef";
