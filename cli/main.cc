@@ -160,7 +160,7 @@ class Program final : public CommandLine {
     AddProcess();
 
     Command("reset", With(ResetCommand),
-            "Drop a streaming pipeline's checkpoint and replication slots", {"pipeline.yaml"});
+            "Drop a pipeline's checkpoint and slots, or its watermarks", {"pipeline.yaml"});
     AddPipeline();
     AddProcess();
   }

@@ -7,6 +7,7 @@
 
 #include "runtime/operator/changes.h"
 #include "runtime/plan/catalogue.h"
+#include "runtime/plan/inputs.h"
 
 namespace tenon {
 namespace {
@@ -29,37 +30,15 @@ PlanOutline OutlineOf(const Plan& plan) {
   return outline;
 }
 
-/// Finds what a transform reads without binding it, so that a job that waits or is invalid has a
-/// graph too. `outer` is the option that holds `options`.
-void FindInputs(const google::protobuf::Message& options, std::string_view outer,
-                std::vector<v1::TransformInput>& inputs) {
-  using Field = google::protobuf::FieldDescriptor;
-  static const std::set<std::string_view> kOptions = {
-      "input", "inputs", "left", "right", "lookup", "old", "new", "target", "source"};
-  constexpr std::string_view kRejected = ".rejected";
-  const google::protobuf::Reflection& reflection = *options.GetReflection();
-  std::vector<const Field*> fields;
-  reflection.ListFields(options, &fields);
-  for (const Field* field : fields) {
-    if (!field->is_repeated() || !kOptions.contains(field->name())) continue;
-    for (int i = 0; i < reflection.FieldSize(options, field); ++i) {
-      if (field->type() == Field::TYPE_MESSAGE) {
-        FindInputs(reflection.GetRepeatedMessage(options, field, i), field->name(), inputs);
-      }
-      if (field->type() != Field::TYPE_STRING) continue;
-      const std::string name = reflection.GetRepeatedString(options, field, i);
-      v1::TransformInput& input = inputs.emplace_back();
-      input.set_rejected(name.ends_with(kRejected));
-      input.set_transform(name.substr(0, name.size() - (input.rejected() ? kRejected.size() : 0)));
-      input.set_option(outer.empty() ? field->name() : outer);
-    }
-  }
-}
-
-std::vector<v1::TransformInput> InputsOf(const v1::Transform& transform) {
-  const auto* type = v1::Transform::descriptor()->FindFieldByNumber(transform.type_case());
+/// Needs no binding, so that a job that waits or is invalid has a graph too.
+std::vector<v1::TransformInput> InputsOf(v1::Transform transform) {
   std::vector<v1::TransformInput> inputs;
-  FindInputs(v1::Transform::GetReflection()->GetMessage(transform, type), "", inputs);
+  ForEachInput(transform, [&](const std::string& output, std::string_view option) {
+    v1::TransformInput& input = inputs.emplace_back();
+    input.set_rejected(output.ends_with(kRejectedSuffix));
+    input.set_transform(TransformOf(output));
+    input.set_option(option);
+  });
   return inputs;
 }
 

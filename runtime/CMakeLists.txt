@@ -1,6 +1,6 @@
 tenon_library(tenon_runtime
   FOLDERS base batch exchange expression keys matching memory operator values
-  USES tenon_proto Arrow::arrow_shared re2::re2 OpenSSL::Crypto ZLIB::ZLIB Threads::Threads
+  USES tenon_proto Arrow::arrow_shared re2::re2 OpenSSL::SSL OpenSSL::Crypto ZLIB::ZLIB Threads::Threads
        simdjson::simdjson ICU::i18n ICU::uc ${ICONV_LIBRARY} ${UTF8PROC_LIBRARY})
 
 tenon_library(tenon_xml FOLDERS transforms/xml USES tenon_runtime LibXml2::LibXml2)

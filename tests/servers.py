@@ -21,6 +21,7 @@ from ports import reserved_port
 
 ENV = Path(__file__).resolve().parents[1] / ".env"
 MYSQL_BIN = ENV / "envs/mysql/bin"
+UNPACKED = ENV / "servers/usr"
 NOBODY = 65534
 START_SECONDS = 120
 
@@ -123,7 +124,7 @@ def mysql_client(url: str) -> list[str]:
 
 
 @contextmanager
-def mysql_server() -> Iterator[str]:
+def mysql_server(*settings: str) -> Iterator[str]:
     """Give an administrator's URL."""
     if not MYSQL_BIN.exists():
         raise RuntimeError("there is no MySQL server; run scripts/setup --tests")
@@ -144,7 +145,61 @@ def mysql_server() -> Iterator[str]:
         listen = ["--bind-address=127.0.0.1", f"--port={port}", "--mysqlx=OFF", "--socket=socket"]
         url = f"mysql://root@127.0.0.1:{port}/mysql"
         ready = partial(succeeds, [*mysql_client(url), "-e", "DO 1"])
-        with serving([*mysqld, *listen], ready, folder, signal.SIGKILL):
+        with serving([*mysqld, *listen, *settings], ready, folder, signal.SIGKILL):
+            yield url
+
+
+def unpacked(program: str) -> list[str]:
+    """The command for a server that came from the system's packages."""
+    if not UNPACKED.exists():
+        raise RuntimeError(f"there is no {program}; run scripts/setup --tests")
+    libraries = ":".join(map(str, UNPACKED.glob("lib/*-linux-*")))
+    return ["env", f"LD_LIBRARY_PATH={libraries}", str(UNPACKED / "sbin" / program)]
+
+
+@contextmanager
+def mariadb_server(*settings: str) -> Iterator[str]:
+    """Give an administrator's URL."""
+    with tempfile.TemporaryDirectory(prefix="tenon-mariadb-") as temp, reserved_port() as port:
+        folder = Path(temp)
+        (folder / "data/mysql").mkdir(parents=True)
+        (share,) = (path.parent for path in UNPACKED.glob("share/*/english"))
+        mariadbd = [
+            *unpacked("mariadbd"),
+            "--no-defaults",
+            f"--user={pwd.getpwuid(os.getuid()).pw_name}",
+            f"--datadir={folder / 'data'}",
+            f"--lc-messages-dir={share}",
+            "--character-set-server=utf8mb4",
+            "--innodb-flush-log-at-trx-commit=0",
+            "--innodb-log-file-size=16M",
+            "--innodb-use-native-aio=OFF",
+        ]
+        tables = "".join(path.read_text() for path in sorted(share.glob("*_system_tables*.sql")))
+        output_of([*mariadbd, "--bootstrap"], f"USE mysql;\nSET @auth_root_socket=NULL;\n{tables}")
+        listen = ["--bind-address=127.0.0.1", f"--port={port}", "--socket=socket"]
+        url = f"mysql://root@127.0.0.1:{port}/mysql"
+        ready = partial(succeeds, [*mysql_client(url), "-e", "DO 1"])
+        with serving([*mariadbd, *listen, *settings], ready, folder, signal.SIGKILL):
+            yield url
+
+
+@contextmanager
+def pgbouncer(server: str, connections: int) -> Iterator[str]:
+    """Give a URL for the same database, whose clients share a few connections by transaction."""
+    parts = urlsplit(server)
+    with tempfile.TemporaryDirectory(prefix="tenon-pgbouncer-") as temp, reserved_port() as port:
+        folder = Path(temp)
+        (folder / "ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={parts.port} user={parts.username}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {connections}\n"
+            "server_round_robin = 1\n"
+        )
+        url = parts._replace(netloc=f"{parts.username}@127.0.0.1:{port}").geturl()
+        command = [*without_root(folder), *unpacked("pgbouncer"), "ini"]
+        ready = partial(succeeds, [ENV / "bin/pg_isready", "-d", url])
+        with serving(command, ready, folder, signal.SIGKILL):
             yield url
 
 
@@ -201,9 +256,15 @@ def mysql() -> Iterator[str]:
         yield url
 
 
+@pytest.fixture(scope="session")
+def mariadb() -> Iterator[str]:
+    with mariadb_server() as url:
+        yield url
+
+
 @pytest.fixture(params=["sqlite", "postgres", "mysql"])
 def database(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Database]:
-    """An empty database of each kind in turn. Parametrize it indirectly to have only some."""
+    """An empty database of each kind in turn. Parametrize it indirectly to have others."""
     if request.param == "sqlite":
         yield Database(f"sqlite:{tmp_path / 'db.sqlite'}")
         return

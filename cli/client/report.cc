@@ -49,6 +49,23 @@ std::string Percent(const v1::JobStatus& job) {
 
 std::string Bytes(uint64_t bytes) { return FormatBytes(static_cast<int64_t>(bytes)); }
 
+/// Such as "2 inserted, 1 closed".
+std::string Effects(const v1::TransformReport& line) {
+  const std::pair<uint64_t, const char*> counts[] = {{line.inserted_rows(), "inserted"},
+                                                     {line.versioned_rows(), "versioned"},
+                                                     {line.updated_rows(), "updated"},
+                                                     {line.closed_rows(), "closed"},
+                                                     {line.new_rows(), "new"},
+                                                     {line.changed_rows(), "changed"},
+                                                     {line.identical_rows(), "identical"},
+                                                     {line.deleted_rows(), "deleted"}};
+  std::string text;
+  for (const auto& [rows, what] : counts) {
+    if (rows > 0) text.append(text.empty() ? "" : ", ").append(Count(rows, "") + " " + what);
+  }
+  return text;
+}
+
 std::string CannotWrite(const std::string& path, int error) {
   return "cannot write the report " + Quote(path) + ": " + std::strerror(error) +
          "; give --report a file in a writable folder";
@@ -93,8 +110,9 @@ std::string Summarize(const v1::JobStatus& job) {
       if (notable) facts += (facts.empty() ? "" : ", ") + fact;
     };
     note(transform.type().starts_with("write_"), Count(transform.rows_out(), "row") + " written");
-    const std::string rates = DescribeMatchRates(transform.match());
-    note(!rates.empty(), rates);
+    for (const std::string& fact : {Effects(transform), DescribeMatchRates(transform.match())}) {
+      note(!fact.empty(), fact);
+    }
     note(transform.unmatched_rows() > 0, Count(transform.unmatched_rows(), "row") + " unmatched");
     note(transform.rejected_rows() > 0, Count(transform.rejected_rows(), "row") + " rejected");
     note(transform.spilled_bytes() > 0, Bytes(transform.spilled_bytes()) + " spilled to disk");
@@ -103,7 +121,10 @@ std::string Summarize(const v1::JobStatus& job) {
       summary.append("\n    ").append(line);
     }
   }
-  auto writes = [](const auto& transform) { return transform.type().starts_with("write_"); };
+  auto writes = [](const auto& transform) {
+    return transform.type().starts_with("write_") || transform.type() == "execute_sql" ||
+           (transform.type() != "diff" && !Effects(transform).empty());
+  };
   if (std::ranges::none_of(job.transforms(), writes)) {
     summary += "\n  the pipeline has no write_file or write_sql, so its rows were not kept";
   }
@@ -147,7 +168,9 @@ std::string DescribeJob(const v1::JobStatus& job) {
   std::string text = FormatTable(facts);
   if (transforms.size() > 1) text += "\n" + FormatTable(transforms);
   for (const v1::TransformReport& each : job.transforms()) {
-    std::string lines = DescribeMatchRates(each.match());
+    std::string lines = Effects(each);
+    const std::string rates = DescribeMatchRates(each.match());
+    lines += (lines.empty() || rates.empty() ? "" : ", ") + rates;
     if (lines.empty()) continue;
     for (const std::string& line : DescribeMatchDetails(each.match())) lines += "\n  " + line;
     text += Printable("\n" + each.name() + ": " + lines + "\n");

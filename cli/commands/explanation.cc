@@ -146,6 +146,7 @@ std::string ExplainAsText(const Explanation& explanation) {
     if (discovery.estimated_rows() > 0)
       out << ", about " << Count(discovery.estimated_rows(), "row");
     out << "\n    columns: " << Joined(ColumnTexts(node)) << "\n";
+    for (const int earlier : node.after) out << "    after: " << plan.nodes[earlier].name << "\n";
     for (const std::string& note : discovery.notes()) out << "    detected: " << note << "\n";
   }
   out << "\nStages (from estimates; a run decides from measured sizes)\n";

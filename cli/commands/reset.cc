@@ -4,6 +4,8 @@
 #include "cli/commands/commands.h"
 #include "cli/process/console.h"
 #include "cli/process/limits.h"
+#include "runtime/connectors/sql/watermark_store.h"
+#include "runtime/plan/catalogue.h"
 
 namespace tenon {
 
@@ -18,6 +20,12 @@ Exit ResetCommand(const Options& options) {
   JobContext job = local.MakeContext();
   const std::atomic<bool> cancelled = false;
   Context context{.job = job, .cancelled = cancelled};
+  if (!IsStreaming(*pipeline)) {
+    const Status dropped = sql::ResetWatermarks(*pipeline, context);
+    if (!dropped.ok()) return Leave(Fail(dropped));
+    Say("dropped the watermarks; the next run reads every row");
+    return Leave(Exit::kDone);
+  }
   const Result<std::string> path = ResetStream(*pipeline, context);
   if (!path.ok()) return Leave(Fail(path.status()));
   Say(path->empty() ? "the pipeline keeps no checkpoint: each run starts afresh"

@@ -20,6 +20,10 @@ void Add(const Counts& counts, std::vector<v1::NodeCounters>& totals) {
     total.set_cache_hits(total.cache_hits() + part.cache_hits());
     total.set_cache_misses(total.cache_misses() + part.cache_misses());
     total.set_queries(total.queries() + part.queries());
+    for (int i = 0; i < part.effects_size(); ++i) {
+      if (i == total.effects_size()) total.add_effects(0);
+      total.set_effects(i, total.effects(i) + part.effects(i));
+    }
   }
 }
 
@@ -120,7 +124,9 @@ void Report::FillTransforms(v1::JobStatus& status) const {
     const PlanOutline::Node& node = nodes[number->second];
     const v1::NodeCounters& total = totals[number->second];
     line.set_rows_in(RowsOf(node.sources, totals));
-    line.set_rows_out(node.is_sink ? line.rows_in() : total.rows_out());
+    line.set_rows_out(node.is_sink
+                          ? line.rows_in() - std::min(line.rows_in(), total.rejected_rows())
+                          : total.rows_out());
     line.set_strategy(source_->strategy(number->second));
     line.set_rejected_rows(total.rejected_rows());
     line.set_unmatched_rows(total.unmatched_rows());
@@ -128,7 +134,14 @@ void Report::FillTransforms(v1::JobStatus& status) const {
     line.set_cache_hits(total.cache_hits());
     line.set_cache_misses(total.cache_misses());
     line.set_queries(total.queries());
+    for (int i = 0; i < total.effects_size(); ++i) {
+      const auto* field = v1::TransformReport::descriptor()->FindFieldByNumber(
+          v1::TransformReport::kInsertedRowsFieldNumber + i);
+      v1::TransformReport::GetReflection()->SetUInt64(&line, field, total.effects(i));
+    }
     FillMatch(number->second, totals, line);
+    // A row that has just been inserted has matched nothing.
+    if (line.inserted_rows() > 0) line.clear_match();
   }
 }
 

@@ -1,17 +1,41 @@
-# Loads orders into a star schema in warehouse.sqlite, which it creates: a type 2 dimension, a junk
-# dimension and a fact table, in one transaction. Running it again changes nothing.
+# A nightly load of a star schema, in one transaction. For night 1, then 2, then 3:
+#
+#   tenon run setup.yaml -p night=1 && tenon run pipeline.yaml -p night=1
+#
+# Night 1: C3 orders before the customer file has them, and order 4 has no amount.
+# Night 2: C1 moves, C2 is deleted, C3 arrives, and order 5 shares its day with order 4.
+# Night 3: C2 returns, and C1 has a new email address.
 name: star-schema
+params: {night: 1}
 connections:
+  shop: sqlite:shop.sqlite
   dw: sqlite:warehouse.sqlite
 transforms:
-  - name: orders
-    read_file:
-      path: orders.csv
-      columns: [{name: amount, type: "decimal(12,2)"}]
+  - {name: customers, read_file: "night-${night}/customers.csv"}
 
   # A move starts a new version; a new email address replaces the old one in every version.
-  # An order with no customer gets key 0, the unknown row.
+  - name: load_customers
+    dimension_lookup:
+      input: customers
+      connection: dw
+      table: dim_customer
+      keys: customer
+      date: since
+      surrogate_key: customer_key
+      current: is_current
+      update: true
+      attributes: [city, {name: email, on_change: punch_through}]
+      on_absent: close
+      max_closed: 1
+      inferred: is_inferred
+
+  # Only the orders that no earlier night has loaded.
+  - name: orders
+    read_sql: {connection: shop, table: orders, incremental: day, overlap: 2d}
+
+  # A customer who is not known yet gets a placeholder, and an order with none gets key 0.
   - name: with_customer
+    after: load_customers
     dimension_lookup:
       input: orders
       connection: dw
@@ -21,7 +45,7 @@ transforms:
       surrogate_key: customer_key
       current: is_current
       update: true
-      attributes: [city, {name: email, on_change: punch_through}]
+      inferred: is_inferred
 
   # One key stands for each combination of flags.
   - name: with_handling
@@ -34,11 +58,7 @@ transforms:
       update: true
       replace: true
 
-  - name: facts
-    select: {input: with_handling, drop: [customer, city, email]}
-
-  - name: save
-    write_sql: {input: facts, connection: dw, table: fact_order, mode: upsert, keys: order_no}
-
-  - name: print
-    write_file: {input: facts, path: "-"}
+  - {name: facts, select: {input: with_handling, drop: customer}}
+  - {name: save, write_sql: {input: facts, connection: dw, table: fact_order}}
+  - {name: save_rejects, write_sql: {input: save.rejected, connection: dw, table: rejected_order}}
+  - {name: print, write_file: {input: facts, path: "-"}}

@@ -10,6 +10,7 @@
 #include "runtime/base/names.h"
 #include "runtime/batch/frame.h"
 #include "runtime/connectors/files/joint_typing.h"
+#include "runtime/connectors/sql/stream_types.h"
 #include "runtime/plan/catalogue.h"
 #include "runtime/stream/checkpoint_folder.h"
 #include "runtime/values/types.h"
@@ -66,22 +67,15 @@ Status DropAddedColumns(const v1::Manifest::Shape& saved, v1::Discovery& discove
 }
 
 /// Gives inferred columns the types that a checkpoint from before exact values has for them.
-Status KeepInexactTypes(const v1::Manifest& manifest, bool is_log, v1::Discovery& discovery) {
-  if (manifest.exact_values() || manifest.epoch() == 0) return Status::OK();
+Status KeepInexactTypes(const v1::Manifest& manifest, v1::Discovery& discovery) {
   std::string columns;
   for (const auto& [name, shape] : manifest.shapes()) columns.append(", ").append(shape.columns());
-  // A log's detail starts with its id.
-  const std::string id =
-      discovery.detail().substr(0, is_log ? discovery.detail().find('\0') + 1 : 0);
-  discovery.mutable_detail()->erase(0, id.size());
-  ARROW_RETURN_NOT_OK(TypeAsDoubles(discovery, [&](const std::string& name) {
+  return TypeAsDoubles(discovery, [&](const std::string& name) {
     const auto has = [&](const char* type) {
       return columns.find(", " + name + type) != std::string::npos;
     };
     return has(" string") && !has(" double");
-  }));
-  discovery.mutable_detail()->insert(0, id);
-  return Status::OK();
+  });
 }
 
 }  // namespace
@@ -107,14 +101,22 @@ Result<v1::Discovery> DiscoverToFit(const v1::Pipeline& pipeline, const v1::Tran
   const std::optional<LogTraits> log = LogOf(spec);
   const bool infers = log ? log->finite || log->sampled
                           : spec.has_read_file() || spec.has_rows() || spec.has_read_http();
-  if (!IsStreaming(pipeline) || (!log && !infers)) return Discover(spec, survey, context);
+  if (!IsStreaming(pipeline)) return Discover(spec, survey, context);
   // What is wrong with a checkpoint is reported when the job opens it.
   const auto manifest =
       CheckpointFolder(pipeline, context.job).ReadManifest().ValueOr(std::nullopt);
   auto discover = [&]() -> Result<v1::Discovery> {
     ARROW_ASSIGN_OR_RAISE(v1::Discovery found, Discover(spec, survey, context));
-    if (infers && manifest)
-      ARROW_RETURN_NOT_OK(KeepInexactTypes(*manifest, log.has_value(), found));
+    const bool follows_table = log && !infers;
+    const bool inexact = manifest && !manifest->exact_values() && manifest->epoch() > 0;
+    // A log's detail starts with its id.
+    const std::string id = found.detail().substr(0, log ? found.detail().find('\0') + 1 : 0);
+    found.mutable_detail()->erase(0, id.size());
+    if (infers && inexact) ARROW_RETURN_NOT_OK(KeepInexactTypes(*manifest, found));
+    if (found.has_table_use() || follows_table) {
+      ARROW_RETURN_NOT_OK(sql::TypeForStream(inexact, *found.mutable_detail()));
+    }
+    found.mutable_detail()->insert(0, id);
     return found;
   };
   if (!log || log->finite || !manifest || !manifest->shapes().contains(spec.name()))

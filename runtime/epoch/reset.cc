@@ -12,9 +12,6 @@ Status EndStream(const v1::Pipeline& pipeline, Context& context) {
 
 // The checkpoint goes first, which stops any job that still uses it.
 Result<std::string> ResetStream(const v1::Pipeline& pipeline, Context& context) {
-  if (!IsStreaming(pipeline)) {
-    return Status::Invalid("the pipeline has no read_changes, and so nothing to reset");
-  }
   const CheckpointFolder folder(pipeline, context.job);
   if (folder.temporary()) return "";
   ARROW_RETURN_NOT_OK(folder.Remove());

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/values/inferred.h"
+
 namespace tenon::expression {
 namespace {
 
@@ -83,6 +85,7 @@ TermPtr Constant(Column value) { return std::make_shared<Value>(std::move(value)
 TermPtr Literal(Column value) { return std::make_shared<Value>(std::move(value), true); }
 
 TermPtr Control(TypePtr type, Terms operands, Controller::Evaluator evaluate) {
+  for (const TermPtr& operand : operands) type = Derived(type, operand->type());
   return std::make_shared<Controller>(std::move(type), std::move(operands), std::move(evaluate));
 }
 

@@ -1,44 +1,44 @@
 #include "runtime/hop/draft.h"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <ranges>
+
+#include "runtime/base/text.h"
+#include "runtime/connectors/sql/table.h"
+#include "runtime/connectors/sql/written_table.h"
+#include "runtime/plan/inputs.h"
+#include "runtime/plan/precedence.h"
 
 namespace tenon::hop {
 namespace {
 
-using google::protobuf::FieldDescriptor;
-using google::protobuf::Message;
-
-constexpr std::string_view kRejected = ".rejected";
-constexpr auto kInputOptions = std::to_array<std::string_view>(
-    {"input", "inputs", "left", "right", "lookup", "old", "new", "source", "target"});
-
-/// Calls `visit` with each output that a transform reads, which it may change.
-void ForEachInput(Message& message, const std::function<void(std::string&)>& visit) {
-  const auto& reflection = *message.GetReflection();
-  std::vector<const FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const FieldDescriptor* field : fields) {
-    if (field->message_type() != nullptr && !field->is_repeated()) {
-      ForEachInput(*reflection.MutableMessage(&message, field), visit);
-    }
-    if (!field->is_repeated() || std::ranges::count(kInputOptions, field->name()) == 0) continue;
-    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
-      if (field->message_type() != nullptr) {
-        ForEachInput(*reflection.MutableRepeatedMessage(&message, field, i), visit);
-        continue;
-      }
-      std::string output = reflection.GetRepeatedString(message, field, i);
-      visit(output);
-      reflection.SetRepeatedString(&message, field, i, std::move(output));
-    }
-  }
+/// Stands for every spelling of the table that a transform changes; empty if there is none.
+std::string ChangedTable(const v1::Transform& transform) {
+  const std::optional<sql::WrittenTable> written = sql::TableWrittenBy(transform);
+  if (!written || written->table.empty()) return "";
+  return LowerAscii(sql::TableName::Parse(written->table).ValueOr({}).name);
 }
 
-std::string TransformOf(const std::string& output) {
-  return output.ends_with(kRejected) ? output.substr(0, output.size() - kRejected.size()) : output;
+bool Appends(const v1::Transform& transform) {
+  return transform.has_write_sql() && transform.write_sql().mode() != v1::WriteSql::MODE_UPSERT;
+}
+
+/// Hop lets the writers of one table race. Here they take the order of the file.
+void OrderWriters(v1::Pipeline& pipeline) {
+  Precedence precedence(pipeline);
+  std::map<std::string, std::vector<int>> writers;
+  for (int later = 0; later < pipeline.transforms_size(); ++later) {
+    v1::Transform& transform = *pipeline.mutable_transforms(later);
+    const std::string table = ChangedTable(transform);
+    if (table.empty()) continue;
+    for (const int earlier : writers[table] | std::views::reverse) {
+      const v1::Transform& other = pipeline.transforms(earlier);
+      if (Appends(transform) && Appends(other)) continue;
+      if (precedence.Prefer(earlier, later)) transform.add_after(other.name());
+    }
+    writers[table].push_back(later);
+  }
 }
 
 }  // namespace
@@ -64,7 +64,7 @@ void Draft::Rename(const std::string& from, const std::string& to, int first) {
   taken_.erase(from);
   for (v1::Transform& transform : *pipeline_.mutable_transforms() | std::views::drop(first)) {
     if (transform.name() == from) transform.set_name(to);
-    ForEachInput(transform, [&](std::string& output) { FollowRename(output, from, to); });
+    ForEachInput(transform, [&](std::string& output, auto) { FollowRename(output, from, to); });
   }
 }
 
@@ -88,7 +88,7 @@ v1::Pipeline Draft::Excerpt(const std::string& output,
   excerpt.mutable_origin()->set_folder(pipeline_.origin().folder());
   std::set<std::string> wanted = {TransformOf(output)};
   std::set<std::string> emptied;
-  const auto want = [&](std::string& input) {
+  const auto want = [&](std::string& input, auto) {
     const auto fields = known.find(input);
     if (fields == known.end() || fields->second.empty()) {
       wanted.insert(TransformOf(input));
@@ -119,8 +119,10 @@ v1::Pipeline Draft::Finish() && {
       pipeline_.mutable_transforms()->DeleteSubrange(i, 1);
       continue;
     }
-    ForEachInput(transform, [&](const std::string& output) { read.insert(TransformOf(output)); });
+    ForEachInput(transform,
+                 [&](const std::string& output, auto) { read.insert(TransformOf(output)); });
   }
+  OrderWriters(pipeline_);
   return std::move(pipeline_);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ struct KeyColumn {
   KeyForm form = KeyForm::kInteger;
   int64_t scale = 1;  // For kInstant: what a value is multiplied by.
   bool nulls_equal = false;
+
+  /// If set, gives the values that are compared in place of the column's own, in the same type.
+  std::function<Result<Column>(const Column&)> respell;
 };
 
 /// How one input's key is encoded. Keys compare only between specs that were bound together.

@@ -87,9 +87,14 @@ class KeyEncoder {
     }
     std::vector<NormalColumn> columns;
     std::vector<NullMask> nulls;
+    std::vector<Column> respelled;  // The masks point into these.
     for (const KeyColumn& key : spec) {
-      const Column& column = batch.columns[key.column];
+      Column column = batch.columns[key.column];
       if (!column) return Status::UnknownError("key column ", key.column, " was pruned");
+      if (key.respell) {
+        ARROW_ASSIGN_OR_RAISE(column, key.respell(column));
+        respelled.push_back(column);
+      }
       ARROW_ASSIGN_OR_RAISE(columns.emplace_back(), Normalize(column, key));
       nulls.emplace_back(*column);
     }

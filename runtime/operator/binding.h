@@ -10,7 +10,8 @@ namespace tenon {
 
 namespace v1 {
 class Discovery;
-}
+class Pipeline;
+}  // namespace v1
 
 /// An input port, as an operator sees it when it is bound.
 struct Input {
@@ -53,7 +54,10 @@ class Binding {
   /// The transform's name.
   virtual const std::string& name() const = 0;
 
-  /// What its type's `discover` found, without the splits.
+  virtual const v1::Pipeline& pipeline() const = 0;
+
+  /// What its type's `discover` found, without the splits. If its table is absent and the job
+  /// creates that first, the detail is the creator's Traits::table.
   virtual const v1::Discovery& discovery() const = 0;
 
   /// Whether the job follows changes, and so may run for long.

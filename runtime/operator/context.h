@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -33,11 +34,20 @@ struct JobContext {
   /// Connection URLs by name, with their secrets not yet revealed.
   std::map<std::string, std::string> connections;
 
-  /// Set once it is known that the job reads no database but in its own transactions. A writer may
-  /// then lock readers out.
-  std::atomic<bool> only_writes = false;
-
   SharedObjects shared;
+};
+
+/// What became of a row of a table or of a diff, in the order of TransformReport's fields.
+enum class Effect {
+  kInserted,
+  kVersioned,
+  kUpdated,
+  kClosed,
+  kDeleted,
+  kNew,
+  kChanged,
+  kIdentical,
+  kCount,
 };
 
 /// What a transform adds to its line of the report. The engine counts rows in and out.
@@ -47,6 +57,21 @@ struct Counters {
   std::atomic<int64_t> cache_hits = 0;
   std::atomic<int64_t> cache_misses = 0;
   std::atomic<int64_t> queries = 0;
+  std::array<std::atomic<int64_t>, static_cast<size_t>(Effect::kCount)> effects{};
+
+  void Count(Effect effect, int64_t rows) { effects[static_cast<size_t>(effect)] += rows; }
+};
+
+/// Where a transform stands among those of its job that use the same database.
+struct DatabaseTurn {
+  /// Whether it follows a write on purpose. If it reads, it does so in the job's transaction.
+  bool sees_writes = false;
+
+  /// Whether all that read outside the transaction have ended, so that it may lock readers out.
+  bool readers_done = false;
+
+  /// Whether the job runs statements that a user wrote, which could end a transaction.
+  bool has_scripts = false;
 };
 
 /// A row's ordinal is its task, then its place among that task's rows.
@@ -64,6 +89,7 @@ struct Context {
   /// Unique to this attempt within the job, and fit for a file name.
   std::string attempt;
 
+  DatabaseTurn turn;
   Counters counters;
 
   /// Warnings by topic. The job keeps the first of each topic for each transform.

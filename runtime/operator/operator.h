@@ -104,6 +104,9 @@ struct Traits {
   /// Whether it calls for a commit. If so, its type has `settle`.
   bool writes = false;
 
+  /// If it would create its table: that, as a Discovery's detail.
+  std::string table;
+
   /// For a row-by-row operator on changes. Unless it is kNever, the rows that each output holds are
   /// remembered, so that a row that leaves one is deleted from it.
   Drops drops = Drops::kToRejected;

@@ -98,7 +98,9 @@ const std::map<Spec::TypeCase, Type>& Types() {
   static const std::map<Spec::TypeCase, Type> types = {
       {Spec::kReadFile, Of<v1::ReadFile>({BindReadFile, DiscoverReadFile})},
       {Spec::kReadHttp, Of<v1::ReadHttp>({BindReadHttp, DiscoverReadHttp})},
-      {Spec::kReadSql, Of<v1::ReadSql>({BindReadSql, DiscoverReadSql})},
+      {Spec::kReadSql,
+       Of<v1::ReadSql>(
+           {BindReadSql, DiscoverReadSql, SettleReadSql, {.commit = Commit::kWatermark}})},
       {Spec::kRows, Of<v1::Rows>({BindRows, DiscoverRows})},
       {Spec::kGenerate, Of<v1::Generate>({BindGenerate, DiscoverGenerate})},
       {Spec::kReadChanges, Of<v1::ReadChanges>({.bind = BindReadChanges,
@@ -150,7 +152,8 @@ const std::map<Spec::TypeCase, Type>& Types() {
       {Spec::kWriteKafka,
        Of<v1::WriteKafka>({BindWriteKafka, DiscoverWriteKafka, SettleWriteKafka, kOnChanges})},
       {Spec::kExecuteSql,
-       Of<v1::ExecuteSql>({BindExecuteSql, DiscoverExecuteSql, SettleExecuteSql})},
+       Of<v1::ExecuteSql>(
+           {BindExecuteSql, DiscoverExecuteSql, SettleExecuteSql, {.commit = Commit::kScript}})},
   };
   return types;
 }
@@ -242,9 +245,9 @@ Status Settle(const v1::Pipeline& pipeline, bool publish,
               const std::map<std::string, std::vector<std::string>>& staged, Context& context) {
   Status outcome;
   std::vector<std::string> published;
-  for (Commit commit : {Commit::kDatabase, Commit::kFile}) {
+  for (Commit commit : {Commit::kDatabase, Commit::kScript, Commit::kFile, Commit::kWatermark}) {
     // A stream stages nothing in a database, which may well be down.
-    if (commit == Commit::kDatabase && IsStreaming(pipeline)) continue;
+    if (commit < Commit::kFile && IsStreaming(pipeline)) continue;
     for (const Spec& spec : pipeline.transforms()) {
       const Type& type = TypeOf(spec);
       if (!type.settle || type.traits.commit != commit) continue;

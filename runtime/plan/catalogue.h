@@ -15,8 +15,9 @@ class Transform;
 
 /// What is known of a type of transform before it is bound.
 struct TypeTraits {
-  /// Databases commit first: that is the step that can still be refused.
-  enum class Commit { kDatabase, kFile };
+  /// Databases commit first: that is the step that can still be refused. A watermark in a file
+  /// goes last, so that no row is skipped.
+  enum class Commit { kDatabase, kScript, kFile, kWatermark };
 
   bool takes_changes = false;
 

@@ -1,6 +1,7 @@
 #include "runtime/plan/plan.h"
 
 #include <arrow/type.h>
+#include <optional>
 
 #include <algorithm>
 #include <map>
@@ -8,15 +9,15 @@
 
 #include "runtime/base/names.h"
 #include "runtime/plan/catalogue.h"
+#include "runtime/plan/inputs.h"
 #include "runtime/plan/streaming.h"
+#include "runtime/plan/turns.h"
 #include "runtime/plan/typing.h"
 #include "runtime/plan/union.h"
 #include "tenon/v1/tasks.pb.h"
 
 namespace tenon {
 namespace {
-
-constexpr std::string_view kRejectedSuffix = ".rejected";
 
 /// Binding recurses along the chain of inputs, so its length must suit a thread's stack.
 constexpr size_t kMaxChain = 500;
@@ -40,8 +41,8 @@ bool OrderShows(const Node& node, size_t port) {
 /// Binds each transform when another first names it, so that every node follows its inputs.
 class Binder {
  public:
-  Binder(const v1::JobPlan& job, Typing& typing)
-      : job_(job), typing_(typing), streaming_(IsStreaming(job.pipeline())) {
+  Binder(const v1::JobPlan& job, const std::map<std::string, Turn>& turns, Typing& typing)
+      : job_(job), turns_(turns), typing_(typing), streaming_(IsStreaming(job.pipeline())) {
     for (const v1::Transform& spec : job.pipeline().transforms()) specs_[spec.name()] = &spec;
   }
 
@@ -59,8 +60,25 @@ class Binder {
 
     const std::string& name() const override { return node_.name; }
 
+    const v1::Pipeline& pipeline() const override { return binder_.job_.pipeline(); }
+
     const v1::Discovery& discovery() const override {
-      return binder_.typing_.DiscoveryOf(node_.name);
+      return foreseen_ ? *foreseen_ : binder_.typing_.DiscoveryOf(node_.name);
+    }
+
+    /// Binds what the node waits for, and learns of a table that one of those creates.
+    Status Await(const Turn& turn) {
+      node_.turn = turn.database;
+      for (const std::string& name : turn.after) {
+        ARROW_ASSIGN_OR_RAISE(node_.after.emplace_back(), binder_.BindNamed("after", name));
+      }
+      if (turn.creator.empty()) {
+        const std::string& error = discovery().table_use().unless_created();
+        return error.empty() ? Status::OK() : Status::Invalid(error);
+      }
+      ARROW_ASSIGN_OR_RAISE(const int creator, binder_.BindNamed("after", turn.creator));
+      foreseen_.emplace().set_detail(binder_.plan_.nodes[creator].traits().table);
+      return Status::OK();
     }
 
     bool streaming() const override { return binder_.streaming_; }
@@ -91,6 +109,7 @@ class Binder {
 
     Binder& binder_;
     Node& node_;
+    std::optional<v1::Discovery> foreseen_;
   };
 
   Result<int> BindNode(const v1::Transform& spec) {
@@ -103,7 +122,8 @@ class Binder {
               .joins = TraitsOfType(spec).joins};
     NodeBinding binding(*this, node);
     path_.push_back(spec.name());
-    Status bound = Bind(spec, binding).Value(&node.op);
+    Status bound = binding.Await(turns_.at(spec.name()));
+    if (bound.ok()) bound = Bind(spec, binding).Value(&node.op);
     if (bound.ok() && streaming_) bound = JoinStream(job_, node);
     path_.pop_back();
     if (!bound.ok()) {
@@ -183,9 +203,7 @@ class Binder {
     return key;
   }
 
-  Result<OutputRef> BindOutput(const std::string& option, std::string name) {
-    const int port = name.ends_with(kRejectedSuffix) ? kRejectedPort : kMainPort;
-    if (port == kRejectedPort) name.resize(name.size() - kRejectedSuffix.size());
+  Result<int> BindNamed(const std::string& option, const std::string& name) {
     const auto spec = specs_.find(name);
     if (spec == specs_.end()) {
       std::vector<std::string> known;
@@ -197,23 +215,31 @@ class Binder {
     }
     if (auto step = std::ranges::find(path_, name); step != path_.end()) {
       std::string cycle;
-      for (; step != path_.end(); ++step) cycle += Quote(*step) + " reads ";
+      for (; step != path_.end(); ++step)
+        cycle += Quote(*step) + (option == "after" ? " follows " : " reads ");
       return Status::Invalid("the transforms form a cycle: ", cycle, Quote(name),
                              "; remove one of these inputs");
     }
     if (path_.size() >= kMaxChain) {
       return Status::Invalid("over ", kMaxChain, " transforms form one chain; split the pipeline");
     }
-    ARROW_ASSIGN_OR_RAISE(int node, BindNode(*spec->second));
+    return BindNode(*spec->second);
+  }
+
+  Result<OutputRef> BindOutput(const std::string& option, const std::string& output) {
+    const int port = output.ends_with(kRejectedSuffix) ? kRejectedPort : kMainPort;
+    const std::string name = TransformOf(output);
+    ARROW_ASSIGN_OR_RAISE(int node, BindNamed(option, name));
     if (SchemaOf(plan_.nodes[node], port)) return OutputRef{node, port};
     return Status::Invalid("'", option, "' names ", Quote(name), ", but a ", plan_.nodes[node].type,
                            port == kMainPort
                                ? " gives no rows; name its input instead"
-                               : " has no rejected output; filter, deduplicate, the lookups and "
-                                 "read_file have one");
+                               : " has no rejected output; filter, deduplicate, the lookups, "
+                                 "read_file and a write_sql of rows have one");
   }
 
   const v1::JobPlan& job_;
+  const std::map<std::string, Turn>& turns_;
   Typing& typing_;
   const bool streaming_;
   std::map<std::string, const v1::Transform*> specs_;
@@ -260,8 +286,9 @@ void Prune(std::vector<Node>& nodes) {
 
 Result<std::shared_ptr<const Plan>> Plan::Bind(const v1::JobPlan& job) {
   ARROW_RETURN_NOT_OK(CheckPipeline(job.pipeline()));
+  ARROW_ASSIGN_OR_RAISE(const auto turns, TakeTurns(job));
   for (Typing typing(job);;) {
-    Result<Plan> plan = Binder(job, typing).BindAll();
+    Result<Plan> plan = Binder(job, turns, typing).BindAll();
     if (plan.ok()) {
       Prune(plan->nodes);
       return std::make_shared<const Plan>(*std::move(plan));

@@ -58,6 +58,10 @@ struct Node {
   std::vector<Port> inputs;
   Demand demand;
 
+  /// The nodes that must have ended before it starts.
+  std::vector<int> after;
+  DatabaseTurn turn;
+
   /// Whether its rows come in a promised order, and whether anything downstream can tell.
   bool ordered = true;
   bool order_wanted = false;
@@ -74,7 +78,8 @@ struct Node {
 
 /// A pipeline with every name and type checked and unneeded columns pruned. Immutable.
 struct Plan {
-  /// Each after its inputs. The same JobPlan gives the same numbering everywhere.
+  /// Each after its inputs, and those that it waits for. The same JobPlan gives the same numbering
+  /// everywhere.
   std::vector<Node> nodes;
 
   /// Those of binding; each starts with its node's label.

@@ -71,6 +71,10 @@ class Planner::Impl {
       const Node& node = plan_->nodes[i];
       if (const auto own = job.discoveries().find(node.name); own != job.discoveries().end()) {
         nodes_[i].scan = Fragment::Scan(static_cast<int>(i), node, own->second);
+        nodes_[i].scan.pinned = node.turn.sees_writes;
+      }
+      for (const int earlier : node.after) {
+        if (!nodes_[earlier].end) nodes_[earlier].end = std::make_shared<Stored>();
       }
       for (const Node::Port& port : node.inputs) {
         for (const OutputRef& source : port.sources) ++OutputOf(source).readers;
@@ -93,6 +97,7 @@ class Planner::Impl {
   }
 
   void Measure(uint32_t stage, const std::vector<v1::StoredSize>& sizes) {
+    NoteEnd(stage);
     for (const StoredPtr& stored : OutputsOf(stage)) {
       stored->sizes.assign(stored->store.buckets(), {});
       for (const v1::StoredSize& size : sizes) {
@@ -106,6 +111,7 @@ class Planner::Impl {
   }
 
   void Assume(uint32_t stage) {
+    NoteEnd(stage);
     for (const StoredPtr& stored : OutputsOf(stage)) {
       const int64_t buckets = stored->store.buckets();
       const Size& all = stored->estimate;
@@ -142,7 +148,20 @@ class Planner::Impl {
     bool planned = false;
     std::string strategy;
     std::array<NodeOutput, 2> outputs;
+
+    /// If other nodes wait for it: an output with no rows, measured when it has ended.
+    StoredPtr end;
   };
+
+  void NoteEnd(uint32_t stage) {
+    if (const auto end = ends_.find(stage); end != ends_.end()) end->second->sizes.resize(1);
+  }
+
+  std::vector<StoredPtr> Awaited(int node) const {
+    std::vector<StoredPtr> ends;
+    for (const int earlier : NodeAt(node).after) ends.push_back(nodes_[earlier].end);
+    return ends;
+  }
 
   const Node& NodeAt(int node) const { return plan_->nodes[node]; }
   const Traits& TraitsOf(int node) const { return NodeAt(node).traits(); }
@@ -157,7 +176,9 @@ class Planner::Impl {
         if (!nodes_[source.node].planned || (stored && !stored->measured())) return false;
       }
     }
-    return true;
+    // A pinned node has its input stored meanwhile.
+    const bool waits_later = TraitsOf(node).pinned && !NodeAt(node).inputs.empty();
+    return waits_later || std::ranges::all_of(Awaited(node), &Stored::measured);
   }
 
   Fragment TakeOutput(OutputRef ref) {
@@ -230,12 +251,16 @@ class Planner::Impl {
   /// Hands a node's rows to its readers. If `ordinal_tasks` stamped them, they need sorting back.
   void Publish(int node, Fragment fragment, uint32_t ordinal_tasks = 0) {
     std::array<NodeOutput, 2>& outputs = nodes_[node].outputs;
+    const StoredPtr& end = nodes_[node].end;
+    fragment.pinned = TraitsOf(node).pinned || NodeAt(node).turn.sees_writes;
+    // What waits for it may change what it reads.
+    if (end && TraitsOf(node).waits) fragment.repeatable = false;
     const bool runs_once = !fragment.repeatable || fragment.pinned;
     const bool is_long = std::ranges::any_of(fragment.tasks, [](const v1::Chain& chain) {
       return chain.steps_size() >= kMaxFusedSteps;
     });
     if (outputs[kMainPort].readers == 1 && outputs[kRejectedPort].readers == 0 && !runs_once &&
-        !is_long && ordinal_tasks == 0) {
+        !is_long && !end && ordinal_tasks == 0) {
       outputs[kMainPort].fragment = std::move(fragment);
       return;
     }
@@ -253,6 +278,7 @@ class Planner::Impl {
       const Demand& demand = NodeAt(node).demand;
       KeepOnly(port == kMainPort ? demand.columns : demand.rejected_columns, store);
     }
+    if (end) ends_[stages_] = end;
     for (StoredPtr& stored : End(std::move(fragment), stores)) {
       outputs[stored->store.port()].stored = stored;
     }
@@ -313,9 +339,9 @@ class Planner::Impl {
     if (traits.pinned || (traits.shape == Shape::kOneTask && fragment.tasks.size() > 1)) {
       const std::vector<StoredPtr> stored(1, StoreInput(std::move(fragment), node, 0));
       co_yield stored;
+      co_yield Awaited(node);
       fragment = Fragment::ReadInOneTask(stored.front());
     }
-    fragment.pinned = traits.pinned;
     fragment.Then(StepOf(node, v1::Step::PHASE_WHOLE), Title(node));
     Publish(node, std::move(fragment));
   }
@@ -465,6 +491,7 @@ class Planner::Impl {
   Stage epoch_;
   Fragment read_in_epochs_;
   std::multimap<uint32_t, std::weak_ptr<Stored>> outputs_;
+  std::map<uint32_t, StoredPtr> ends_;
 };
 
 Planner::Planner(std::shared_ptr<const Plan> plan, const v1::JobPlan& job)

@@ -22,7 +22,7 @@ void Typing::AddSource(const std::string& name, const arrow::Schema& output) {
   for (int place = 0; place < output.num_fields(); ++place) {
     const TypePtr& type = output.field(place)->type();
     std::shared_ptr<InferredColumn> column = InferenceOf(type);
-    if (!column) continue;
+    if (!column || column->declared) continue;
     column->source = name;
     members_.push_back({std::move(column), place, KindOf(*type) == Kind::kText});
   }

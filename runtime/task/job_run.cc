@@ -101,9 +101,6 @@ Result<std::shared_ptr<const Plan>> JobRun::BoundPlan() {
   const std::scoped_lock lock(mutex_);
   if (!plan_) {
     ARROW_ASSIGN_OR_RAISE(plan_, Plan::Bind(*job_plan_));
-    context_.only_writes = std::ranges::none_of(plan_->nodes, [](const Node& node) {
-      return node.traits().waits && !node.traits().writes;
-    });
   }
   return plan_;
 }

@@ -43,6 +43,9 @@ v1::NodeCounters CountersOf(uint32_t node, const NodeWork& work) {
   counters.set_cache_hits(own.cache_hits);
   counters.set_cache_misses(own.cache_misses);
   counters.set_queries(own.queries);
+  if (std::ranges::any_of(own.effects, [](int64_t rows) { return rows > 0; })) {
+    counters.mutable_effects()->Add(own.effects.begin(), own.effects.end());
+  }
   if (!work.context.matches.Counts(*counters.mutable_match())) counters.clear_match();
   return counters;
 }
@@ -69,7 +72,7 @@ class Task::Impl {
     v1::TaskResult result;
     *result.mutable_id() = assignment_.id();
     if (status.ok() && assignment_.has_discover()) status = Discover(result);
-    if (status.ok() && assignment_.has_settle()) status = Settle();
+    if (status.ok() && assignment_.has_settle()) status = Settle(result);
     if (status.ok() && chain_) status = chain_->Finish(result);
     const Node* culprit = chain_ ? chain_->culprit() : nullptr;
     chain_ = nullptr;
@@ -109,6 +112,7 @@ class Task::Impl {
             .cancelled = cancelled_,
             .task = id.task(),
             .attempt = attempt,
+            .turn = plan_ ? plan_->nodes[node].turn : DatabaseTurn(),
             .matches = MatchNotes(run_->context_.shared, node, id.task(),
                                   run_->job_plan()->tuning().hide_keys())};
   }
@@ -136,7 +140,7 @@ class Task::Impl {
                   std::move(found).Value(result.mutable_discovery()));
   }
 
-  Status Settle() const {
+  Status Settle(v1::TaskResult& result) const {
     std::map<std::string, std::vector<std::string>> staged;
     for (const v1::Staged& item : assignment_.settle().staged()) {
       staged[item.transform()].push_back(item.detail());
@@ -144,7 +148,12 @@ class Task::Impl {
     Context context = MakeContext();
     const auto job = run_->job_plan();
     if (!IsStreaming(job->pipeline())) {
-      return tenon::Settle(job->pipeline(), assignment_.settle().publish(), staged, context);
+      Status settled =
+          tenon::Settle(job->pipeline(), assignment_.settle().publish(), staged, context);
+      for (const auto& [topic, text] : context.warnings) {
+        result.add_warnings()->set_text(Access::Redact(text));
+      }
+      return settled;
     }
     // Its epochs have committed all that is to be.
     context.job.shared.End(Lifetime::kEpochs);

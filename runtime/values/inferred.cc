@@ -46,6 +46,14 @@ Status Refuse(InferredColumn& column, std::string Inference::* reason) {
 
 TypePtr TypeOf(Reading reading) { return reading == Reading::kNumber ? NumericType() : TimeType(); }
 
+/// -1 if unknown.
+int PlacesOf(const TypePtr& type) {
+  const Kind kind = KindOf(*type);
+  if (kind == Kind::kInteger || kind == Kind::kDecimal) return DigitsOf(*type).scale;
+  const auto column = InferenceOf(type);
+  return column ? column->places : -1;
+}
+
 }  // namespace
 
 TypePtr WithInference(const TypePtr& type, std::shared_ptr<InferredColumn> column) {
@@ -63,6 +71,25 @@ std::shared_ptr<InferredColumn> InferenceOf(const TypePtr& type) {
   return attached != nullptr ? attached->column : nullptr;
 }
 
+TypePtr DeclaredNumeric(int places) {
+  auto column = std::make_shared<InferredColumn>();
+  column->declared = column->exceeds_double = true;
+  column->places = places;
+  return WithInference(NumericType(), std::move(column));
+}
+
+bool IsDeclaredNumeric(const TypePtr& type) {
+  const auto column = InferenceOf(type);
+  return column && column->declared && IsNumeric(*type);
+}
+
+TypePtr Derived(const TypePtr& type, const TypePtr& from) {
+  if (!IsNumeric(*type) || !IsDeclaredNumeric(from) || IsDeclaredNumeric(type)) return type;
+  TypePtr derived = DeclaredNumeric(-1);
+  InferenceOf(derived)->exceeds_double = false;
+  return derived;
+}
+
 TypePtr Blend(const TypePtr& type, const TypePtr& a, const TypePtr& b) {
   const std::shared_ptr<InferredColumn> sides[] = {InferenceOf(a), InferenceOf(b)};
   if (sides[0] == sides[1]) return WithInference(type, sides[0]);
@@ -74,9 +101,12 @@ TypePtr Blend(const TypePtr& type, const TypePtr& a, const TypePtr& b) {
     if (!side) continue;
     blend->ambiguous |= side->ambiguous;
     blend->exceeds_double |= side->exceeds_double;
+    blend->declared |= side->declared;
     if (side->parts.empty()) add(side);
     std::ranges::for_each(side->parts, add);
   }
+  const auto [fewest, most] = std::minmax({PlacesOf(a), PlacesOf(b)});
+  if (blend->declared && fewest >= 0) blend->places = most;
   const auto reading = [](const TypePtr& own, const std::shared_ptr<InferredColumn>& side) {
     return IsNumber(KindOf(*own)) ? Reading::kNumber : side ? side->reading : Reading::kText;
   };
@@ -88,6 +118,7 @@ TypePtr Blend(const TypePtr& type, const TypePtr& a, const TypePtr& b) {
 }
 
 void Meet(const TypePtr& a, const TypePtr& b, bool compared) {
+  if (IsDeclaredNumeric(a) || IsDeclaredNumeric(b)) return;
   const std::shared_ptr<InferredColumn> sides[] = {InferenceOf(a), InferenceOf(b)};
   if (!sides[0] || !sides[1]) return;
   InferredColumn* group = nullptr;

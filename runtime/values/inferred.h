@@ -32,6 +32,11 @@ struct Inference {
   /// Whether a double would lose digits of some number.
   bool exceeds_double = false;
 
+  /// Whether the numbers come from a database's numeric, and stay one in a new table. If so, the
+  /// most places that they have, or -1 if that is unknown.
+  bool declared = false;
+  int places = -1;
+
   bool operator==(const Inference&) const = default;
 };
 
@@ -60,6 +65,13 @@ std::shared_ptr<InferredColumn> InferenceOf(const TypePtr& type);
 
 /// Gives `type` what is known of a column that has the values of both `a` and `b`.
 TypePtr Blend(const TypePtr& type, const TypePtr& a, const TypePtr& b);
+
+/// The type of a database's numeric with no scale: see Inference::declared.
+TypePtr DeclaredNumeric(int places);
+bool IsDeclaredNumeric(const TypePtr& type);
+
+/// Gives the type of a value that is computed from one of type `from`.
+TypePtr Derived(const TypePtr& type, const TypePtr& from);
 
 /// Asks that two inferred columns be typed together, if the plan is bound again. Does nothing if
 /// either is not inferred. Columns that are `compared` are not made alike by leaving both in doubt.

@@ -227,6 +227,7 @@ TypePtr StoredType(const TypePtr& type) {
   if (IsNamed(*type, kMixedName)) return arrow::utf8();
   if (!IsNumeric(*type)) return WithoutInference(type);
   const auto column = InferenceOf(type);
+  if (column && column->places >= 0) return arrow::decimal128(kMaxDecimalDigits, column->places);
   return column && column->exceeds_double ? arrow::utf8() : arrow::float64();
 }
 

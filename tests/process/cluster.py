@@ -175,6 +175,10 @@ class Cluster:
         """Waits until a process has stopped at its pause point."""
         return self._paused.get(timeout=PATIENCE)
 
+    def pause_again(self) -> None:
+        """Lets one more process stay at its pause point."""
+        self._first_pause.release()
+
     def start(
         self, workers: int = 0, *, lease_ms: int = 60_000, pause_at: str = ""
     ) -> list[Process]:

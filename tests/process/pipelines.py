@@ -10,11 +10,12 @@ from typing import Any
 type Step = dict[str, Any]
 
 
-def step(name: str, kind: str, **options: Any) -> Step:
+def step(name: str, kind: str, after: Any = (), **options: Any) -> Step:
     uses_database = kind.endswith("_sql") or kind.startswith(
         ("database_", "dimension_", "combination_")
     )
-    return {"name": name, kind: ({"connection": "db"} if uses_database else {}) | options}
+    made = {"name": name, kind: ({"connection": "db"} if uses_database else {}) | options}
+    return made | ({"after": after} if after else {})
 
 
 def printed(source: str) -> Step:
@@ -37,6 +38,11 @@ class Outcome:
 
     def counter(self, transform: str, name: str) -> int:
         return next(int(t[name]) for t in self.report["transforms"] if t["name"] == transform)
+
+    def effects(self, transform: str) -> dict[str, int]:
+        """The counts of rows that are not 0."""
+        kinds = "inserted versioned updated closed deleted new changed identical rejected".split()
+        return {kind: n for kind in kinds if (n := self.counter(transform, f"{kind}_rows"))}
 
 
 @dataclass

@@ -117,7 +117,7 @@ def test_other_postgres_types_travel_as_text(pipelines: Pipelines, database: Dat
     )
     lookup = step("l", "database_lookup", input="p", table="t", keys=list("umcrq"), fields="id")
     found = pipelines.run(probes, lookup, printed("l")).lines[1:]
-    assert [line.rpartition(",")[2] for line in found] == ["1", "", ""]
+    assert [line.rpartition(",")[2] for line in found] == ["1", "1", ""]
 
 
 @on_mysql

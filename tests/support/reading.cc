@@ -5,6 +5,7 @@
 #include "runtime/values/columns.h"
 #include "runtime/values/format.h"
 #include "tenon/v1/discovery.pb.h"
+#include "tenon/v1/pipeline.pb.h"
 #include "tests/support/batches.h"
 
 namespace tenon::test {
@@ -14,6 +15,7 @@ class SourceBinding final : public Binding {
  public:
   explicit SourceBinding(const v1::Discovery& discovery) : discovery_(discovery) {}
   const std::string& name() const override { return name_; }
+  const v1::Pipeline& pipeline() const override { return v1::Pipeline::default_instance(); }
   const v1::Discovery& discovery() const override { return discovery_; }
   bool streaming() const override { return false; }
   void Warn(std::string /*warning*/) override {}

@@ -36,9 +36,9 @@ Result<Column> KeysAs(const Column& keys, const TypePtr& type) {
 
 std::string SelectRows(const Database& database, const KeyQuery& query,
                        std::vector<std::string> conditions) {
-  const auto name = [&](int column) { return database.Name(query.table.columns[column].name); };
-  for (int column : query.null_columns) conditions.push_back(name(column) + " IS NULL");
-  for (int column : query.filled_columns) conditions.push_back(name(column) + " IS NOT NULL");
+  const auto is_null = [&](int column) { return database.IsNull(query.table.columns[column]); };
+  for (int column : query.null_columns) conditions.push_back(is_null(column));
+  for (int column : query.filled_columns) conditions.push_back("NOT (" + is_null(column) + ")");
   return database.Select(query.table.Pick(query.columns), database.Name(query.table.name)) +
          (conditions.empty() ? "" : " WHERE ") +
          ListOf(conditions.size(), [&](size_t i) { return conditions[i]; }, " AND ");
@@ -72,7 +72,9 @@ class Search {
     for (size_t i = 0; i < query_.table_key.size(); ++i) {
       const SqlColumn& column = query_.table.columns[query_.table_key[i].column];
       if (!column.searchable) continue;
-      given.push_back(keys_.rows.columns[query_.input_key[i].column]);
+      const KeyColumn& key = query_.input_key[i];
+      const Column& own = keys_.rows.columns[key.column];
+      ARROW_ASSIGN_OR_RAISE(given.emplace_back(), key.respell ? key.respell(own) : own);
       ARROW_ASSIGN_OR_RAISE(Column cast, KeysAs(given.back(), column.type));
       columns_.push_back(column);
       values_.push_back(std::move(cast));
@@ -85,8 +87,10 @@ class Search {
       bool possible = true;
       for (size_t i = 0; i < columns_.size() && possible; ++i) {
         nulls[i] = given[i]->IsNull(row);
-        possible = nulls[i] ||
-                   (values_[i]->IsValid(row) && database_.CouldHold(columns_[i], datums[i][row]));
+        if (nulls[i]) continue;
+        ARROW_ASSIGN_OR_RAISE(possible, values_[i]->IsNull(row)
+                                            ? false
+                                            : database_.CouldHold(columns_[i], datums[i][row]));
       }
       if (possible) by_nulls[nulls].push_back(row);
     }
@@ -98,7 +102,7 @@ class Search {
     std::vector<std::string> conditions;
     for (size_t i = 0; i < columns_.size(); ++i) {
       if (nulls[i]) {
-        conditions.push_back(database_.Name(columns_[i].name) + " IS NULL");
+        conditions.push_back(database_.IsNull(columns_[i]));
       } else {
         statement.list_of.push_back(columns_[i]);
         statement.parameters.columns.push_back(values_[i]);

@@ -27,6 +27,9 @@ struct KeyQuery {
   /// Only rows where these columns are NULL, and these are not.
   std::vector<int> null_columns;
   std::vector<int> filled_columns;
+
+  /// The key's places whose values the server must respell first: see MatchAsStored.
+  std::vector<size_t> respelt;
 };
 
 /// A batch's different keys, leaving out those that match nothing.

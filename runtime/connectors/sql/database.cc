@@ -2,11 +2,13 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/type.h>
+#include <algorithm>
 
 #include <utility>
 
 #include "runtime/base/access.h"
 #include "runtime/base/names.h"
+#include "runtime/base/text.h"
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/format.h"
@@ -16,10 +18,15 @@
 namespace tenon::sql {
 namespace {
 
-class Refusal final : public arrow::StatusDetail {
+class RefusalDetail final : public arrow::StatusDetail {
  public:
-  const char* type_id() const override { return "tenon::Denied"; }
+  explicit RefusalDetail(Refusal what) : what_(what) {}
+  const char* type_id() const override { return "tenon::Refused"; }
   std::string ToString() const override { return ""; }
+  Refusal what() const { return what_; }
+
+ private:
+  const Refusal what_;
 };
 
 Result<Column> CastWhole(const Column& values, const TypePtr& type) {
@@ -47,6 +54,19 @@ Result<Column> CastWhole(const Column& values, const TypePtr& type) {
                          "; cast it first, or change the column's type");
 }
 
+/// A server drops the blanks that do not fit, and PostgreSQL would not name the column.
+Status CheckLength(const arrow::Array& column, int64_t length) {
+  const Values<std::string_view> texts(column);
+  for (int64_t row = 0; row < column.length(); ++row) {
+    if (std::ssize(texts[row]) <= length || column.IsNull(row)) continue;
+    const std::string_view text = texts[row].substr(0, texts[row].find_last_not_of(' ') + 1);
+    if (std::ranges::count_if(text, StartsCharacter) <= length) continue;
+    return Status::Invalid(DescribeValue(column, row), " is too long for its ", length,
+                           " characters; shorten it, or widen the column");
+  }
+  return Status::OK();
+}
+
 }  // namespace
 
 Result<Batch> Cursor::Next() {
@@ -63,6 +83,16 @@ Status Cursor::ForEach(const std::function<Status(Batch)>& take) {
     if (batch.rows > 0) ARROW_RETURN_NOT_OK(take(std::move(batch)));
   }
   return Status::OK();
+}
+
+Result<Column> Cursor::OnlyColumn() {
+  std::vector<Batch> parts;
+  ARROW_RETURN_NOT_OK(ForEach([&](Batch part) {
+    parts.push_back(std::move(part));
+    return Status::OK();
+  }));
+  ARROW_ASSIGN_OR_RAISE(const Batch whole, Concatenate(parts));
+  return whole.columns.front();
 }
 
 std::string Database::Name(const TableName& table) const {
@@ -101,6 +131,21 @@ Result<int64_t> Database::Execute(const Statement& statement) {
   ARROW_ASSIGN_OR_RAISE(const auto cursor, Query(statement, {}));
   ARROW_RETURN_NOT_OK(cursor->ForEach([](const Batch&) { return Status::OK(); }));
   return cursor->changed();
+}
+
+Status Database::Try(const std::function<Status()>& work) {
+  if (idle()) return work();
+  ARROW_RETURN_NOT_OK(Run("SAVEPOINT tenon_try"));
+  Status outcome = work();
+  if (outcome.ok()) return Run("RELEASE SAVEPOINT tenon_try");
+  // Some errors end the whole transaction, and then nothing may go on.
+  if (!Run("ROLLBACK TO SAVEPOINT tenon_try").ok()) {
+    return dynamic_cast<const RefusalDetail*>(outcome.detail().get()) != nullptr
+               ? outcome.WithDetail(nullptr)
+               : outcome;
+  }
+  ARROW_RETURN_NOT_OK(Run("RELEASE SAVEPOINT tenon_try"));
+  return outcome;
 }
 
 Result<Database::TextRows> Database::Ask(std::string sql, size_t width,
@@ -143,10 +188,11 @@ std::string Database::Readable(const std::string& sql, const SqlColumns& /*colum
   return sql;
 }
 
-Status Database::SurveyTable(Table& table, const ColumnSet& flagged) {
+Status Database::SurveyTable(Table& table, const ColumnSet& flagged, bool doubted) {
   SqlColumns picked = table.Pick(flagged);
   if (picked.empty()) return Status::OK();
-  ARROW_RETURN_NOT_OK(Survey("SELECT " + Names(picked) + " FROM " + Name(table.name), picked));
+  ARROW_RETURN_NOT_OK(
+      Survey("SELECT " + Names(picked) + " FROM " + Name(table.name), picked, doubted));
   size_t next = 0;
   for (size_t i = 0; i < flagged.size(); ++i) {
     if (flagged[i]) table.columns[i] = std::move(picked[next++]);
@@ -155,10 +201,18 @@ Status Database::SurveyTable(Table& table, const ColumnSet& flagged) {
 }
 
 Result<Column> Database::Conform(const Column& values, const SqlColumn& column) const {
-  if (column.loose) return values;
-  Result<Column> cast = CastWhole(values, column.type);
-  if (!cast.ok()) return Prefix("column " + Quote(column.name), cast.status());
-  return cast;
+  Result<Column> cast = values;
+  if (IsNumeric(*column.type) || (column.native == "numeric" && IsNumeric(*values->type()))) {
+    // As text it keeps every digit.
+    cast = Cast(values, arrow::utf8());
+  } else if (!column.loose) {
+    cast = CastWhole(values, column.type);
+  }
+  if (cast.ok() && column.length > 0) {
+    if (Status fits = CheckLength(**cast, column.length); !fits.ok()) cast = std::move(fits);
+  }
+  if (cast.ok()) return cast;
+  return Refused(Refusal::kRow, Prefix("column " + Quote(column.name), cast.status()));
 }
 
 Status Database::Insert(const Table& table, const SqlColumns& columns, const Batch& rows) {
@@ -177,10 +231,13 @@ Status Database::Update(const Table& table, const SqlColumns& columns, const Bat
       .status();
 }
 
-Status Denied(const Status& error) { return error.WithDetail(std::make_shared<Refusal>()); }
+Status Refused(Refusal what, const Status& error) {
+  return error.WithDetail(std::make_shared<RefusalDetail>(what));
+}
 
-bool IsDenied(const Status& error) {
-  return dynamic_cast<const Refusal*>(error.detail().get()) != nullptr;
+bool IsRefused(Refusal what, const Status& error) {
+  const auto* detail = dynamic_cast<const RefusalDetail*>(error.detail().get());
+  return detail != nullptr && detail->what() == what;
 }
 
 }  // namespace tenon::sql

@@ -48,6 +48,9 @@ class Cursor {
   /// Calls `take` with each batch that is left.
   Status ForEach(const std::function<Status(Batch)>& take);
 
+  /// Gives all that is left of a result with one column and some rows.
+  Result<Column> OnlyColumn();
+
   /// For each row of the latest batch, the row of parameters that gave it.
   const std::vector<uint32_t>& runs() const { return runs_; }
 
@@ -98,6 +101,9 @@ class Database {
   virtual Result<int64_t> Execute(const Statement& statement);
   Status Run(std::string sql) { return Execute({.sql = std::move(sql)}).status(); }
 
+  /// Does some work. If that fails in a transaction, it is undone and the transaction goes on.
+  Status Try(const std::function<Status()>& work);
+
   /// Runs a small query with text parameters. Gives its rows as text, with NULL as empty.
   using TextRows = std::vector<std::vector<std::string>>;
   Result<TextRows> Ask(std::string sql, size_t width, const std::vector<std::string>& texts = {});
@@ -115,6 +121,11 @@ class Database {
   /// Lists columns in a form that = compares.
   virtual std::string Comparable(const SqlColumns& columns) const { return Names(columns); }
 
+  /// Gives a condition: that a column's value is read as NULL.
+  virtual std::string IsNull(const SqlColumn& column) const {
+    return Name(column.name) + " IS NULL";
+  }
+
   /// Gives a condition: that `columns` equal one of `rows` rows of a list statement's parameters.
   virtual std::string Among(const SqlColumns& columns, int64_t rows) const = 0;
 
@@ -122,7 +133,16 @@ class Database {
   virtual int64_t max_list_values() const { return 32'000; }
 
   /// Whether the column could hold a value. Asking for one that it cannot may be an error.
-  virtual bool CouldHold(const SqlColumn& /*column*/, const Datum& /*value*/) const { return true; }
+  virtual Result<bool> CouldHold(const SqlColumn& /*column*/, const Datum& /*value*/) {
+    return true;
+  }
+
+  /// For a column of Form::kAskServer: gives values, none of them NULL, as it would give them back.
+  /// One that it cannot hold is a refused row.
+  virtual Result<Column> Respell(const Table& /*table*/, const SqlColumn& /*column*/,
+                                 const Column& values) {
+    return values;
+  }
 
   // Describing.
 
@@ -137,13 +157,11 @@ class Database {
   virtual Result<SqlColumns> DescribeQuery(const std::string& sql, bool markers) = 0;
 
   /// Settles the types that only the values can tell, by reading the loose columns, and on SQLite
-  /// all. `sql` gives `columns`.
-  virtual Status Survey(const std::string& /*sql*/, SqlColumns& /*columns*/) {
-    return Status::OK();
-  }
+  /// all. `sql` gives `columns`. If `doubted`, it also checks the types that are guessed.
+  virtual Status Survey(const std::string& sql, SqlColumns& columns, bool doubted) = 0;
 
   /// Surveys the flagged columns of a table.
-  Status SurveyTable(Table& table, const ColumnSet& flagged);
+  Status SurveyTable(Table& table, const ColumnSet& flagged, bool doubted);
 
   /// The same for every connection to one database.
   virtual Result<std::string> Identity() = 0;
@@ -159,14 +177,28 @@ class Database {
   /// Gives values as the column stores them. Fails rather than cut a fraction or a time of day.
   virtual Result<Column> Conform(const Column& values, const SqlColumn& column) const;
 
+  /// The definition of a primary key that no one sees, if the server wants one in every table.
+  virtual std::string HiddenKey() const { return ""; }
+
   /// `rows` has a column for each of `columns`, conformed.
   virtual Status Insert(const Table& table, const SqlColumns& columns, const Batch& rows);
 
   /// Sets all but the last of `columns` in the rows that the last one finds.
   virtual Status Update(const Table& table, const SqlColumns& columns, const Batch& rows);
 
-  /// Starts a transaction that Evict can end by its `token`.
-  virtual Status Begin(const std::string& token) = 0;
+  /// Starts a transaction that Evict can end by its `token`. If it is `guarded`, a statement that
+  /// would commit it by itself is refused.
+  virtual Status Begin(const std::string& token, bool guarded) = 0;
+  virtual Status Commit() { return Run("COMMIT"); }
+  virtual Status Rollback() { return Run("ROLLBACK"); }
+
+  /// Starts a transaction that only reads, from an `exported` snapshot if that is not empty.
+  virtual Status BeginSnapshot(const std::string& /*exported*/) {
+    return Status::NotImplemented("only PostgreSQL shares snapshots");
+  }
+
+  /// Starts or ends a stretch of a transaction in which nothing can be changed or spoilt.
+  virtual Status OnlyRead(bool /*starts*/) { return Status::OK(); }
 
   /// Ends the connection that began a transaction with this token, if the database can.
   virtual Status Evict(const std::string& token) = 0;
@@ -181,9 +213,16 @@ class Database {
   std::function<bool()> stop_;
 };
 
-/// Marks an error as the refusal of a privilege.
-Status Denied(const Status& error);
-bool IsDenied(const Status& error);
+/// What a database has said no to.
+enum class Refusal {
+  kPrivilege,
+  /// A row's values, where other rows might be taken.
+  kRow,
+  /// See Database::Begin.
+  kCommit,
+};
+Status Refused(Refusal what, const Status& error);
+bool IsRefused(Refusal what, const Status& error);
 
 /// What a driver needs to connect.
 struct Target {

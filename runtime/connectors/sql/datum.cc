@@ -15,6 +15,7 @@
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/format.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/types.h"
 
@@ -98,6 +99,12 @@ std::optional<Int128> BitsOf(const Datum& datum, const arrow::DataType& type) {
       return std::nullopt;
     case Type::DECIMAL128:
       return AsDecimal(datum, DigitsOf(type));
+    case Type::EXTENSION: {
+      char room[kMaxFormatted];
+      bool exact = false;
+      const std::optional<Numeric> numeric = Numeric::Parse(TextOf(datum, room), &exact);
+      return numeric && exact ? std::optional(numeric->bits()) : std::nullopt;
+    }
     case Type::DATE32:
       if (const auto micros = AsMicros(datum); micros && *micros % kMicrosPerDay == 0) {
         return *micros / kMicrosPerDay;
@@ -134,7 +141,8 @@ Result<Datums> Datums::Of(const Column& column, Forms forms) {
   std::pair<TypePtr, Form> as = {arrow::utf8(), Form::kText};
   if (kind == Kind::kBinary) {
     as = {arrow::binary(), Form::kBytes};
-  } else if (forms != Forms::kText && kind == Kind::kFloat) {
+  } else if (forms != Forms::kText && kind == Kind::kFloat &&
+             (forms == Forms::kNumbers || !IsNumeric(*plain->type()))) {
     as = {arrow::float64(), Form::kReal};
   } else if (forms != Forms::kText && (kind == Kind::kBoolean || kind == Kind::kInteger) &&
              plain->type_id() != Type::UINT64) {
@@ -181,7 +189,8 @@ RowBuilder::RowBuilder(const SqlColumns& columns) {
         {.name = column.name,
          .type = column.type,
          .width = width,
-         .reads_digits = column.native == "numeric" && column.type->id() == Type::DOUBLE});
+         .reads_digits = column.native == "numeric" && column.type->id() == Type::DOUBLE,
+         .guessed = column.guessed()});
   }
 }
 
@@ -202,10 +211,11 @@ Status RowBuilder::Add(size_t column, const Datum& datum) {
   }
   const std::optional<Int128> bits = datum.form == Form::kNull ? 0 : BitsOf(datum, *part.type);
   if (!bits) {
-    return Status::TypeError(
+    Status misfit = Status::TypeError(
         "column ", Quote(part.name), " is read as ", TypeName(*part.type), " but holds ",
         datum.form == Form::kBytes ? "binary data" : Quote(TextOf(datum, room)),
         "; cast it in a query or view, or mend the value");
+    return part.guessed ? NeedsSurvey(misfit.message()) : misfit;
   }
   static_assert(std::endian::native == std::endian::little);
   part.values.append(reinterpret_cast<const char*>(&*bits), part.width);

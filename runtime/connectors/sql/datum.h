@@ -39,7 +39,7 @@ class Datums {
     kText,
     /// Also integers, which booleans are too, and reals.
     kNumbers,
-    /// Also days and microseconds since 1970.
+    /// Also days and microseconds since 1970; but a numeric keeps its digits, as text.
     kAll,
   };
 
@@ -79,6 +79,7 @@ class RowBuilder {
     TypePtr type;
     int width;          // Of a value; 0 for text and binary.
     bool reads_digits;  // Whether it takes a numeric's text for a double.
+    bool guessed;
     std::string values;
     std::vector<int32_t> offsets = {0};
     std::vector<uint32_t> nulls;

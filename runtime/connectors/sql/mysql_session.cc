@@ -6,15 +6,20 @@
 #include <errmsg.h>
 #include <fcntl.h>
 #include <mysqld_error.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <condition_variable>
+#include <cstdio>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "runtime/base/names.h"
@@ -33,6 +38,7 @@ using Text = std::string_view;
 constexpr std::chrono::milliseconds kStopCheck{100};
 constexpr unsigned kBinaryCharset = 63;
 constexpr int kCharacterBytes = 4;
+constexpr unsigned kClientIdleTimeout = 4031;
 constexpr int kShortText = 48;
 constexpr size_t kFirstTextBytes = 128;
 
@@ -42,6 +48,7 @@ SqlColumn ColumnOf(const MYSQL_FIELD& field) {
   switch (field.type) {
     case MYSQL_TYPE_TINY:
       column.type = field.length == 1 ? arrow::boolean() : arrow::int32();
+      if (field.length == 1) column.native = "tinyint(1)";
       break;
     case MYSQL_TYPE_SHORT:
     case MYSQL_TYPE_INT24:
@@ -65,6 +72,7 @@ SqlColumn ColumnOf(const MYSQL_FIELD& field) {
       const int digits = static_cast<int>(field.length) - !is_unsigned - (scale > 0);
       column.loose = digits > kMaxDecimalDigits && field.org_table_length > 0;
       column.searchable = !column.loose;
+      if (column.loose) column.native = "numeric";
       if (!column.loose) {
         column.type =
             arrow::decimal128(std::clamp(digits, std::max(scale, 1), kMaxDecimalDigits), scale);
@@ -82,6 +90,7 @@ SqlColumn ColumnOf(const MYSQL_FIELD& field) {
       break;
     case MYSQL_TYPE_BIT:
       column.type = field.length == 1 ? arrow::boolean() : arrow::int64();
+      if (field.length == 64) column.type = arrow::decimal128(20, 0);
       break;
     case MYSQL_TYPE_JSON:
       column.native = "json";
@@ -130,7 +139,7 @@ struct Slot {
     return (kind == Kind::kInteger || kind == Kind::kBoolean) && type_id != MYSQL_TYPE_BIT;
   }
 
-  Datum Read() const {
+  Datum Read() {
     if (null != 0) return {};
     if (type_id == MYSQL_TYPE_FLOAT) return Datum::Float(narrow);
     if (type_id == MYSQL_TYPE_DOUBLE) return Datum::Real(real);
@@ -139,12 +148,22 @@ struct Slot {
     if (type_id == MYSQL_TYPE_BIT) {
       uint64_t bits = 0;
       for (char byte : bytes) bits = bits << 8 | static_cast<uint8_t>(byte);
-      return Datum::Integer(static_cast<int64_t>(bits));
+      if (kind != Kind::kDecimal) return Datum::Integer(static_cast<int64_t>(bits));
+      return Datum::Text({text.data(), FormatDecimal(bits, 0, text.data())});
     }
     if (IsTime(kind) && bytes.starts_with("0000-00-00")) return {};  // MySQL's word for no date.
     return Datum::Text(bytes, kind == Kind::kBinary ? Form::kBytes : Form::kText);
   }
 };
+
+/// Whether the text is of an integer that only an unsigned one of 64 bits holds; if so, gives
+/// those.
+bool ParseUnsigned(Text text, int64_t& bits) {
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  bits = static_cast<int64_t>(value);
+  return error == std::errc() && end == text.end() && bits < 0;
+}
 
 /// `datum` must stay where it is until the statement has run.
 MYSQL_BIND BindingOf(Datum& datum, Kind kind) {
@@ -153,6 +172,11 @@ MYSQL_BIND BindingOf(Datum& datum, Kind kind) {
   if (datum.form == Form::kInteger) {
     bind.buffer_type = MYSQL_TYPE_LONGLONG;
     bind.buffer = &datum.integer;
+  } else if (kind == Kind::kDecimal && ParseUnsigned(datum.text, datum.integer)) {
+    // MySQL would make a decimal a signed integer to compare it with BIGINT UNSIGNED.
+    bind.buffer_type = MYSQL_TYPE_LONGLONG;
+    bind.buffer = &datum.integer;
+    bind.is_unsigned = 1;
   } else if (datum.form == Form::kReal) {
     bind.buffer_type = MYSQL_TYPE_DOUBLE;
     bind.buffer = &datum.real;
@@ -168,6 +192,53 @@ MYSQL_BIND BindingOf(Datum& datum, Kind kind) {
   return bind;
 }
 
+/// The start of the library's MARIADB_TLS, whose header needs others that are not installed.
+struct TlsHead {
+  void* data;
+  void* transport;
+  SSL* ssl;
+};
+
+MYSQL* ConnectionOf(const TlsHead& tls) { return static_cast<MYSQL*>(SSL_get_app_data(tls.ssl)); }
+
+int AcceptServer(TlsHead* tls, unsigned /*checks*/) {
+  ConnectionOf(*tls)->net.tls_verify_status = MARIADB_TLS_VERIFY_OK;
+  return 0;
+}
+
+/// The library's own check passes over the name of a local host, and lets some certificates in on
+/// the strength of a password, after it has used that.
+int VerifyServer(TlsHead* tls, unsigned /*checks*/) {
+  SSL* const ssl = tls->ssl;
+  MYSQL* const connection = ConnectionOf(*tls);
+  X509* const certificate = SSL_get0_peer_certificate(ssl);
+  const char* fault = nullptr;
+  if (certificate == nullptr) {
+    fault = "the server has no certificate";
+  } else if (SSL_get_verify_result(ssl) != X509_V_OK) {
+    fault = X509_verify_cert_error_string(SSL_get_verify_result(ssl));
+  } else if (X509_check_ip_asc(certificate, connection->host, 0) != 1 &&
+             X509_check_host(certificate, connection->host, 0, 0, nullptr) != 1) {
+    fault = "it is for another host";
+  }
+  if (fault == nullptr) return 0;
+  connection->net.tls_verify_status = MARIADB_TLS_VERIFY_ERROR;
+  connection->net.last_errno = CR_SSL_CONNECTION_ERROR;
+  std::snprintf(connection->net.last_error, sizeof(connection->net.last_error),
+                "the server's certificate fails verification: %s", fault);
+  return 1;
+}
+
+/// Whether an error is about the values of some row. Not all such errors have a state to say so.
+bool BlamesRow(unsigned code, Text state) {
+  constexpr unsigned kCheckViolated = 3819;
+  constexpr auto kCodes = std::to_array<unsigned>(
+      {WARN_DATA_TRUNCATED, ER_NO_DEFAULT_FOR_FIELD, ER_TRUNCATED_WRONG_VALUE_FOR_FIELD,
+       ER_VIEW_CHECK_FAILED, ER_NO_PARTITION_FOR_GIVEN_VALUE, kCheckViolated});
+  return state.starts_with("22") || state.starts_with("23") || state.starts_with("45") ||
+         std::ranges::count(kCodes, code) > 0;
+}
+
 Status SetOption(MYSQL* connection, const std::string& key, const std::string& value) {
   static const std::map<std::string, mysql_option> kFiles = {
       {"ssl_ca", MYSQL_OPT_SSL_CA},
@@ -179,9 +250,11 @@ Status SetOption(MYSQL* connection, const std::string& key, const std::string& v
   if (const auto file = kFiles.find(key); file != kFiles.end()) {
     mysql_options(connection, file->second, value.c_str());
   } else if (key == "ssl_mode" && std::ranges::count(kModes, value) > 0) {
-    // Unless it verifies, the library does without TLS where the server has none.
+    // Unless it is told to verify, the library does without TLS where the server has none.
     const auto tries = static_cast<my_bool>(value != "disabled");
-    const auto verifies = static_cast<my_bool>(value == "verify");
+    const auto verifies = static_cast<my_bool>(value == "verify" || value == "required");
+    mysql_optionsv(connection, MARIADB_OPT_TLS_VERIFICATION_CALLBACK,
+                   value == "verify" ? VerifyServer : AcceptServer);
     mysql_options(connection, MYSQL_OPT_SSL_ENFORCE, &tries);
     mysql_options(connection, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
   } else if (key == "connect_timeout" && seconds > 0) {
@@ -220,9 +293,12 @@ class Session::StatementCursor final : public Cursor {
     while (run_ < statement_.runs()) {
       if (!reading_) ARROW_RETURN_NOT_OK(Execute());
       const int outcome = reading_ ? mysql_stmt_fetch(prepared_.get()) : MYSQL_NO_DATA;
-      if (outcome == 1) return session_.Failure(prepared_.get());
+      if (outcome == 1) {
+        reading_ = false;  // An error ends the result.
+        return session_.Failure(prepared_.get());
+      }
       if (outcome == MYSQL_NO_DATA) {
-        reading_ = false;
+        ARROW_RETURN_NOT_OK(SkipOtherResults());
         ++run_;
       } else if (given_++ < statement_.limit.value_or(INT64_MAX)) {
         ARROW_RETURN_NOT_OK(AddRow(rows));
@@ -230,6 +306,30 @@ class Session::StatementCursor final : public Cursor {
       }
     }
     return false;
+  }
+
+  /// A procedure may give several, and an error after any of them.
+  Status SkipOtherResults() {
+    reading_ = false;
+    while (mysql_stmt_more_results(prepared_.get()) != 0) {
+      if (mysql_stmt_next_result(prepared_.get()) > 0) return session_.Failure(prepared_.get());
+      if (mysql_stmt_field_count(prepared_.get()) == 0) continue;
+      ARROW_RETURN_NOT_OK(BindSlots());
+      int outcome = 0;
+      do {
+        outcome = mysql_stmt_fetch(prepared_.get());
+      } while (outcome != 1 && outcome != MYSQL_NO_DATA);
+      if (outcome == 1) return session_.Failure(prepared_.get());
+    }
+    return Status::OK();
+  }
+
+  /// The library crashes on a type that is newer than it, and these come as bytes.
+  void TameFields() {
+    for (MYSQL_FIELD& field : std::span(prepared_->fields, prepared_->field_count)) {
+      if (field.type > MYSQL_TYPE_TIME2 && field.type < MYSQL_TYPE_JSON)
+        field.type = MYSQL_TYPE_BLOB;
+    }
   }
 
   Status Execute() {
@@ -240,7 +340,9 @@ class Session::StatementCursor final : public Cursor {
       for (size_t i = 0; i < parameters_.size(); ++i) {
         Datum& datum = datums.emplace_back(parameters_[i][row]);
         if (datum.form == Form::kReal && !std::isfinite(datum.real)) {
-          return Status::Invalid("MySQL has no NaN or infinity; make such values NULL first");
+          return Refused(
+              Refusal::kRow,
+              Status::Invalid("MySQL has no NaN or infinity; make such values NULL first"));
         }
         binds.push_back(BindingOf(datum, KindOf(*statement_.parameters.columns[i]->type())));
       }
@@ -257,6 +359,7 @@ class Session::StatementCursor final : public Cursor {
   }
 
   Status BindSlots() {
+    TameFields();
     slots_.resize(mysql_stmt_field_count(prepared_.get()), {Kind::kText, 0});
     std::vector<MYSQL_BIND> binds(slots_.size());
     std::ranges::transform(slots_, binds.begin(), &Slot::Binding);
@@ -324,16 +427,13 @@ Result<Session::Connection> Session::Connect() const {
   const std::string database = uri.path().substr(std::min<size_t>(1, uri.path().size()));
   if (mysql_real_connect(connection.get(), uri.host().c_str(), uri.username().c_str(),
                          uri.password().c_str(), database.c_str(),
-                         uri.port() > 0 ? uri.port() : 3306, nullptr, 0) == nullptr) {
+                         uri.port() > 0 ? uri.port() : 3306, nullptr,
+                         CLIENT_FOUND_ROWS | CLIENT_MULTI_RESULTS) == nullptr) {
     const unsigned code = mysql_errno(connection.get());
     const bool down = code == CR_CONNECTION_ERROR || code == CR_CONN_HOST_ERROR ||
                       code == CR_UNKNOWN_HOST || code == CR_SERVER_LOST ||
                       code == ER_SERVER_SHUTDOWN;
     return NotConnected(mysql_error(connection.get()), /*refused=*/!down);
-  }
-  if (options["ssl_mode"] == "required" && mysql_get_ssl_cipher(connection.get()) == nullptr) {
-    return owner_.Error(StatusCode::IOError,
-                        "the server offers no TLS; turn that on, or change ssl_mode");
   }
   return connection;
 }
@@ -372,16 +472,20 @@ bool Session::idle() const {
 Status Session::Failure(unsigned code, Text state, const std::string& message) {
   ARROW_RETURN_NOT_OK(owner_.CheckStopped());
   if (code == CR_SERVER_GONE_ERROR || code == CR_SERVER_LOST || code == CR_SSL_CONNECTION_ERROR ||
-      code == ER_CONNECTION_KILLED || state.starts_with("08")) {
+      code == ER_CONNECTION_KILLED || code == kClientIdleTimeout || state.starts_with("08")) {
     broken_ = true;
     return Lost(message);
   }
   if (code == ER_TABLEACCESS_DENIED_ERROR || code == ER_DBACCESS_DENIED_ERROR ||
       code == ER_COLUMNACCESS_DENIED_ERROR) {
-    return Denied(owner_.Error(StatusCode::IOError, message));
+    return Refused(Refusal::kPrivilege, owner_.Error(StatusCode::IOError, message));
   }
-  // The classes of bad SQL and bad data, and of what a function signals.
-  const bool invalid = state.starts_with("42") || state.starts_with("45") || state.starts_with('2');
+  if (BlamesRow(code, state))
+    return Refused(Refusal::kRow, owner_.Error(StatusCode::Invalid, message));
+  if (code == ER_XAER_RMFAIL)
+    return Refused(Refusal::kCommit, owner_.Error(StatusCode::Invalid, message));
+  // The classes of bad SQL.
+  const bool invalid = state.starts_with("42") || state.starts_with('2');
   return owner_.Error(invalid ? StatusCode::Invalid : StatusCode::IOError, message);
 }
 
@@ -392,11 +496,19 @@ Status Session::Failure(MYSQL_STMT* statement) {
 
 Result<int64_t> Session::Run(const std::string& sql) {
   MYSQL* connection = connection_.get();
-  if (mysql_real_query(connection, sql.data(), sql.size()) != 0) {
-    return Failure(mysql_errno(connection), mysql_sqlstate(connection), mysql_error(connection));
+  int64_t changed = 0;
+  // An error may follow the head of a result, or any result of a procedure.
+  int outcome = mysql_real_query(connection, sql.data(), sql.size()) == 0 ? 0 : 1;
+  for (; outcome == 0; outcome = mysql_next_result(connection)) {
+    const std::unique_ptr<MYSQL_RES, void (*)(MYSQL_RES*)> result(mysql_use_result(connection),
+                                                                  mysql_free_result);
+    while (result && mysql_fetch_row(result.get()) != nullptr) {
+    }
+    if (mysql_errno(connection) != 0) break;
+    if (!result) changed += static_cast<int64_t>(mysql_affected_rows(connection));
   }
-  mysql_free_result(mysql_store_result(connection));
-  return static_cast<int64_t>(mysql_affected_rows(connection));
+  if (outcome < 0) return changed;
+  return Failure(mysql_errno(connection), mysql_sqlstate(connection), mysql_error(connection));
 }
 
 Result<Session::Prepared> Session::Prepare(const std::string& sql) {

@@ -9,6 +9,7 @@
 #include "runtime/connectors/sql/database.h"
 #include "runtime/connectors/sql/postgres_codec.h"
 #include "runtime/connectors/sql/postgres_session.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/types.h"
 
@@ -19,6 +20,14 @@ using pg::Reply;
 
 /// An advisory lock's key, from a text parameter.
 std::string KeyOfParameter() { return "hashtextextended(?, 0)"; }
+
+/// Follows pg_attribute in FROM. Gives the `id` and `modifier` of the type beneath any domains.
+constexpr std::string_view kBaseType =
+    "LATERAL (WITH RECURSIVE bases(id, modifier, depth) AS (SELECT atttypid, atttypmod, 0 UNION "
+    "ALL "
+    "SELECT typbasetype, typtypmod, depth + 1 FROM bases JOIN pg_type ON oid = id AND typtype = "
+    "'d') "
+    "SELECT id, modifier FROM bases ORDER BY depth DESC LIMIT 1) AS base";
 
 bool IsKnown(const SqlColumn& column) { return pg::FindType(column.type_id) != nullptr; }
 
@@ -39,6 +48,8 @@ std::string Element(const SqlColumns& columns, size_t i) {
 }
 
 std::string Reading(const SqlColumn& column, const std::string& name) {
+  // Its cast to text would add a mask that PostgreSQL does not print.
+  if (column.type_id == pg::kInet) return "abbrev(" + name + ")";
   return pg::ReadAsText(column.type_id) && column.type_id != pg::kPosition ? name + "::text" : name;
 }
 
@@ -67,9 +78,13 @@ class Postgres final : public Database {
 
   Status Open(const Target& target) {
     ARROW_RETURN_NOT_OK(session_.Open(target.url));
-    return Run(
-        std::string(pg::kSettings) +
-        (target.writable ? "" : ", set_config('default_transaction_read_only', 'on', false)"));
+    settings_ = pg::Settings("LOCAL");
+    Enclose(/*writable=*/false);
+    // See kPinMoney.
+    ARROW_ASSIGN_OR_RAISE(const auto places, AskList("SELECT scale(0::money::numeric)::text"));
+    if (places.front() == "2") settings_ += "SET LOCAL lc_monetary = 'C';";
+    Enclose(target.writable);
+    return Status::OK();
   }
 
   Result<std::unique_ptr<Cursor>> Query(const Statement& statement,
@@ -88,8 +103,7 @@ class Postgres final : public Database {
       const SqlColumn& column = statement.list_of[i];
       types[i] = pg::FindType(IsKnown(column) ? column.type_id : pg::kText)->array_id;
     }
-    // Trying types would spoil a transaction.
-    if (statement.list_of.empty() && idle()) {
+    if (statement.list_of.empty() && (idle() || only_reading_ > 0)) {
       ARROW_ASSIGN_OR_RAISE(types, ParameterTypes(sql, statement.parameters));
     }
     return session_.Pipeline(sql, types, statement, columns);
@@ -109,7 +123,8 @@ class Postgres final : public Database {
 
   std::string Comparable(const SqlColumns& columns) const override {
     return ListOf(columns.size(), [&](size_t i) {
-      return Name(columns[i].name) + (IsKnown(columns[i]) ? "" : "::text");
+      const std::string name = Name(columns[i].name);
+      return IsKnown(columns[i]) ? name : Reading(columns[i], name);
     });
   }
 
@@ -121,43 +136,75 @@ class Postgres final : public Database {
 
   int64_t max_list_values() const override { return INT32_MAX; }
 
-  bool CouldHold(const SqlColumn& column, const Datum& value) const override {
+  Result<bool> CouldHold(const SqlColumn& column, const Datum& value) override {
     std::string bytes;
-    return pg::Encode(column.type_id, value, bytes);
+    if (!pg::Encode(column.type_id, value, bytes)) return false;
+    if (value.form != Datum::Form::kText || session_.is_unicode()) return true;
+    for (std::string_view rest = value.text; !rest.empty();) {
+      const size_t size =
+          std::find_if(rest.begin() + 1, rest.end(), StartsCharacter) - rest.begin();
+      ARROW_ASSIGN_OR_RAISE(const bool held,
+                            size == 1 ? true : Encodes(std::string(rest.substr(0, size))));
+      if (!held) return false;
+      rest.remove_prefix(size);
+    }
+    return true;
+  }
+
+  Result<Column> Respell(const Table& /*table*/, const SqlColumn& column,
+                         const Column& values) override {
+    // A cast would cut what an assignment refuses; but here a JSON text would stay a text.
+    const std::string from = column.type_id == pg::kJsonb
+                                 ? "unnest(?) WITH ORDINALITY AS q(c, n)"
+                                 : "unnest(?) WITH ORDINALITY AS q(v, n), "
+                                   "json_to_record(json_build_object('c', v::text)) AS r(c " +
+                                       column.declared + ")";
+    const std::string query = "SELECT " + Reading(column, "c") + " FROM " + from + " ORDER BY n";
+    ARROW_ASSIGN_OR_RAISE(const auto cursor,
+                          Query({query, {values->length(), {values}}, {column}}, {column}));
+    return cursor->OnlyColumn();
   }
 
   Result<Table> Describe(const TableName& name) override {
     // A name that was created without quotes is in lower case.
     ARROW_ASSIGN_OR_RAISE(
         const TextRows found,
-        Ask("SELECT nspname::text, relname::text, relkind::text, c.oid::text FROM pg_class c "
+        Ask("SELECT nspname::text, relname::text, relkind::text, c.oid::text, (relhasrules OR "
+            "relrowsecurity)::text FROM pg_class c "
             "JOIN pg_namespace n ON n.oid = relnamespace, (SELECT ?::name AS s, ?::name AS t) q "
             "WHERE relname IN (t, lower(t)) AND relkind IN ('r', 'p', 'v', 'm', 'f') "
             "AND (nspname IN (s, lower(s)) OR s = '' AND nspname = ANY(current_schemas(true))) "
             "ORDER BY relname <> t, nspname <> s, array_position(current_schemas(true), nspname)",
-            4, {name.schema, name.name}));
+            5, {name.schema, name.name}));
     if (found.empty()) {
-      if (!name.schema.empty()) return Table{.name = name};
+      if (!name.schema.empty()) return Table{.name = name, .dialect = dialect()};
       ARROW_ASSIGN_OR_RAISE(const auto schema, AskList("SELECT current_schema()::text"));
-      return Table{.name = {schema.front(), name.name}};
+      return Table{.name = {schema.front(), name.name}, .dialect = dialect()};
     }
     const std::string& kind = found[0][2];
-    Table table{
-        .name = {found[0][0], found[0][1]}, .exists = true, .plain = kind == "r" || kind == "p"};
+    Table table{.name = {found[0][0], found[0][1]},
+                .exists = true,
+                .plain = kind == "r" || kind == "p",
+                .needs_insert = found[0][4] == "true",
+                .dialect = dialect()};
     ARROW_ASSIGN_OR_RAISE(table.columns, DescribeQuery("SELECT * FROM " + Name(table.name), false));
     ARROW_ASSIGN_OR_RAISE(
         const TextRows details,
-        Ask("SELECT format_type(atttypid, -1), EXISTS (SELECT FROM pg_index WHERE indrelid = "
+        Ask("SELECT format_type(id, -1), EXISTS (SELECT FROM pg_index WHERE indrelid = "
             "attrelid AND indisprimary AND attnum = ANY(indkey))::text, "
             "pg_get_serial_sequence(attrelid::regclass::text, attname), "
-            "has_table_privilege(attrelid, 'SELECT')::text FROM pg_attribute "
-            "WHERE attrelid = ?::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
-            4, {found[0][3]}));
+            "has_table_privilege(attrelid, 'SELECT')::text, format_type(id, modifier), "
+            "attidentity::text FROM pg_attribute, " +
+                std::string(kBaseType) +
+                " WHERE attrelid = ?::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+            6, {found[0][3]}));
     for (size_t i = 0; i < std::min(details.size(), table.columns.size()); ++i) {
       SqlColumn& column = table.columns[i];
       if (!IsKnown(column)) column.native = details[i][0];
       column.primary = details[i][1] == "true";
       column.sequence = details[i][2];
+      column.declared = details[i][4];
+      column.always_generated = details[i][5] == "a";
       if (table.plain && details[i][3] == "true") {
         table.position = {.name = "ctid", .type = arrow::int64(), .type_id = pg::kPosition};
       }
@@ -189,28 +236,36 @@ class Postgres final : public Database {
     return columns;
   }
 
-  Status Survey(const std::string& sql, SqlColumns& columns) override {
+  Status Survey(const std::string& sql, SqlColumns& columns, bool /*doubted*/) override {
     std::vector<size_t> loose;
     for (size_t i = 0; i < columns.size(); ++i) {
       if (columns[i].loose) loose.push_back(i);
     }
     if (loose.empty()) return Status::OK();
-    // The most places and whole digits. NaN and infinity have no scale, and fit no decimal.
+    // The most places, whole digits, and digits in all. NaN and infinity have no scale.
     const auto measure = [&](size_t i) {
       const std::string c = Alias(loose[i]);
       return "max(CASE WHEN " + c + " IS NOT NULL THEN coalesce(scale(" + c +
-             "), 99) END)::text, length(trunc(max(abs(" + c + ")))::text)::text";
+             "), 99) END)::text, length(trunc(max(abs(" + c + ")))::text)::text, " +
+             "max(length(ltrim(replace(" + c + "::text, '.', ''), '-0')))::text";
     };
     ARROW_ASSIGN_OR_RAISE(const TextRows sizes,
                           Ask("SELECT " + ListOf(loose.size(), measure) + " FROM " +
                                   Aliased("(" + sql + ")", columns.size()),
-                              2 * loose.size()));
+                              3 * loose.size()));
     for (size_t i = 0; i < loose.size(); ++i) {
-      const auto places = static_cast<int>(ParseInteger(sizes[0][2 * i]).value_or(0));
+      const auto size = [&](size_t n) {
+        return static_cast<int>(ParseInteger(sizes[0][3 * i + n]).value_or(0));
+      };
       SqlColumn& column = columns[loose[i]];
-      column.searchable =
-          places + ParseInteger(sizes[0][2 * i + 1]).value_or(0) <= kMaxDecimalDigits;
-      if (column.searchable) column.type = arrow::decimal128(kMaxDecimalDigits, places);
+      if (size(0) + size(1) <= kMaxDecimalDigits) column.places = size(0);
+      if (size(2) <= Numeric::kDigits) {
+        column.type = NumericType();
+      } else if (column.places >= 0) {
+        column.type = arrow::decimal128(kMaxDecimalDigits, column.places);
+      } else {
+        column.searchable = false;
+      }
     }
     return Status::OK();
   }
@@ -250,7 +305,7 @@ class Postgres final : public Database {
 
   Status Insert(const Table& table, const SqlColumns& columns, const Batch& rows) override {
     const std::string into = Name(table.name) + " (" + Names(columns) + ")";
-    if (table.plain && std::ranges::all_of(columns, IsKnown)) {
+    if (table.plain && !table.needs_insert && std::ranges::all_of(columns, IsKnown)) {
       ARROW_ASSIGN_OR_RAISE(const std::string data, pg::EncodeCopy(columns, rows));
       return session_.CopyIn("COPY " + into + " FROM STDIN (FORMAT binary)", data);
     }
@@ -272,10 +327,29 @@ class Postgres final : public Database {
         .status();
   }
 
-  Status Begin(const std::string& token) override {
+  Status Begin(const std::string& token, bool /*guarded*/) override {
     // Each statement must see what was committed while the job waited for a lock.
-    ARROW_RETURN_NOT_OK(Run("BEGIN ISOLATION LEVEL READ COMMITTED"));
+    ARROW_RETURN_NOT_OK(session_.Command("BEGIN ISOLATION LEVEL READ COMMITTED;" + settings_));
+    // What is committed must outlast the server's crash.
+    ARROW_RETURN_NOT_OK(
+        Run("SELECT set_config('synchronous_commit', 'local', true) "
+            "WHERE current_setting('synchronous_commit') = 'off'"));
     return LockKey(token);
+  }
+
+  Status BeginSnapshot(const std::string& exported) override {
+    const std::string enter =
+        exported.empty() ? "" : "SET TRANSACTION SNAPSHOT '" + exported + "';";
+    return session_.Command("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" + enter + settings_)
+        .status();
+  }
+
+  Status OnlyRead(bool starts) override {
+    only_reading_ += starts ? 1 : -1;
+    return session_
+        .Command(starts ? "SAVEPOINT tenon_read; SET LOCAL transaction_read_only = on"
+                        : "ROLLBACK TO tenon_read; RELEASE tenon_read")
+        .status();
   }
 
   Status Evict(const std::string& token) override {
@@ -286,7 +360,7 @@ class Postgres final : public Database {
                 KeyOfParameter(),
             0, {token})
             .status();
-    return IsDenied(evicted) ? Status::OK() : evicted;
+    return IsRefused(Refusal::kPrivilege, evicted) ? Status::OK() : evicted;
   }
 
   Status Lock(const Table& table) override {
@@ -296,6 +370,20 @@ class Postgres final : public Database {
   }
 
  private:
+  void Enclose(bool writable) {
+    session_.Enclose(std::string("BEGIN ISOLATION LEVEL READ COMMITTED") +
+                         (writable ? ";" : " READ ONLY;") + settings_,
+                     writable ? "COMMIT" : "ROLLBACK");
+  }
+
+  /// Whether the database's encoding has a character.
+  Result<bool> Encodes(const std::string& character) {
+    if (const auto known = encodes_.find(character); known != encodes_.end()) return known->second;
+    const Status sent = Try([&] { return Ask("SELECT ?::text", 0, {character}).status(); });
+    if (!IsRefused(Refusal::kRow, sent)) ARROW_RETURN_NOT_OK(sent);
+    return encodes_[character] = sent.ok();
+  }
+
   Status LockKey(const std::string& key) {
     return Ask("SELECT pg_advisory_xact_lock(" + KeyOfParameter() + ")", 0, {key}).status();
   }
@@ -332,6 +420,9 @@ class Postgres final : public Database {
   }
 
   pg::Session session_{*this};
+  std::string settings_;
+  int only_reading_ = 0;
+  std::map<std::string, bool> encodes_;
   std::map<std::pair<std::string, std::vector<Kind>>, std::vector<Oid>> parameter_types_;
 };
 

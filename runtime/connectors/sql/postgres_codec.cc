@@ -14,6 +14,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
+#include "runtime/connectors/sql/database.h"
 #include "runtime/values/calendar.h"
 #include "runtime/values/format.h"
 #include "runtime/values/parse.h"
@@ -205,9 +206,10 @@ bool EncodeBody(uint32_t type_id, const Datum& datum, std::string& out) {
 }
 
 Status Misfit(const SqlColumn& column, const Column& values, int64_t row) {
-  return Status::Invalid("column ", Quote(column.name), " is of type ", column.native,
-                         " and cannot hold ", DescribeValue(*values, row),
-                         "; mend the value, or change the column's type");
+  return Refused(Refusal::kRow,
+                 Status::Invalid("column ", Quote(column.name), " is of type ", column.native,
+                                 " and cannot hold ", DescribeValue(*values, row),
+                                 "; mend the value, or change the column's type"));
 }
 
 }  // namespace
@@ -235,6 +237,16 @@ SqlColumn ColumnOf(std::string name, uint32_t type_id, int modifier) {
   if (type_id == kNumeric) {
     column.loose = modifier < 4 || precision > kMaxDecimalDigits || scale > precision;
     if (!column.loose) column.type = arrow::decimal128(precision, scale);
+  }
+
+  using Stored = SqlColumn::Form;
+  if (ReadAsText(type_id) || (column.loose && modifier >= 4)) column.form = Stored::kAskServer;
+  if (type_id == kFloat4) column.form = Stored::kSinglePrecision;
+  if (type_id == kChar) column.form = Stored::kPadded;
+  if (type_id == kUuid) column.form = Stored::kUuid;
+  if ((type_id == kChar || type_id == kVarchar) && modifier > 4) column.length = modifier - 4;
+  if ((type_id == kTimestamp || type_id == kTimestamptz) && modifier >= 0 && modifier < 6) {
+    column.tick = static_cast<int64_t>(kPowersOfTen[6 - modifier]);
   }
   return column;
 }

@@ -20,6 +20,7 @@ enum TypeId : uint32_t {
   kJson = 114,
   kFloat4 = 700,
   kFloat8 = 701,
+  kInet = 869,
   kChar = 1042,
   kVarchar = 1043,
   kDate = 1082,
@@ -31,6 +32,8 @@ enum TypeId : uint32_t {
 
   /// tenon's own: a ctid, read as a number.
   kPosition = UINT32_MAX,
+  /// And an inet that always shows its mask, as checkpoints from before exact values have it.
+  kMaskedInet = UINT32_MAX - 1,
 };
 
 /// A type whose binary form tenon knows. Any other travels as text, cast by the server.

@@ -45,7 +45,41 @@ size_t UntypedParameter(const PGresult* reply) {
   return std::strtoul(message.c_str() + (message.find('$') + 1), nullptr, 10);
 }
 
+/// Whether an error is about the values of some row.
+bool BlamesRow(const PGresult* reply, Text state) {
+  constexpr auto kClasses = std::to_array<Text>({"22", "23", "44", "54", "P0"});
+  // Row security has the state of a privilege that is lacking.
+  return std::ranges::count(kClasses, state.substr(0, 2)) > 0 ||
+         Field(reply, PG_DIAG_SOURCE_FUNCTION) == "ExecWithCheckOptions";
+}
+
+Status CheckTexts(const std::vector<Datums>& datums, int64_t runs) {
+  for (const Datums& column : datums) {
+    for (int64_t run = 0; run < runs; ++run) {
+      const Datum datum = column[run];
+      if (datum.form != Datum::Form::kText || datum.text.find('\0') == Text::npos) continue;
+      return Status::Invalid("the parameter ", Quote(datum.text),
+                             " holds a NUL, which PostgreSQL's text cannot; filter such rows out");
+    }
+  }
+  return Status::OK();
+}
+
 }  // namespace
+
+std::string Settings(std::string_view scope) {
+  // Without synchronize_seqscans no scan starts in mid-table, as one that joins another would.
+  std::string statements;
+  for (const char* setting :
+       {"TimeZone = 'UTC'", "DateStyle = ISO", "IntervalStyle = postgres", "extra_float_digits = 1",
+        "bytea_output = hex", "xmlbinary = base64", "xmloption = content", "array_nulls = on",
+        "standard_conforming_strings = on", "quote_all_identifiers = off",
+        "transform_null_equals = off", "gin_fuzzy_search_limit = 0", "synchronize_seqscans = off",
+        "idle_in_transaction_session_timeout = 0"}) {
+    statements.append("SET ").append(scope).append(" ").append(setting).append(";");
+  }
+  return statements;
+}
 
 class Session::PipelineCursor final : public Cursor {
  public:
@@ -74,7 +108,7 @@ class Session::PipelineCursor final : public Cursor {
       }
       if (kind == PGRES_PIPELINE_SYNC) {
         PQexitPipelineMode(session_.connection_);
-        ARROW_RETURN_NOT_OK(failure_);
+        ARROW_RETURN_NOT_OK(session_.Leave(failure_));
         return false;
       }
       changed_ += ParseInteger(PQcmdTuples(reply_.get())).value_or(0);
@@ -115,7 +149,7 @@ class Session::CopyCursor final : public Cursor {
       }
       ARROW_RETURN_NOT_OK(session_.Check(static_cast<int>(size >= -1)));
       if (size == -1) {
-        ARROW_RETURN_NOT_OK(session_.LastReply());
+        ARROW_RETURN_NOT_OK(session_.Leave(session_.LastReply().status()));
         return false;
       }
       // Each message is one row, or the end mark. The first has the header too.
@@ -190,6 +224,21 @@ bool Session::idle() const {
          PQpipelineStatus(connection_) == PQ_PIPELINE_OFF;
 }
 
+bool Session::is_unicode() const {
+  const char* encoding = PQparameterStatus(connection_, "server_encoding");
+  return encoding == nullptr || Text(encoding) == "UTF8" || Text(encoding) == "SQL_ASCII";
+}
+
+Status Session::Enter() {
+  entered_ = idle();
+  return entered_ ? Command(begin_).status() : Status::OK();
+}
+
+Status Session::Leave(Status outcome) {
+  if (std::exchange(entered_, false)) outcome &= Command(end_).status();
+  return outcome;
+}
+
 Status Session::Check(int outcome) const {
   return outcome > 0 ? Status::OK() : Lost(PQerrorMessage(connection_));
 }
@@ -203,9 +252,12 @@ Status Session::Check(const PGresult* reply) const {
     if (const std::string more = Field(reply, code); !more.empty()) message += "; " + more;
   }
   if (Field(reply, PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") return Lost(message);
-  if (state == "42501") return Denied(owner_.Error(StatusCode::IOError, message));
-  // The classes of bad SQL and bad data, and of what a function raises.
-  constexpr auto kFaults = std::to_array<Text>({"0A", "21", "22", "23", "25", "3F", "42", "P0"});
+  if (BlamesRow(reply, state))
+    return Refused(Refusal::kRow, owner_.Error(StatusCode::Invalid, message));
+  if (state == "42501")
+    return Refused(Refusal::kPrivilege, owner_.Error(StatusCode::IOError, message));
+  // The classes of bad SQL.
+  constexpr auto kFaults = std::to_array<Text>({"0A", "21", "25", "3F", "42"});
   const bool invalid = std::ranges::count(kFaults, Text(state).substr(0, 2)) > 0;
   return owner_.Error(invalid ? StatusCode::Invalid : StatusCode::IOError, message);
 }
@@ -246,39 +298,42 @@ Result<Reply> Session::LastReply() {
   }
 }
 
+Result<Reply> Session::DescribePrepared(const std::string& sql, const std::vector<Oid>& types,
+                                        size_t& untyped) {
+  ARROW_RETURN_NOT_OK(Check(
+      PQsendPrepare(connection_, "", sql.c_str(), static_cast<int>(types.size()), types.data())));
+  ARROW_ASSIGN_OR_RAISE(const Reply prepared, NextReply());
+  ARROW_RETURN_NOT_OK(LastReply());
+  untyped = UntypedParameter(prepared.get());
+  ARROW_RETURN_NOT_OK(Check(prepared.get()));
+  ARROW_RETURN_NOT_OK(Check(PQsendDescribePrepared(connection_, "")));
+  return LastReply();
+}
+
 Result<Reply> Session::Describe(const std::string& sql, std::vector<Oid> types) {
+  const bool nested = !idle();
   for (;;) {
-    ARROW_RETURN_NOT_OK(Check(
-        PQsendPrepare(connection_, "", sql.c_str(), static_cast<int>(types.size()), types.data())));
-    ARROW_ASSIGN_OR_RAISE(const Reply prepared, NextReply());
-    ARROW_RETURN_NOT_OK(LastReply());
+    ARROW_RETURN_NOT_OK(nested ? Command("SAVEPOINT tenon_describe").status() : Enter());
+    size_t untyped = 0;
+    Result<Reply> described = DescribePrepared(sql, types, untyped);
+    ARROW_RETURN_NOT_OK(nested
+                            ? Command("ROLLBACK TO tenon_describe; RELEASE tenon_describe").status()
+                            : Leave(Status::OK()));
+    if (untyped == 0 || untyped > types.size() || types[untyped - 1] != 0) return described;
     // As in "? IS NULL", where any type will do.
-    const size_t untyped = UntypedParameter(prepared.get());
-    if (untyped > 0 && untyped <= types.size() && types[untyped - 1] == 0) {
-      types[untyped - 1] = kText;
-      continue;
-    }
-    ARROW_RETURN_NOT_OK(Check(prepared.get()));
-    ARROW_RETURN_NOT_OK(Check(PQsendDescribePrepared(connection_, "")));
-    return LastReply();
+    types[untyped - 1] = kText;
   }
 }
 
-Status Session::SendRuns(const Statement& statement) {
-  ARROW_ASSIGN_OR_RAISE(const auto datums, Datums::Of(statement.parameters, Datums::Forms::kText));
+Status Session::SendRuns(const std::vector<Datums>& datums, int64_t runs) {
   const int count = static_cast<int>(datums.size());
   std::vector<std::string> texts(count);
   std::vector<const char*> values(count);
   std::vector<int> lengths(count);
   std::vector<int> formats(count);
-  for (int64_t run = 0; run < statement.runs(); ++run) {
+  for (int64_t run = 0; run < runs; ++run) {
     for (int i = 0; i < count; ++i) {
       const Datum datum = datums[i][run];
-      if (datum.form == Datum::Form::kText && datum.text.find('\0') != Text::npos) {
-        return Status::Invalid(
-            "the parameter ", Quote(datum.text),
-            " holds a NUL, which PostgreSQL's text cannot; filter such rows out");
-      }
       texts[i] = datum.text;
       values[i] = datum.form == Datum::Form::kNull ? nullptr : texts[i].c_str();
       lengths[i] = static_cast<int>(datum.text.size());
@@ -290,14 +345,11 @@ Status Session::SendRuns(const Statement& statement) {
   return Status::OK();
 }
 
-Status Session::SendList(const Statement& statement) {
-  const int count = static_cast<int>(statement.list_of.size());
-  std::vector<std::string> arrays(count);
+Status Session::SendList(const std::vector<std::string>& arrays) {
+  const int count = static_cast<int>(arrays.size());
   std::vector<const char*> values(count);
   std::vector<int> lengths(count);
   for (int i = 0; i < count; ++i) {
-    ARROW_ASSIGN_OR_RAISE(arrays[i],
-                          EncodeArray(statement.list_of[i], statement.parameters.columns[i]));
     values[i] = arrays[i].data();
     lengths[i] = static_cast<int>(arrays[i].size());
   }
@@ -310,19 +362,32 @@ Result<std::unique_ptr<Cursor>> Session::Pipeline(const std::string& sql,
                                                   const std::vector<Oid>& types,
                                                   const Statement& statement,
                                                   const SqlColumns& columns) {
+  // A bad value must not leave a pipeline half sent.
+  std::vector<std::string> arrays;
+  std::vector<Datums> datums;
+  for (size_t i = 0; i < statement.list_of.size(); ++i) {
+    ARROW_ASSIGN_OR_RAISE(arrays.emplace_back(),
+                          EncodeArray(statement.list_of[i], statement.parameters.columns[i]));
+  }
+  if (arrays.empty()) {
+    ARROW_ASSIGN_OR_RAISE(datums, Datums::Of(statement.parameters, Datums::Forms::kText));
+    ARROW_RETURN_NOT_OK(CheckTexts(datums, statement.runs()));
+  }
+  ARROW_RETURN_NOT_OK(Enter());
   ARROW_RETURN_NOT_OK(Check(PQenterPipelineMode(connection_)));
   ARROW_RETURN_NOT_OK(Check(
       PQsendPrepare(connection_, "", sql.c_str(), static_cast<int>(types.size()), types.data())));
-  ARROW_RETURN_NOT_OK(statement.list_of.empty() ? SendRuns(statement) : SendList(statement));
+  ARROW_RETURN_NOT_OK(arrays.empty() ? SendRuns(datums, statement.runs()) : SendList(arrays));
   ARROW_RETURN_NOT_OK(Check(PQpipelineSync(connection_)));
   return std::make_unique<PipelineCursor>(*this, columns);
 }
 
 Result<std::unique_ptr<Cursor>> Session::CopyOut(const std::string& sql,
                                                  const SqlColumns& columns) {
+  ARROW_RETURN_NOT_OK(Enter());
   ARROW_RETURN_NOT_OK(Check(
       PQsendQueryParams(connection_, sql.c_str(), 0, nullptr, nullptr, nullptr, nullptr, kBinary)));
-  ARROW_RETURN_NOT_OK(LastReply());
+  if (const Status started = LastReply().status(); !started.ok()) return Leave(started);
   return std::make_unique<CopyCursor>(*this, columns);
 }
 

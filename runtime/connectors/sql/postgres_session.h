@@ -15,13 +15,14 @@ struct ClearReply {
 };
 using Reply = std::unique_ptr<PGresult, ClearReply>;
 
-/// Makes a session print values alike on any server. And no scan starts in mid-table, as one that
-/// joins another would.
-constexpr const char* kSettings =
-    "SELECT set_config('TimeZone', 'UTC', false), set_config('DateStyle', 'ISO', false), "
-    "set_config('extra_float_digits', '1', false), set_config('bytea_output', 'hex', false), "
-    "set_config('standard_conforming_strings', 'on', false), "
-    "set_config('synchronize_seqscans', 'off', false)";
+/// Gives statements that make any server take and give values alike, for the `scope` LOCAL or
+/// SESSION.
+std::string Settings(std::string_view scope);
+
+/// An amount of money is printed by a locale, which also says how many places it has. This makes
+/// the session print it plainly, if that gives the same amount.
+constexpr const char* kPinMoney =
+    "SELECT set_config('lc_monetary', 'C', false) WHERE scale(0::money::numeric) = 2";
 
 /// The conversation with a server. It never blocks in libpq, so every wait can be cancelled.
 class Session : ServerSession {
@@ -33,6 +34,16 @@ class Session : ServerSession {
   Status Open(const std::string& url, const std::string& replicator = "");
   bool idle() const;
   int socket() const { return PQsocket(connection_); }
+
+  /// Whether the database holds every character.
+  bool is_unicode() const;
+
+  /// Outside a transaction, each of the next three calls runs between these two commands. So it
+  /// has its settings and leaves none behind, also where a pooler hands the connection on.
+  void Enclose(std::string begin, std::string end) {
+    begin_ = std::move(begin);
+    end_ = std::move(end);
+  }
 
   /// Prepares a statement and gives its description. `types` has 0 where the server may choose.
   Result<Reply> Describe(const std::string& sql, std::vector<Oid> types);
@@ -57,6 +68,10 @@ class Session : ServerSession {
   class PipelineCursor;
   class CopyCursor;
 
+  Status Enter();
+  Status Leave(Status outcome);
+  Result<Reply> DescribePrepared(const std::string& sql, const std::vector<Oid>& types,
+                                 size_t& untyped);
   Status Wait();
   Status Check(int outcome) const;
   Status Check(const PGresult* reply) const;
@@ -67,10 +82,13 @@ class Session : ServerSession {
   /// Takes all of a statement's replies, and gives the last.
   Result<Reply> LastReply();
 
-  Status SendRuns(const Statement& statement);
-  Status SendList(const Statement& statement);
+  Status SendRuns(const std::vector<Datums>& datums, int64_t runs);
+  Status SendList(const std::vector<std::string>& arrays);
 
   PGconn* connection_ = nullptr;
+  std::string begin_;
+  std::string end_;
+  bool entered_ = false;
 };
 
 }  // namespace tenon::sql::pg

@@ -1,11 +1,13 @@
 #include "runtime/connectors/sql/read_sql.h"
 
 #include <arrow/type.h>
+#include <optional>
 
 #include <algorithm>
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/sql/incremental.h"
 #include "runtime/connectors/sql/transaction.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/types.h"
@@ -52,8 +54,7 @@ Status AddPartitions(const v1::ReadSql& options, const Table& table, int column,
                      v1::Discovery& discovery) {
   ARROW_ASSIGN_OR_RAISE(std::shared_ptr<Database> database,
                         Connect(context.job, options.connection(), false));
-  ARROW_RETURN_NOT_OK(database->Run("BEGIN ISOLATION LEVEL REPEATABLE READ"));
-  ARROW_RETURN_NOT_OK(database->Run("SET LOCAL idle_in_transaction_session_timeout = 0"));
+  ARROW_RETURN_NOT_OK(database->BeginSnapshot(""));
   ARROW_RETURN_NOT_OK(database->Ask("SELECT pg_advisory_xact_lock_shared(hashtextextended(?, 0))",
                                     0, {SnapshotToken(context.job)}));
   ARROW_ASSIGN_OR_RAISE(const std::string source, SourceOf(*database, options, table));
@@ -86,48 +87,60 @@ Status AddPartitions(const v1::ReadSql& options, const Table& table, int column,
 
 class ReadSql final : public Operator {
  public:
-  ReadSql(v1::ReadSql options, Table table)
+  ReadSql(v1::ReadSql options, Table table, std::optional<Increment> increment)
       : Operator({.shape = Shape::kSource,
                   .output = table.schema(),
                   .waits = true,
-                  .repeatable = false}),
+                  .repeatable = false,
+                  .pinned = increment.has_value(),
+                  .writes = increment.has_value()}),
         options_(std::move(options)),
         table_(std::move(table)),
+        increment_(std::move(increment)),
         columns_(table_.columns.size(), true) {}
 
   std::vector<ColumnSet> Prune(const Demand& demand) override {
-    // A query runs as it is written.
-    if (options_.sql().empty()) columns_ = demand.columns;
+    // A query runs as it is written, and a watermark tells rows apart by all their columns.
+    if (options_.sql().empty() && !increment_) columns_ = demand.columns;
     // With no columns to fetch there would be no rows to count.
     if (std::ranges::count(columns_, true) == 0) columns_[0] = true;
     return {};
   }
 
   Result<std::unique_ptr<Reader>> Scan(std::string_view split, Context& context) const override {
-    return ReadCursor(context, options_.connection(), columns_,
-                      [&](Database& database) -> Result<std::unique_ptr<Cursor>> {
-                        ARROW_ASSIGN_OR_RAISE(std::string query, split.empty()
-                                                                     ? Whole(database)
-                                                                     : Partition(database, split));
-                        return database.Query({.sql = std::move(query)}, table_.Pick(columns_));
-                      });
+    ARROW_ASSIGN_OR_RAISE(const Table table, AsCreated(context, options_.connection(), table_));
+    const auto open = [&](const Increment::Condition& condition) {
+      return ReadCursor(context, options_.connection(), columns_,
+                        [&](Database& database) -> Result<std::unique_ptr<Cursor>> {
+                          ARROW_ASSIGN_OR_RAISE(
+                              std::string query,
+                              split.empty()
+                                  ? Whole(database, table, condition ? condition(database) : "")
+                                  : Partition(database, split));
+                          return database.Query({.sql = std::move(query)}, table.Pick(columns_));
+                        });
+    };
+    return increment_ ? increment_->Read(open, context) : open(nullptr);
   }
 
  private:
-  Result<std::string> Whole(const Database& database) const {
+  Result<std::string> Whole(const Database& database, const Table& table,
+                            const std::string& condition) const {
+    const std::string where = condition.empty() ? "" : " WHERE " + condition;
     if (options_.sql().empty())
-      return database.Select(table_.Pick(columns_), database.Name(table_.name));
+      return database.Select(table.Pick(columns_), database.Name(table.name)) + where;
     ARROW_ASSIGN_OR_RAISE(const std::string query,
                           OneStatement(database.dialect(), options_.sql()));
-    return database.Readable(query, table_.columns);
+    return database.Readable(where.empty() ? query : "SELECT * FROM (" + query + ") AS q" + where,
+                             table.columns);
   }
 
-  /// Also enters the snapshot.
+  /// Also enters the snapshot, unless it is in the job's transaction.
   Result<std::string> Partition(Database& database, std::string_view split) const {
     const size_t blank = split.find(' ');
-    ARROW_RETURN_NOT_OK(database.Run("BEGIN ISOLATION LEVEL REPEATABLE READ"));
-    const Status entered =
-        database.Run("SET TRANSACTION SNAPSHOT '" + std::string(split.substr(0, blank)) + "'");
+    const Status entered = database.idle()
+                               ? database.BeginSnapshot(std::string(split.substr(0, blank)))
+                               : Status::OK();
     // It goes with the worker that exported it.
     if (entered.IsInvalid()) return StartOver(entered.message());
     ARROW_RETURN_NOT_OK(entered);
@@ -141,19 +154,24 @@ class ReadSql final : public Operator {
 
   const v1::ReadSql options_;
   const Table table_;
+  const std::optional<Increment> increment_;
   ColumnSet columns_;
 };
 
-Result<Table> DescribeSource(const v1::ReadSql& options, Context& context) {
+Result<Table> DescribeSource(const v1::ReadSql& options, bool survey, Context& context) {
+  if (!options.overlap().empty() && options.incremental().empty()) {
+    return Status::Invalid("'overlap' belongs to 'incremental'; add that, or drop it");
+  }
   if (options.table().empty() == options.sql().empty()) {
     return Status::Invalid("it needs either 'table' or 'sql'; give one of them");
   }
   if (options.sql().empty())
-    return DescribeTable(context, options.connection(), options.table(), {});
+    return DescribeTable(context, options.connection(), options.table(), {}, survey,
+                         /*may_be_absent=*/true);
   ARROW_ASSIGN_OR_RAISE(const Lease database, Lease::Take(context, options.connection()));
   ARROW_ASSIGN_OR_RAISE(const std::string query, OneStatement(database->dialect(), options.sql()));
   ARROW_ASSIGN_OR_RAISE(Table table, DescribeResult(*database, query, false));
-  ARROW_RETURN_NOT_OK(database->Survey(query, table.columns));
+  ARROW_RETURN_NOT_OK(database->Survey(query, table.columns, survey));
   return table;
 }
 
@@ -172,19 +190,19 @@ Result<Table> DescribeResult(Database& database, const std::string& query, bool 
   ARROW_ASSIGN_OR_RAISE(SqlColumns columns, database.DescribeQuery(query, markers));
   if (columns.empty())
     return Status::Invalid("'sql' is not a query; give a SELECT, and write with write_sql");
-  return Table{.exists = true, .columns = std::move(columns)};
+  return Table{.exists = true, .columns = std::move(columns), .dialect = database.dialect()};
 }
 
 }  // namespace sql
 
-Result<v1::Discovery> DiscoverReadSql(const v1::ReadSql& options, bool /*survey*/,
-                                      Context& context) {
-  ARROW_ASSIGN_OR_RAISE(const sql::Table table, sql::DescribeSource(options, context));
-  if (table.columns.empty()) {
+Result<v1::Discovery> DiscoverReadSql(const v1::ReadSql& options, bool survey, Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const sql::Table table, sql::DescribeSource(options, survey, context));
+  if (table.exists && table.columns.empty()) {
     return Status::Invalid("table ", table.name.Shown(), " has no columns; name another");
   }
-  ARROW_ASSIGN_OR_RAISE(v1::Discovery discovery, sql::DiscoveryOf(table));
-  if (!options.partition_column().empty()) {
+  ARROW_ASSIGN_OR_RAISE(v1::Discovery discovery, sql::DiscoveryOf(table, v1::TableUse::KIND_READ,
+                                                                  context, options.connection()));
+  if (table.exists && !options.partition_column().empty()) {
     ARROW_ASSIGN_OR_RAISE(const int column,
                           FindColumn(*table.schema(), options.partition_column()));
     const arrow::DataType& type = *table.columns[column].type;
@@ -194,11 +212,13 @@ Result<v1::Discovery> DiscoverReadSql(const v1::ReadSql& options, bool /*survey*
     }
     ARROW_ASSIGN_OR_RAISE(const sql::Target target,
                           sql::FindTarget(context.job, options.connection()));
-    if (target.dialect == sql::Dialect::kPostgres) {
+    if (target.dialect == sql::Dialect::kPostgres && options.incremental().empty()) {
       ARROW_RETURN_NOT_OK(sql::AddPartitions(options, table, column, context, discovery));
       return discovery;
     }
-    discovery.add_notes("one reader: only PostgreSQL shares a snapshot between connections");
+    discovery.add_notes(options.incremental().empty()
+                            ? "one reader: only PostgreSQL shares a snapshot between connections"
+                            : "one reader, which keeps the watermark");
   }
   discovery.add_splits();
   return discovery;
@@ -206,7 +226,16 @@ Result<v1::Discovery> DiscoverReadSql(const v1::ReadSql& options, bool /*survey*
 
 Result<OperatorPtr> BindReadSql(const v1::ReadSql& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(sql::Table table, sql::Table::Decode(binding.discovery().detail()));
-  return std::make_unique<sql::ReadSql>(options, std::move(table));
+  std::optional<sql::Increment> increment;
+  if (!options.incremental().empty()) {
+    ARROW_ASSIGN_OR_RAISE(increment, sql::Increment::Bind(options, table, binding));
+  }
+  return std::make_unique<sql::ReadSql>(options, std::move(table), std::move(increment));
+}
+
+Status SettleReadSql(const v1::ReadSql& /*options*/, bool publish,
+                     std::span<const std::string> staged, Context& context) {
+  return sql::WatermarkStore::Settle(publish, staged, context);
 }
 
 }  // namespace tenon

@@ -15,6 +15,8 @@ class ReadSql;
 
 Result<v1::Discovery> DiscoverReadSql(const v1::ReadSql& options, bool survey, Context& context);
 Result<OperatorPtr> BindReadSql(const v1::ReadSql& options, Binding& binding);
+Status SettleReadSql(const v1::ReadSql& options, bool publish, std::span<const std::string> staged,
+                     Context& context);
 
 namespace sql {
 

@@ -91,7 +91,7 @@ class Sqlite final : public Database {
           return static_cast<int>(!static_cast<Sqlite*>(self)->CheckStopped().ok());
         },
         this);
-    return writable ? Status::OK() : Run("PRAGMA query_only = ON");
+    return Run(writable ? "PRAGMA foreign_keys = ON" : "PRAGMA query_only = ON");
   }
 
   Status LastError() const {
@@ -105,9 +105,10 @@ class Sqlite final : public Database {
         return Error(StatusCode::Invalid,
                      "SQL that reaches another file is not allowed; give that file a connection "
                      "of its own");
-      case SQLITE_ERROR:
       case SQLITE_CONSTRAINT:
       case SQLITE_MISMATCH:
+        return Refused(Refusal::kRow, Error(StatusCode::Invalid, message));
+      case SQLITE_ERROR:
         return Error(StatusCode::Invalid, absent_ ? message + "; " + NoFile() : message);
       default:
         return Error(StatusCode::IOError, Quote(path_) + ": " + message);
@@ -185,7 +186,7 @@ class Sqlite final : public Database {
     return columns;
   }
 
-  Status Survey(const std::string& sql, SqlColumns& columns) override {
+  Status Survey(const std::string& sql, SqlColumns& columns, bool /*doubted*/) override {
     ARROW_ASSIGN_OR_RAISE(const Prepared statement, Prepare(sql));
     std::vector<TypeSurvey> surveys(columns.begin(), columns.end());
     for (;;) {
@@ -206,15 +207,20 @@ class Sqlite final : public Database {
 
   Result<Column> Conform(const Column& values, const SqlColumn& column) const override {
     ARROW_ASSIGN_OR_RAISE(Column conformed, Database::Conform(values, column));
-    ARROW_RETURN_NOT_OK(CheckStoredWhole(conformed, column));
+    const Status whole = CheckStoredWhole(conformed, column);
+    if (!whole.ok()) return Refused(Refusal::kRow, whole);
     return conformed;
   }
 
-  Status Begin(const std::string& /*token*/) override {
+  Status Begin(const std::string& /*token*/, bool /*guarded*/) override {
     // Pages written to the file early would lock out the job's own readers until the commit.
     // Unlike OFF, a count of pages can be changed within the transaction.
     ARROW_RETURN_NOT_OK(Run("PRAGMA cache_spill = " + std::to_string(INT32_MAX)));
     return Run("BEGIN IMMEDIATE");
+  }
+
+  Status OnlyRead(bool starts) override {
+    return Run(starts ? "PRAGMA query_only = ON" : "PRAGMA query_only = OFF");
   }
 
   Status Evict(const std::string& /*token*/) override { return Status::OK(); }
@@ -262,7 +268,7 @@ class SqliteCursor final : public Cursor {
         ++given_;
         return true;
       }
-      changed_ += database_.changes();
+      if (sqlite3_stmt_readonly(prepared_.get()) == 0) changed_ += database_.changes();
       sqlite3_reset(prepared_.get());
       given_ = 0;
     }

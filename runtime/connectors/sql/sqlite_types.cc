@@ -35,6 +35,7 @@ bool KeepsText(Text native) {
 
 /// Null if the declaration leaves it open.
 TypePtr DeclaredType(Text native) {
+  if (native == "numeric text") return NumericType();
   if (HasAny(native, {"decimal", "numeric"})) {
     const Text digits = native.substr(std::min(native.find('('), native.size()));
     return ParseType("decimal" + std::string(digits)).ValueOr(nullptr);
@@ -97,6 +98,7 @@ SqlColumn DeclaredColumn(std::string name, const std::string& declared) {
   // A fraction is stored as a real, which text may not convert to again.
   column.searchable = KindOf(*column.type) != Kind::kDecimal || KeepsText(column.native) ||
                       DigitsOf(*column.type).scale == 0;
+  if (IsNumeric(*column.type)) column.searchable = false;
   if (column.native == "uuid text" || column.native == "json text") column.native.resize(4);
   return column;
 }
@@ -106,6 +108,7 @@ std::string DeclarationOf(const arrow::Field& field) {
   if (const std::string hint = NativeHint(field); !hint.empty() && hint != "numeric") {
     return hint == "uuid" ? "UUID TEXT" : "JSON TEXT";
   }
+  if (IsNumeric(type)) return "NUMERIC TEXT";
   switch (type.id() == arrow::Type::UINT64 ? Kind::kDecimal : KindOf(type)) {
     case Kind::kBoolean:
       return "BOOLEAN";

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <arrow/type.h>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "runtime/batch/batch.h"
+#include "runtime/connectors/sql/sql_text.h"
 
 namespace tenon::sql {
 
@@ -39,6 +41,26 @@ struct SqlColumn {
 
   /// In MySQL, the length of a text or binary column that is indexed by its start; else 0.
   int64_t indexed_length = 0;
+
+  /// What it does to a value that it is given, beyond what `type` says: see stored_form.h.
+  enum class Form : uint8_t { kExact, kSinglePrecision, kPadded, kUuid, kAskServer };
+  Form form = Form::kExact;
+
+  /// The microseconds between two timestamps that it tells apart.
+  int64_t tick = 1;
+
+  /// The most characters of a text; 0 for any number.
+  int64_t length = 0;
+
+  /// For a numeric with no scale: the most places that a survey saw, or -1.
+  int places = -1;
+
+  /// In PostgreSQL: `native` with its modifier, and whether it is GENERATED ALWAYS AS IDENTITY.
+  std::string declared;
+  bool always_generated = false;
+
+  /// Whether it is MySQL's TINYINT(1), which is taken for a boolean until a value shows otherwise.
+  bool guessed() const { return native == "tinyint(1)" && type->id() == arrow::Type::BOOL; }
 };
 
 using SqlColumns = std::vector<SqlColumn>;
@@ -71,7 +93,15 @@ struct Table {
   /// Whether a failed transaction leaves it unchanged; not so for MySQL's MyISAM.
   bool transactional = true;
 
+  /// Whether an INSERT does more than PostgreSQL's COPY would, as with rules or row security.
+  bool needs_insert = false;
+
+  Dialect dialect = Dialect::kSqlite;
+
   SchemaPtr schema() const;
+
+  /// Adds the column that a field would be created as.
+  void Foresee(const arrow::Field& field);
 
   /// The columns flagged, or those listed.
   SqlColumns Pick(const ColumnSet& flagged) const;
@@ -84,6 +114,9 @@ struct Table {
   Result<std::string> Encode() const;
   static Result<Table> Decode(std::string_view bytes);
 };
+
+/// The type in which a column that was made for values of `given` is read.
+TypePtr ReadTypeOf(const TypePtr& given);
 
 /// The native type that a field was read from if that says more than the field's type does:
 /// "uuid", "json", "jsonb" or "numeric". Else empty. It is noted in the field's metadata.

@@ -21,6 +21,7 @@ std::string TypeOf(const Database& database, const NewTable& layout, int column)
   const auto keys = std::ranges::count(layout.primary_key, column) +
                     std::ranges::count(layout.unique_key, column);
   const arrow::Field& field = *layout.fields[column];
+  if (IsDeclaredNumeric(field.type())) return database.ColumnType(field, keys > 0);
   return database.ColumnType(*field.WithType(StoredType(field.type())), keys > 0);
 }
 
@@ -53,6 +54,8 @@ std::string DefinitionOf(const Database& database, const NewTable& layout) {
     return name(i) + " " + TypeOf(database, layout, static_cast<int>(i));
   });
   if (!layout.primary_key.empty()) definition += ", PRIMARY KEY " + list(layout.primary_key);
+  if (layout.primary_key.empty() && !database.HiddenKey().empty())
+    definition += ", " + database.HiddenKey();
   if (!layout.unique_key.empty()) definition += ", UNIQUE " + list(layout.unique_key);
   if (database.dialect() != Dialect::kMysql) return "(" + definition + ")";
   if (!layout.index.empty()) definition += ", KEY (" + IndexOf(database, layout) + ")";
@@ -97,12 +100,8 @@ Result<std::unique_ptr<TableWriter>> TableWriter::Open(Context& context,
                                                        const std::string& table,
                                                        const NewTable& if_absent, Sharing sharing) {
   ARROW_ASSIGN_OR_RAISE(Transaction::Joined joined, Transaction::Join(context, connection, table));
-  return Open(context, std::move(joined), if_absent, sharing);
-}
-
-Result<std::unique_ptr<TableWriter>> TableWriter::Open(Context& context, Transaction::Joined joined,
-                                                       const NewTable& if_absent, Sharing sharing) {
   ARROW_ASSIGN_OR_RAISE(Database * database, joined.transaction->Use(context));
+  ARROW_RETURN_NOT_OK(joined.transaction->WillChange(context));
   const TableName name = joined.table;
   auto writer = std::make_unique<TableWriter>(context, std::move(joined), *database);
   ARROW_RETURN_NOT_OK(writer->ResolveNames());  // For the table's triggers.

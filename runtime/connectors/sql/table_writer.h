@@ -45,8 +45,6 @@ class TableWriter {
   static Result<std::unique_ptr<TableWriter>> Open(Context& context, const std::string& connection,
                                                    const std::string& table,
                                                    const NewTable& if_absent, Sharing sharing);
-  static Result<std::unique_ptr<TableWriter>> Open(Context& context, Transaction::Joined joined,
-                                                   const NewTable& if_absent, Sharing sharing);
 
   TableWriter(Context& context, Transaction::Joined joined, Database& database)
       : context_(context),
@@ -62,6 +60,11 @@ class TableWriter {
   /// The transaction's connection, which sees the job's own writes. For FetchCandidates and
   /// Execute.
   Database& database();
+
+  /// The same for every writer of this table in the job.
+  std::string Identity() const {
+    return database_.Name(table_.name) + " on " + transaction_->marker().connection;
+  }
 
   /// Transaction::ResolveNamesAs, for this writer's connection. Another writer may undo it.
   Status ResolveNames();

@@ -9,13 +9,14 @@
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/sql/connection.h"
+#include "runtime/values/parse.h"
 
 namespace tenon::sql {
 namespace {
 
 using Marker = Transaction::Marker;
 
-constexpr const char* kMarkerTable = "tenon_commits";
+constexpr const char* kMarkerTable = kAnyTable;
 constexpr const char* kMarkerColumns =
     "(token VARCHAR(190) PRIMARY KEY, outcome VARCHAR(10) NOT NULL, unix_time BIGINT NOT NULL)";
 constexpr std::chrono::days kMarkerLife{90};
@@ -86,20 +87,28 @@ Result<std::string> DefaultSchemasOf(Database& database) {
   return "SELECT set_config('search_path', " + path.front() + ", true)";
 }
 
+Result<Table> ProvideOn(Database& database, JobContext& job, const std::string& connection,
+                        const TableName& name, const std::string& definition) {
+  ARROW_ASSIGN_OR_RAISE(Table table, database.Describe(name));
+  if (table.exists) return table;
+  const std::string create =
+      "CREATE TABLE IF NOT EXISTS " + database.Name(table.name) + " " + definition;
+  if (database.dialect() == Dialect::kMysql) {
+    ARROW_ASSIGN_OR_RAISE(const auto other, Connect(job, connection, true));
+    ARROW_RETURN_NOT_OK(other->Run(create + " ENGINE = InnoDB"));
+  } else {
+    ARROW_RETURN_NOT_OK(database.Lock(table));
+    ARROW_RETURN_NOT_OK(database.Run(create));
+  }
+  return database.Describe(name);
+}
+
 /// Adds the marker's row in `database`'s transaction. The key lets only one outcome in.
 Status Mark(JobContext& job, Database& database, const Marker& marker, const std::string& outcome) {
-  ARROW_ASSIGN_OR_RAISE(const Table table, database.Describe({marker.schema, kMarkerTable}));
+  ARROW_ASSIGN_OR_RAISE(
+      const Table table,
+      ProvideOn(database, job, marker.connection, {marker.schema, kMarkerTable}, kMarkerColumns));
   const std::string name = database.Name(table.name);
-  if (!table.exists) {
-    const std::string create = "CREATE TABLE IF NOT EXISTS " + name + " " + kMarkerColumns;
-    if (database.dialect() == Dialect::kMysql) {
-      ARROW_ASSIGN_OR_RAISE(const auto other, Connect(job, marker.connection, true));
-      ARROW_RETURN_NOT_OK(other->Run(create));
-    } else {
-      ARROW_RETURN_NOT_OK(database.Lock(table));
-      ARROW_RETURN_NOT_OK(database.Run(create));
-    }
-  }
   const auto now = std::chrono::system_clock::now();
   ARROW_RETURN_NOT_OK(database.Ask("DELETE FROM " + name + " WHERE unix_time < ? AND token <> ?", 0,
                                    {std::to_string(UnixTime(now - kMarkerLife)), marker.token}));
@@ -125,7 +134,7 @@ Result<std::string> ReadOutcome(Database& database, const Marker& marker) {
 Result<bool> DidCommit(const Marker& marker, Context& context) {
   ARROW_ASSIGN_OR_RAISE(const auto database, ConnectAside(context, marker.connection));
   ARROW_RETURN_NOT_OK(database->Evict(marker.token));
-  ARROW_RETURN_NOT_OK(database->Begin(marker.token + " settling"));
+  ARROW_RETURN_NOT_OK(database->Begin(marker.token + " settling", /*guarded=*/false));
   const Status marked = Mark(context.job, *database, marker, "abandoned");
   ARROW_RETURN_NOT_OK(database->Run(marked.ok() ? "COMMIT" : "ROLLBACK"));
   ARROW_ASSIGN_OR_RAISE(const std::string outcome, ReadOutcome(*database, marker));
@@ -190,8 +199,15 @@ Status DropNewTables(const std::string& connection, const TableName& name, uint3
 
 Result<Transaction::Joined> Transaction::Join(Context& context, const std::string& connection,
                                               const std::string& table) {
+  ARROW_ASSIGN_OR_RAISE(Joined joined, Find(context, connection, table));
+  context.staged.push_back(Stage(joined.transaction->marker_));
+  return joined;
+}
+
+Result<Transaction::Joined> Transaction::Find(Context& context, const std::string& connection,
+                                              const std::string& table) {
   ARROW_ASSIGN_OR_RAISE(const TableName name, TableName::Parse(table));
-  ARROW_ASSIGN_OR_RAISE(const Lease database, Lease::Take(context, connection));
+  ARROW_ASSIGN_OR_RAISE(const Lease database, Lease::TakeOutside(context, connection));
   ARROW_ASSIGN_OR_RAISE(const std::string identity, database->Identity());
   ARROW_ASSIGN_OR_RAISE(std::string default_schemas, DefaultSchemasOf(*database));
   Table described{.name = name};
@@ -208,7 +224,6 @@ Result<Transaction::Joined> Transaction::Join(Context& context, const std::strin
         database->dialect());
   }
   transaction->default_schemas_[connection] = std::move(default_schemas);
-  context.staged.push_back(Stage(transaction->marker_));
   return Joined{transaction, connection, described.name};
 }
 
@@ -223,7 +238,7 @@ Result<Database*> Transaction::Use(Context& context) {
   Status begun;
   for (uint32_t run = 0; run < context.job.run; ++run)
     begun &= database_->Evict(Token(context.job, run));
-  if (begun.ok()) begun = database_->Begin(marker_.token);
+  if (begun.ok()) begun = database_->Begin(marker_.token, context.turn.has_scripts);
   if (begun.ok()) return database_.get();
   database_.reset();
   return begun;
@@ -235,6 +250,30 @@ Status Transaction::ResolveNamesAs(const std::string& connection) {
     return Status::OK();
   }
   return database_->Run(statement);
+}
+
+Status Transaction::WillChange(Context& context) {
+  changed_ = true;
+  if (dialect_ != Dialect::kSqlite) return Status::OK();
+  // SQLite holds changed pages in memory, since writing them early locks readers out.
+  ARROW_ASSIGN_OR_RAISE(const auto journal, database_->AskList("PRAGMA journal_mode"));
+  if (!context.turn.readers_done && journal.front() != "wal") return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const auto page, database_->AskList("PRAGMA page_size"));
+  // The count's lowest byte is also read as a switch, so it must not be 0.
+  const int64_t pages =
+      context.memory().limit() / 8 / ParseInteger(page.front()).value_or(4096) | 1;
+  return database_->Run("PRAGMA cache_spill = " + std::to_string(pages));
+}
+
+Status Transaction::RunAhead(const Statement& statement) {
+  ARROW_RETURN_NOT_OK(database_->Rollback());
+  ARROW_RETURN_NOT_OK(database_->Execute(statement));
+  return database_->Begin(marker_.token, /*guarded=*/true);
+}
+
+Result<Table> Transaction::Provide(Context& context, const TableName& table,
+                                   const std::string& definition) {
+  return ProvideOn(*database_, context.job, marker_.connection, table, definition);
 }
 
 Result<Table> Transaction::Describe(const TableName& table) {
@@ -259,38 +298,29 @@ Status Transaction::Create(Context& context, const TableName& table,
 
 Status Transaction::Prepare(Context& context) {
   if (!prepared_) {
-    prepared_ = RunDeferredAndMark(context);
+    prepared_ = CheckAndMark(context);
     if (database_) database_->Watch(nullptr);
   }
   return *prepared_;
 }
 
-Status Transaction::RunDeferredAndMark(Context& context) {
-  ARROW_RETURN_NOT_OK(Use(context));
-  if (dialect_ == Dialect::kSqlite) ARROW_RETURN_NOT_OK(database_->Run("PRAGMA cache_spill = 1"));
-  if (deferred_.contains(Turn::kStatements) && dialect_ == Dialect::kPostgres) {
-    // A TRUNCATE or DROP would wait for ever for the job's own snapshot of its table.
-    ARROW_RETURN_NOT_OK(database_->Evict(SnapshotToken(context.job)));
-  }
-  for (const auto& [turn, work] : std::exchange(deferred_, {})) {
-    ARROW_RETURN_NOT_OK(work(*this, context));
-  }
+Status Transaction::CheckAndMark(Context& context) {
   ARROW_RETURN_NOT_OK(Use(context));
   if (dialect_ == Dialect::kPostgres) {
     ARROW_RETURN_NOT_OK(database_->Run("SET CONSTRAINTS ALL IMMEDIATE"));
   }
   // A user who may write only the job's own tables does without a marker.
-  ARROW_RETURN_NOT_OK(database_->Run("SAVEPOINT tenon_marker"));
-  const Status marked = Mark(context.job, *database_, marker_, "committed");
-  return IsDenied(marked) ? database_->Run("ROLLBACK TO SAVEPOINT tenon_marker") : marked;
+  const Status marked =
+      database_->Try([&] { return Mark(context.job, *database_, marker_, "committed"); });
+  return IsRefused(Refusal::kPrivilege, marked) ? Status::OK() : marked;
 }
 
 Result<bool> Transaction::Commit(Context& context) {
   if (!committed_) {
     ARROW_RETURN_NOT_OK(Use(context));
-    const Status outcome = database_->Run("COMMIT");
+    const Status outcome = database_->Commit();
     database_->Watch(nullptr);
-    const bool refused = !outcome.ok() && database_->Run("ROLLBACK").ok();
+    const bool refused = !outcome.ok() && database_->Rollback().ok();
     committed_ = refused ? Result<bool>(outcome) : outcome.ok();
   }
   return *committed_;

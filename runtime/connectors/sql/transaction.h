@@ -13,10 +13,13 @@
 
 namespace tenon::sql {
 
+/// A transaction is joined by way of a table, which need not exist.
+constexpr const char* kAnyTable = "tenon_commits";
+
 /// A job's one write transaction in one database, however many connections name that. It lives on
 /// the worker that runs the job's pinned tasks, one at a time, and rolls back if the run ends there
 /// before SettleTable has committed it.
-class Transaction : public std::enable_shared_from_this<Transaction> {
+class Transaction {
  public:
   struct Joined {
     std::shared_ptr<Transaction> transaction;
@@ -26,6 +29,10 @@ class Transaction : public std::enable_shared_from_this<Transaction> {
 
   /// Finds the transaction for a connection's table, and stages what SettleTable needs.
   static Result<Joined> Join(Context& context, const std::string& connection,
+                             const std::string& table);
+
+  /// As Join, but stages nothing: it is left to other transforms to commit.
+  static Result<Joined> Find(Context& context, const std::string& connection,
                              const std::string& table);
 
   /// Where the transaction notes that it committed: a row for `token`, in a table of `schema`.
@@ -49,10 +56,18 @@ class Transaction : public std::enable_shared_from_this<Transaction> {
   /// any SQL that a user wrote. Requires Use.
   Status ResolveNamesAs(const std::string& connection);
 
-  /// Puts work off until just before the commit, when the job has no readers left.
-  enum class Turn { kWrites, kStatements };
-  using Work = std::function<Status(Transaction&, Context&)>;
-  void Defer(Turn turn, Work work) { deferred_.emplace(turn, std::move(work)); }
+  /// Call it before any write. Requires Use.
+  Status WillChange(Context& context);
+
+  /// Whether WillChange has been called.
+  bool changed() const { return changed_; }
+
+  /// Runs a statement that commits by itself, before the transaction. Requires that it has not
+  /// changed anything.
+  Status RunAhead(const Statement& statement);
+
+  /// Describes one of tenon's own tables, and creates it from `definition` if need be.
+  Result<Table> Provide(Context& context, const TableName& table, const std::string& definition);
 
   /// Describes a table, which may be one that Create made. Requires Use.
   Result<Table> Describe(const TableName& table);
@@ -67,12 +82,12 @@ class Transaction : public std::enable_shared_from_this<Transaction> {
   Result<bool> Commit(Context& context);
 
  private:
-  Status RunDeferredAndMark(Context& context);
+  Status CheckAndMark(Context& context);
 
   const Marker marker_;
   const Dialect dialect_;
   std::unique_ptr<Database> database_;
-  std::multimap<Turn, Work> deferred_;
+  bool changed_ = false;
 
   /// By connection, a statement that gives its default schemas; and whose are in force.
   std::map<std::string, std::string> default_schemas_;

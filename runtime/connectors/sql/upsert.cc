@@ -25,12 +25,13 @@ constexpr size_t kIndexColumns = 16;
 constexpr int64_t kIndexLength = 750;
 
 /// MySQL joins by nested loops, and the table's keys may have no index. Adding one later commits.
-std::string MysqlIndex(const SqlColumns& keys) {
+std::string MysqlIndex(const Database& database, const SqlColumns& keys) {
   const auto part = [&](size_t i) {
     const int64_t length = std::min(keys[i].indexed_length, kIndexLength / std::ssize(keys));
-    return keys[i].name + (length > 0 ? "(" + std::to_string(length) + ")" : "");
+    return database.Name(keys[i].name) + (length > 0 ? "(" + std::to_string(length) + ")" : "");
   };
-  return " (KEY (" + ListOf(std::min(keys.size(), kIndexColumns), part) + "))";
+  return " (PRIMARY KEY (tenon_place), KEY (" + ListOf(std::min(keys.size(), kIndexColumns), part) +
+         ")) ENGINE = InnoDB";
 }
 
 /// SQLite's CREATE TABLE AS copies no collation.
@@ -44,9 +45,9 @@ Result<bool> StageLosesCollation(Database& database, const Table& table) {
   return !found.empty();
 }
 
-std::string Doing(Action action) { return "s.action = " + std::to_string(action); }
+}  // namespace
 
-Result<std::vector<Action>> ActionsOf(const Column& flags, int64_t rows) {
+Result<std::vector<Action>> Upsert::ActionsOf(const Column& flags, int64_t rows) {
   std::vector<Action> actions(rows, kPut);
   if (!flags) return actions;
   ARROW_ASSIGN_OR_RAISE(const Datums datums, Datums::Of(flags, Datums::Forms::kText));
@@ -61,8 +62,6 @@ Result<std::vector<Action>> ActionsOf(const Column& flags, int64_t rows) {
   }
   return actions;
 }
-
-}  // namespace
 
 Result<std::unique_ptr<Upsert>> Upsert::Open(Database& database, const Table& table,
                                              std::vector<int> columns, std::vector<int> keys,
@@ -85,9 +84,10 @@ Status Upsert::CreateStage(Use use) {
                                                : "pg_temp",
                  "tenon_upsert_" + std::to_string(++stages)};
   stage_.columns = table_.Pick(columns_);
-  for (size_t i = 0; i < columns_.size(); ++i) stage_.columns[i].name = "c" + std::to_string(i);
+  // A domain's constraints are not for a row that is to be deleted.
   const std::string copied = ListOf(columns_.size(), [&](size_t i) {
-    return "t." + Target(i) + " AS " + stage_.columns[i].name;
+    const std::string& type = stage_.columns[i].declared;
+    return "t." + Target(i) + (type.empty() ? "" : "::" + type) + " AS " + Target(i);
   });
   // Nothing else would vacuum a temporary table.
   const std::string emptied = dialect == Dialect::kPostgres && use == Use::kManyTransactions
@@ -97,23 +97,19 @@ Status Upsert::CreateStage(Use use) {
   const std::string wide = std::to_string(INT64_MAX);
   ARROW_RETURN_NOT_OK(
       database_.Run("CREATE TEMPORARY TABLE " + database_.Name(stage_.name) +
-                    (dialect == Dialect::kMysql ? MysqlIndex(stage_.Pick(keys_)) : "") + emptied +
-                    " AS SELECT " + copied + ", " + wide + " AS action, " + wide +
-                    " AS place FROM (SELECT 1 AS x) AS q LEFT JOIN " + database_.Name(table_.name) +
-                    " AS t ON 1 = 0 LIMIT 0"));
+                    (dialect == Dialect::kMysql ? MysqlIndex(database_, stage_.Pick(keys_)) : "") +
+                    emptied + " AS SELECT " + copied + ", " + wide + " AS tenon_action, " + wide +
+                    " AS tenon_place FROM (SELECT 1 AS x) AS q LEFT JOIN " +
+                    database_.Name(table_.name) + " AS t ON 1 = 0 LIMIT 0"));
   ARROW_ASSIGN_OR_RAISE(
       const SqlColumns own,
-      database_.DescribeQuery("SELECT action, place FROM " + database_.Name(stage_.name), false));
+      database_.DescribeQuery(
+          "SELECT tenon_action, tenon_place FROM " + database_.Name(stage_.name), false));
   stage_.columns.insert(stage_.columns.end(), own.begin(), own.end());
   return Status::OK();
 }
 
-Status Upsert::Add(Batch rows, const Column& flags) {
-  ARROW_ASSIGN_OR_RAISE(const std::vector<Action> actions, ActionsOf(flags, rows.rows));
-  return Add(std::move(rows), actions);
-}
-
-Status Upsert::Add(Batch rows, const std::vector<Action>& actions) {
+Status Upsert::Add(Batch rows, std::span<const Action> actions, int64_t first) {
   for (size_t i = 0; i < columns_.size(); ++i) {
     ARROW_ASSIGN_OR_RAISE(rows.columns[i],
                           database_.Conform(rows.columns[i], table_.columns[columns_[i]]));
@@ -129,10 +125,10 @@ Status Upsert::Add(Batch rows, const std::vector<Action>& actions) {
                                             [&](int64_t row) -> int64_t { return actions[row]; }));
   ARROW_ASSIGN_OR_RAISE(Column place,
                         MakeColumn<int64_t>(arrow::int64(), Validity(rows.rows),
-                                            [&](int64_t row) { return rows_ + row; }));
+                                            [&](int64_t row) { return first + row; }));
   rows.columns.push_back(std::move(action));
   rows.columns.push_back(std::move(place));
-  rows_ += rows.rows;
+  rows_ = std::max(rows_, first + rows.rows);
   return database_.Insert(stage_, stage_.columns, rows);
 }
 
@@ -142,13 +138,12 @@ Status Upsert::CheckKeysDiffer() {
   ARROW_ASSIGN_OR_RAISE(const bool lost, StageLosesCollation(database_, table_));
   if (lost) {
     // A union's columns compare as those of its first part do.
-    const auto key = [&](size_t i) { return Target(keys_[i]) + " AS " + keys[i].name; };
-    from = "(SELECT " + ListOf(keys.size(), key) + " FROM " + database_.Name(table_.name) +
-           " WHERE 0 UNION ALL " + database_.Select(keys, from) + ")";
+    from = "(" + database_.Select(keys, database_.Name(table_.name)) + " WHERE 0 UNION ALL " +
+           database_.Select(keys, from) + ")";
   }
   const std::string query = database_.Select(keys, from) + " GROUP BY " + database_.Names(keys) +
                             " HAVING count(*) > 1 LIMIT 1";
-  ARROW_RETURN_NOT_OK(database_.Survey(query, keys));
+  ARROW_RETURN_NOT_OK(database_.Survey(query, keys, /*doubted=*/true));
   ARROW_ASSIGN_OR_RAISE(const auto cursor, database_.Query({.sql = query}, keys));
   ARROW_ASSIGN_OR_RAISE(const Batch repeated, cursor->Next());
   if (repeated.rows == 0) return Status::OK();
@@ -160,104 +155,182 @@ Status Upsert::CheckKeysDiffer() {
       " is repeated in the input, so the upsert has no one row for it; deduplicate first");
 }
 
-Result<int64_t> Upsert::ApplyWhere(const ColumnSet& null_keys) {
+Result<Batch> Upsert::RowAt(int64_t place) {
+  SqlColumns columns = table_.Pick(columns_);
+  const std::string query = database_.Select(columns, database_.Name(stage_.name)) +
+                            " WHERE tenon_place = " + std::to_string(place);
+  ARROW_RETURN_NOT_OK(database_.Survey(query, columns, /*doubted=*/true));
+  ARROW_ASSIGN_OR_RAISE(const auto cursor, database_.Query({.sql = query}, columns));
+  return cursor->Next();
+}
+
+std::string Upsert::Meets(const Scope& scope, const std::string& table) const {
+  const auto meets = [&](size_t i) {
+    return table + "." + Target(keys_[i]) +
+           (scope.null_keys[i] ? " IS NULL" : " = " + Staged(keys_[i]));
+  };
+  return ListOf(keys_.size(), meets, " AND ");
+}
+
+Status Upsert::Delete(const Scope& scope, Changed& changed) {
+  const std::string name = database_.Name(table_.name);
+  const std::string stage = database_.Name(stage_.name) + " AS s";
+  // With EXISTS, SQLite would pass over the whole table. MySQL takes an alias here only if there
+  // is a default database.
+  const auto listed = [&](const auto& key) {
+    return ListOf(keys_.size(), [&](size_t i) { return scope.null_keys[i] ? "1" : key(keys_[i]); });
+  };
+  const auto null = [&](size_t i) {
+    return scope.null_keys[i] ? Target(keys_[i]) + " IS NULL" : "1 = 1";
+  };
+  const std::string sql = database_.dialect() == Dialect::kMysql
+                              ? "DELETE " + name + " FROM " + name + ", " + stage + " WHERE " +
+                                    Meets(scope, name) + " AND " + scope.own
+                              : "DELETE FROM " + name + " WHERE " +
+                                    ListOf(keys_.size(), null, " AND ") + " AND (" +
+                                    listed([&](int key) { return Target(key); }) + ") IN (SELECT " +
+                                    listed([&](int key) { return Staged(key); }) + " FROM " +
+                                    stage + " WHERE " + scope.own + ")";
+  ARROW_ASSIGN_OR_RAISE(const int64_t deleted, database_.Execute({.sql = sql}));
+  changed.deleted += deleted;
+  return Status::OK();
+}
+
+// PostgreSQL refuses to set such a column, even to the value that it has.
+Status Upsert::CheckUnchanged(size_t column, const Scope& scope) {
+  ARROW_ASSIGN_OR_RAISE(
+      const auto differing,
+      database_.AskList("SELECT t." + Target(column) + "::text FROM " +
+                        database_.Name(table_.name) + " AS t, " + database_.Name(stage_.name) +
+                        " AS s WHERE " + Meets(scope) + " AND " + scope.own + " AND t." +
+                        Target(column) + " IS DISTINCT FROM " + Staged(column) + " LIMIT 1"));
+  if (differing.empty()) return Status::OK();
+  return Refused(Refusal::kRow,
+                 Status::Invalid("column ", Quote(stage_.columns[column].name),
+                                 " is GENERATED ALWAYS, so it stays ", differing.front(),
+                                 "; list it in 'insert_only', or leave it out"));
+}
+
+Status Upsert::Put(const Scope& scope, Changed& changed) {
   const bool mysql = database_.dialect() == Dialect::kMysql;
+  const bool postgres = database_.dialect() == Dialect::kPostgres;
   const std::string name = database_.Name(table_.name);
   const std::string table = name + " AS t";
   const std::string stage = database_.Name(stage_.name) + " AS s";
-  const auto each_key = [&](const auto& test) { return ListOf(keys_.size(), test, " AND "); };
-  const std::string own = each_key(
-      [&](size_t i) { return Staged(keys_[i]) + (null_keys[i] ? " IS NULL" : " IS NOT NULL"); });
-  const std::string meets = each_key([&](size_t i) {
-    return "t." + Target(keys_[i]) + (null_keys[i] ? " IS NULL" : " = " + Staged(keys_[i]));
-  });
-  const auto matched = [&](Action action) {
-    return meets + " AND " + own + " AND " + Doing(action);
-  };
-
-  int64_t deleted = 0;
-  if (deletes_) {
-    // With EXISTS, SQLite would pass over the whole table.
-    const auto listed = [&](const auto& key) {
-      return ListOf(keys_.size(), [&](size_t i) { return null_keys[i] ? "1" : key(keys_[i]); });
-    };
-    const std::string nulls =
-        each_key([&](size_t i) { return null_keys[i] ? Target(keys_[i]) + " IS NULL" : "1 = 1"; });
-    const std::string sql =
-        mysql ? "DELETE t FROM " + table + ", " + stage + " WHERE " + matched(kDelete)
-              : "DELETE FROM " + name + " WHERE " + nulls + " AND (" +
-                    listed([&](int key) { return Target(key); }) + ") IN (SELECT " +
-                    listed([&](int key) { return Staged(key); }) + " FROM " + stage + " WHERE " +
-                    own + " AND " + Doing(kDelete) + ")";
-    ARROW_ASSIGN_OR_RAISE(deleted, database_.Execute({.sql = sql}));
-  }
-
   std::vector<int> values;
   for (int i = 0; i < std::ssize(columns_); ++i) {
-    if (std::ranges::count(keys_, i) + std::ranges::count(kept_, i) == 0) values.push_back(i);
+    if (std::ranges::count(keys_, i) + std::ranges::count(kept_, i) > 0) continue;
+    if (stage_.columns[i].always_generated) {
+      ARROW_RETURN_NOT_OK(CheckUnchanged(i, scope));
+    } else {
+      values.push_back(i);
+    }
   }
-  const auto update = [&](const std::string& changed, const std::string& other,
+  const auto update = [&](const std::string& target, const std::string& other,
                           const std::string& set) {
-    return database_.Run("UPDATE " + changed +
-                         (mysql ? ", " + other + " SET " + set : " SET " + set + " FROM " + other) +
-                         " WHERE " + matched(kPut));
+    return database_.Execute(
+        {.sql = "UPDATE " + target +
+                (mysql ? ", " + other + " SET " + set : " SET " + set + " FROM " + other) +
+                " WHERE " + Meets(scope) + " AND " + scope.own});
   };
   const auto assign = [&](size_t i) {
     return (mysql ? "t." : "") + Target(values[i]) + " = " + Staged(values[i]);
   };
-  if (!values.empty()) ARROW_RETURN_NOT_OK(update(table, stage, ListOf(values.size(), assign)));
-
-  // Only PostgreSQL turns this subquery into a join, which needs no index on the table.
-  std::string absent = " AND NOT EXISTS (SELECT 1 FROM " + table + " WHERE " + meets + ")";
-  if (database_.dialect() != Dialect::kPostgres) {
-    ARROW_RETURN_NOT_OK(
-        update(stage, table, (mysql ? "s.action = " : "action = ") + std::to_string(kKeep)));
+  if (!values.empty()) {
+    ARROW_ASSIGN_OR_RAISE(const int64_t updated,
+                          update(table, stage, ListOf(values.size(), assign)));
+    changed.updated += updated;
+  }
+  // Only PostgreSQL turns this subquery into a join, which needs no index on the table. But a rule
+  // would run it again after the insert.
+  std::string absent = " AND NOT EXISTS (SELECT 1 FROM " + table + " WHERE " + Meets(scope) + ")";
+  if (!postgres || table_.needs_insert) {
+    ARROW_RETURN_NOT_OK(update(
+        stage, table, (mysql ? "s.tenon_action = " : "tenon_action = ") + std::to_string(kKeep)));
     absent.clear();
   }
   const auto each_column = [&](const auto& text) { return ListOf(columns_.size(), text); };
-  ARROW_RETURN_NOT_OK(database_.Run(
-      "INSERT INTO " + name + " (" + each_column([&](size_t i) { return Target(i); }) + ")" +
-      (database_.dialect() == Dialect::kPostgres ? " OVERRIDING SYSTEM VALUE" : "") + " SELECT " +
-      each_column([&](size_t i) { return Staged(i); }) + " FROM " + stage + " WHERE " + own +
-      " AND " + Doing(kPut) + absent + " ORDER BY s.place"));
-  return deleted;
+  ARROW_ASSIGN_OR_RAISE(
+      const int64_t inserted,
+      database_.Execute(
+          {.sql = "INSERT INTO " + name + " (" + each_column([&](size_t i) { return Target(i); }) +
+                  ")" + (postgres ? " OVERRIDING SYSTEM VALUE" : "") + " SELECT " +
+                  each_column([&](size_t i) { return Staged(i); }) + " FROM " + stage + " WHERE " +
+                  scope.own + absent + " ORDER BY s.tenon_place"}));
+  changed.inserted += inserted;
+  return Status::OK();
 }
 
-Result<int64_t> Upsert::ApplyAll() {
-  int64_t deleted = 0;
-  for (const ColumnSet& null_keys : null_keys_) {
-    ARROW_ASSIGN_OR_RAISE(const int64_t more, ApplyWhere(null_keys));
-    deleted += more;
+Status Upsert::ApplyRange(Action action, int64_t first, int64_t count, Changed& total) {
+  if (action == kDelete && !deletes_) return Status::OK();
+  std::string rows = " AND s.tenon_action = " + std::to_string(action);
+  if (count < rows_) {
+    rows += " AND s.tenon_place BETWEEN " + std::to_string(first) + " AND " +
+            std::to_string(first + count - 1);
   }
-  return deleted;
+  Changed changed = total;
+  for (const ColumnSet& null_keys : null_keys_) {
+    const auto test = [&](size_t i) {
+      return Staged(keys_[i]) + (null_keys[i] ? " IS NULL" : " IS NOT NULL");
+    };
+    const Scope scope{null_keys, ListOf(keys_.size(), test, " AND ") + rows};
+    ARROW_RETURN_NOT_OK(action == kDelete ? Delete(scope, changed) : Put(scope, changed));
+  }
+  total = changed;
+  return Status::OK();
 }
 
-Result<int64_t> Upsert::Flush() {
+int64_t Upsert::Report(const Changed& changed, Counters& counters) {
+  counters.Count(Effect::kInserted, changed.inserted);
+  counters.Count(Effect::kUpdated, changed.updated);
+  counters.Count(Effect::kDeleted, changed.deleted);
+  return changed.deleted;
+}
+
+Result<int64_t> Upsert::Flush(Counters& counters) {
   const std::string stage = database_.Name(stage_.name);
   const bool large = database_.dialect() == Dialect::kPostgres && rows_ > kFewRows;
   if (large) ARROW_RETURN_NOT_OK(database_.Run("ANALYZE " + stage));
-  ARROW_ASSIGN_OR_RAISE(const int64_t deleted, ApplyAll());
+  Changed changed;
+  for (const Action action : {kDelete, kPut})
+    ARROW_RETURN_NOT_OK(ApplyRange(action, 0, rows_, changed));
   ARROW_RETURN_NOT_OK(database_.Run((large ? "TRUNCATE " : "DELETE FROM ") + stage));
   rows_ = 0;
   deletes_ = false;
   null_keys_.clear();
-  return deleted;
+  return Report(changed, counters);
 }
 
-Result<int64_t> Upsert::Apply() {
+Status Upsert::Index(const std::string& name, const SqlColumns& columns) {
+  const std::string schema = database_.dialect() == Dialect::kSqlite ? "temp" : "";
+  return database_.Run("CREATE INDEX " + database_.Name({schema, stage_.name.name + name}) +
+                       " ON " + stage_.name.name + " (" + database_.Names(columns) + ")");
+}
+
+Result<int64_t> Upsert::Apply(Counters& counters, const OnRefusal& refuse) {
   const std::string stage = database_.Name(stage_.name);
-  if (database_.dialect() == Dialect::kPostgres)
-    ARROW_RETURN_NOT_OK(database_.Run("ANALYZE " + stage));
-  if (database_.dialect() == Dialect::kSqlite) {
-    ARROW_RETURN_NOT_OK(database_.Run(
-        "CREATE INDEX " + database_.Name({"temp", stage_.name.name + "_keys"}) + " ON " +
-        stage_.name.name + " (" + database_.Names(stage_.Pick(keys_)) + ")"));
-  }
+  const Dialect dialect = database_.dialect();
+  if (dialect == Dialect::kPostgres) ARROW_RETURN_NOT_OK(database_.Run("ANALYZE " + stage));
+  if (dialect == Dialect::kSqlite) ARROW_RETURN_NOT_OK(Index("_keys", stage_.Pick(keys_)));
   ARROW_RETURN_NOT_OK(CheckKeysDiffer());
-  ARROW_ASSIGN_OR_RAISE(const int64_t deleted, ApplyAll());
+  Changed changed;
+  bool indexed = dialect == Dialect::kMysql;
+  for (const Action action : {kDelete, kPut}) {
+    const auto apply = [&](int64_t first, int64_t count) {
+      return ApplyRange(action, first, count, changed);
+    };
+    const Status all = database_.Try([&] { return apply(0, rows_); });
+    if (!IsRefused(Refusal::kRow, all)) {
+      ARROW_RETURN_NOT_OK(all);
+      continue;
+    }
+    if (!std::exchange(indexed, true))
+      ARROW_RETURN_NOT_OK(Index("_places", {stage_.columns.back()}));
+    ARROW_RETURN_NOT_OK(Sift(database_, 0, rows_, apply, refuse));
+  }
   ARROW_RETURN_NOT_OK(database_.Run(
-      (database_.dialect() == Dialect::kMysql ? "DROP TEMPORARY TABLE " : "DROP TABLE ") + stage));
-  return deleted;
+      (dialect == Dialect::kMysql ? "DROP TEMPORARY TABLE " : "DROP TABLE ") + stage));
+  return Report(changed, counters);
 }
 
 }  // namespace tenon::sql

@@ -3,10 +3,13 @@
 #include <cstdint>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "runtime/connectors/sql/database.h"
+#include "runtime/connectors/sql/sift.h"
+#include "runtime/operator/context.h"
 
 namespace tenon::sql {
 
@@ -14,7 +17,7 @@ namespace tenon::sql {
 /// unique index, and little memory. Keys compare as the database has it, with NULL equal to NULL.
 class Upsert {
  public:
-  /// The stage's column `action`.
+  /// The stage's column `tenon_action`.
   enum Action : int64_t { kKeep = 0, kPut = 1, kDelete = 2 };
 
   /// With kManyTransactions it is opened outside any, and lasts as long as the connection.
@@ -35,25 +38,50 @@ class Upsert {
         kept_(std::move(kept)) {}
 
   /// `flags` are a diff's, or null to upsert every row.
-  Status Add(Batch rows, const Column& flags);
-  Status Add(Batch rows, const std::vector<Action>& actions);
+  static Result<std::vector<Action>> ActionsOf(const Column& flags, int64_t rows);
+
+  /// The rows have the places from `first` on, which no others may have.
+  Status Add(Batch rows, std::span<const Action> actions, int64_t first);
 
   /// Ends a use kOnce. Fails if a key repeats. Gives how many rows it deleted.
-  Result<int64_t> Apply();
+  Result<int64_t> Apply(Counters& counters, const OnRefusal& refuse);
 
   /// Applies what was added, and is ready for more. A key may have one delete, which goes first,
   /// and one put. Gives how many rows it deleted.
-  Result<int64_t> Flush();
+  Result<int64_t> Flush(Counters& counters);
+
+  /// Gives the row that was added at a place.
+  Result<Batch> RowAt(int64_t place);
 
  private:
+  /// How many rows of the table some statements changed.
+  struct Changed {
+    int64_t inserted = 0;
+    int64_t updated = 0;
+    int64_t deleted = 0;
+  };
+
+  /// Parts of SQL for the stage's rows in some places that have one pattern of NULL keys.
+  struct Scope {
+    const ColumnSet& null_keys;
+    std::string own;
+  };
+
   Status CreateStage(Use use);
   Status CheckKeysDiffer();
-  Result<int64_t> ApplyAll();
-  Result<int64_t> ApplyWhere(const ColumnSet& null_keys);
+  Status ApplyRange(Action action, int64_t first, int64_t count, Changed& total);
+  Status Delete(const Scope& scope, Changed& changed);
+  Status Put(const Scope& scope, Changed& changed);
+  Status CheckUnchanged(size_t column, const Scope& scope);
+  Status Index(const std::string& name, const SqlColumns& columns);
+  static int64_t Report(const Changed& changed, Counters& counters);
+
+  /// That a row of the stage meets one of the table, which is called `table`.
+  std::string Meets(const Scope& scope, const std::string& table = "t") const;
 
   /// The name of one of `columns_`, in the table and in the stage.
   std::string Target(size_t i) const;
-  std::string Staged(size_t i) const { return "s." + stage_.columns[i].name; }
+  std::string Staged(size_t i) const { return "s." + Target(i); }
 
   Database& database_;
   const Table& table_;

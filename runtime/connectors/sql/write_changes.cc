@@ -95,8 +95,8 @@ class ServedTable {
     ARROW_RETURN_NOT_OK(delivery.read([&](Batch changes) {
       ARROW_ASSIGN_OR_RAISE(Effects effects,
                             EffectsOf(std::move(changes), key_, target_.insert_only));
-      ARROW_RETURN_NOT_OK(upsert_->Add(std::move(effects.rows), effects.actions));
-      ARROW_ASSIGN_OR_RAISE(const int64_t more, upsert_->Flush());
+      ARROW_RETURN_NOT_OK(upsert_->Add(std::move(effects.rows), effects.actions, 0));
+      ARROW_ASSIGN_OR_RAISE(const int64_t more, upsert_->Flush(context.counters));
       ++context.counters.queries;
       deleted += more;
       return CheckDeleted(target_.table, deleted, target_.max_deleted);
@@ -109,7 +109,7 @@ class ServedTable {
 
   /// The transaction holds a lock on the token, so those of one sink take turns.
   Status Begin() {
-    ARROW_RETURN_NOT_OK(database_->Begin(token_));
+    ARROW_RETURN_NOT_OK(database_->Begin(token_, /*guarded=*/false));
     // A snapshot may not fit in memory.
     return Is(Dialect::kSqlite) ? database_->Run("PRAGMA cache_spill = 1") : Status::OK();
   }
@@ -121,12 +121,6 @@ class ServedTable {
 
   Status Prepare(const Delivery& delivery) {
     token_ = TokenOf(delivery);
-    if (Is(Dialect::kPostgres)) {
-      // The checkpoint forgets what is committed, so that must outlast the server's crash.
-      ARROW_RETURN_NOT_OK(
-          database_->Run("SELECT set_config('synchronous_commit', 'local', false) "
-                         "WHERE current_setting('synchronous_commit') = 'off'"));
-    }
     // A worker that was given up for lost may be in the midst of a delivery.
     ARROW_RETURN_NOT_OK(database_->Evict(token_));
     ARROW_RETURN_NOT_OK(Begin());

@@ -14,6 +14,7 @@
 
 #include "runtime/values/columns.h"
 #include "runtime/values/decimal.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/numeric.h"
 #include "runtime/values/types.h"
 #include "runtime/values/wide_decimal.h"
@@ -456,7 +457,7 @@ Aggregator BindSum(const TypePtr& argument, bool average) {
     function.result = arrow::float64();
   } else if (IsNumeric(*argument)) {
     function.state = arrow::fixed_size_binary(sizeof(NumericTotal));
-    function.result = average ? arrow::float64() : NumericType();
+    function.result = average ? arrow::float64() : Derived(NumericType(), argument);
   } else if (id == Type::DECIMAL128) {
     const Digits decimal = DigitsOf(*argument);
     const int room = kMaxDecimalDigits - decimal.precision + decimal.scale;

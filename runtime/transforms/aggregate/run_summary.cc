@@ -14,6 +14,7 @@
 #include "runtime/values/columns.h"
 #include "runtime/values/decimal.h"
 #include "runtime/values/format.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/numeric.h"
 #include "runtime/values/types.h"
 
@@ -257,7 +258,7 @@ Result<RunSummary> BindOverNumbers(const Options& options, int column, const Typ
       summary.type = arrow::int64();
       sum = RunningSum<int64_t>;
     } else if (IsNumeric(*type)) {
-      summary.type = NumericType();
+      summary.type = Derived(NumericType(), type);
       sum = RunningSum<Numeric>;
     } else if (kind == Kind::kDecimal) {
       summary.type = arrow::decimal128(kMaxDecimalDigits, DigitsOf(*type).scale);

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <ranges>
 #include <utility>
 
 #include "runtime/connectors/sql/read_sql.h"
+#include "runtime/connectors/sql/stored_form.h"
 #include "runtime/matching/near_misses.h"
 #include "tenon/v1/databases.pb.h"
 #include "tenon/v1/discovery.pb.h"
@@ -38,6 +40,14 @@ Traits TraitsOf(const CachedLookup::Spec& spec) {
   traits.reads_own_input = true;
   traits.repeatable = false;
   return traits;
+}
+
+CachePolicy PolicyOf(const v1::LookupCache& cache, const sql::KeyQuery& query,
+                     const Binding& binding) {
+  CachePolicy policy = CachePolicy::Of(cache, !query.table_key.empty(), binding);
+  // Rows could not be partitioned by keys that only the server can spell.
+  if (!query.respelt.empty()) policy.load = Load::kNothing;
+  return policy;
 }
 
 }  // namespace
@@ -106,6 +116,8 @@ class CachedLookup::Asking final : public Transform {
       pending_ = std::async(std::launch::async, [this] { return Resolve(asked_, false); });
       if (answer) ARROW_RETURN_NOT_OK(lookup_.Match(answered, *answer->index, context_, out));
     }
+    // The job's transaction serves one thread at a time.
+    if (context_.turn.sees_writes) pending_.wait();
     return Status::OK();
   }
 
@@ -226,10 +238,14 @@ class CachedLookup::Asking final : public Transform {
     ARROW_ASSIGN_OR_RAISE(const sql::Lease database,
                           sql::Lease::Take(context_, spec_.connection, &abandoned_));
     Coalescer fetched;
+    Status held;
     ARROW_RETURN_NOT_OK(lookup_.Fetch(*database, keys, context_, [&](Batch rows) {
-      if (cache_) ARROW_RETURN_NOT_OK(fetched.Add(rows));
-      return hold(std::move(rows));
+      if (cache_ && held.ok()) ARROW_RETURN_NOT_OK(fetched.Add(rows));
+      if (held.ok()) held = hold(std::move(rows));
+      // The job's transaction cannot be dropped in mid-result.
+      return context_.turn.sees_writes ? Status::OK() : held;
     }));
+    ARROW_RETURN_NOT_OK(held);
     if (cache_) {
       ARROW_ASSIGN_OR_RAISE(std::vector<Batch> rows, fetched.Take());
       ARROW_RETURN_NOT_OK(cache_->Admit(keys.rows, std::move(rows)));
@@ -272,8 +288,15 @@ Result<bool> CachedLookup::Stream(const Batch& /*row*/, Context& /*context*/,
   return false;
 }
 
-Result<v1::Discovery> TableLookup::Discover(const sql::Table& table) {
-  ARROW_ASSIGN_OR_RAISE(v1::Discovery discovery, sql::DiscoveryOf(table));
+Result<v1::Discovery> TableLookup::Discover(const std::string& connection, const std::string& table,
+                                            const std::vector<std::string>& used, bool survey,
+                                            Context& context) {
+  ARROW_ASSIGN_OR_RAISE(
+      const sql::Table described,
+      sql::DescribeTable(context, connection, table, used, survey, /*may_be_absent=*/true));
+  ARROW_ASSIGN_OR_RAISE(
+      v1::Discovery discovery,
+      sql::DiscoveryOf(described, v1::TableUse::KIND_LOOKUP, context, connection));
   discovery.add_splits();
   return discovery;
 }
@@ -281,19 +304,86 @@ Result<v1::Discovery> TableLookup::Discover(const sql::Table& table) {
 TableLookup::TableLookup(const Binding& binding, std::string connection,
                          const v1::LookupCache& cache, sql::KeyQuery query, SchemaPtr output,
                          SchemaPtr rejected, Drops drops)
-    : CachedLookup({binding.name(), std::move(connection),
-                    CachePolicy::Of(cache, !query.table_key.empty(), binding), query.input_key,
-                    query.table_key, std::move(output), std::move(rejected), drops}),
+    : CachedLookup({binding.name(), std::move(connection), PolicyOf(cache, query, binding),
+                    query.input_key, query.table_key, std::move(output), std::move(rejected),
+                    drops}),
       query_(std::move(query)) {
   query_.columns.resize(query_.table.columns.size());
   MarkKeys(query_.table_key, query_.columns);
 }
 
+/// Has the server spell the keys as the table would. Their own spellings travel last, and are put
+/// back in the output.
+class TableLookup::Respelling final : public Transform {
+ public:
+  Respelling(const TableLookup& lookup, std::unique_ptr<Transform> inner, Context& context)
+      : lookup_(lookup), inner_(std::move(inner)), context_(context) {}
+
+  Status Push(Batch batch, Output& out) override {
+    const sql::KeyQuery& query = lookup_.query_;
+    {
+      ARROW_ASSIGN_OR_RAISE(const sql::Lease database,
+                            sql::Lease::Take(context_, lookup_.spec().connection));
+      for (const size_t place : query.respelt) {
+        const int column = query.input_key[place].column;
+        const Column own = batch.columns[column];
+        batch.columns.push_back(own);
+        ARROW_ASSIGN_OR_RAISE(
+            batch.columns[column],
+            sql::Respelt(*database, query.table, query.table.columns[query.table_key[place].column],
+                         own));
+      }
+    }
+    return inner_->Push(std::move(batch), Restoring(out));
+  }
+
+  Status Finish(Output& out) override { return inner_->Finish(Restoring(out)); }
+
+ private:
+  struct Restorer final : Output {
+    Status Emit(int port, Batch batch) override {
+      for (const size_t place : lookup->query_.respelt | std::views::reverse) {
+        const int column = lookup->PlaceInOutput(lookup->query_.input_key[place].column, port);
+        if (column >= 0) batch.columns[column] = batch.columns.back();
+        batch.columns.pop_back();
+      }
+      return next->Emit(port, std::move(batch));
+    }
+
+    const TableLookup* lookup = nullptr;
+    Output* next = nullptr;
+  };
+
+  Output& Restoring(Output& out) {
+    restorer_.lookup = &lookup_;
+    restorer_.next = &out;
+    return restorer_;
+  }
+
+  const TableLookup& lookup_;
+  const std::unique_ptr<Transform> inner_;
+  Context& context_;
+  Restorer restorer_;
+};
+
+Result<std::unique_ptr<Transform>> TableLookup::Start(const Step& step, Context& context) const {
+  ARROW_ASSIGN_OR_RAISE(std::unique_ptr<Transform> inner, CachedLookup::Start(step, context));
+  if (query_.respelt.empty()) return inner;
+  return std::make_unique<Respelling>(*this, std::move(inner), context);
+}
+
+Result<sql::KeyQuery> TableLookup::QueryNow(Context& context) const {
+  sql::KeyQuery query = query_;
+  ARROW_ASSIGN_OR_RAISE(query.table, sql::AsCreated(context, spec().connection, query_.table));
+  return query;
+}
+
 Result<std::unique_ptr<Reader>> TableLookup::Scan(std::string_view /*split*/,
                                                   Context& context) const {
   const CachePolicy& cache = spec().cache;
+  ARROW_ASSIGN_OR_RAISE(const sql::KeyQuery query, QueryNow(context));
   return sql::ReadCursor(context, spec().connection, query_.columns, [&](sql::Database& database) {
-    return sql::FetchTable(database, query_,
+    return sql::FetchTable(database, query,
                            cache.load == Load::kSome ? cache.bounds.rows : std::nullopt);
   });
 }
@@ -321,7 +411,9 @@ void TableLookup::NoteMatches(const Cache* loaded, bool spread, Context& context
 
 Status TableLookup::Fetch(sql::Database& database, const sql::DistinctKeys& keys, Context& context,
                           const sql::RowSink& take) const {
-  return sql::FetchCandidates(database, query_, keys, context, take);
+  if (query_.table.exists) return sql::FetchCandidates(database, query_, keys, context, take);
+  ARROW_ASSIGN_OR_RAISE(const sql::KeyQuery query, QueryNow(context));
+  return sql::FetchCandidates(database, query, keys, context, take);
 }
 
 }  // namespace tenon

@@ -59,7 +59,7 @@ class CachedLookup : public Operator {
 
   Result<std::shared_ptr<const Cache>> Index(int port, std::vector<Batch> rows, int threads,
                                              Context& context) const final;
-  Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const final;
+  Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override;
 
  protected:
   const Spec& spec() const { return spec_; }
@@ -96,12 +96,16 @@ class CachedLookup : public Operator {
 /// `discover` gives TableLookup::Discover. Rows have an entry for each of the table's columns.
 class TableLookup : public CachedLookup {
  public:
-  static Result<v1::Discovery> Discover(const sql::Table& table);
+  /// `used` is as in sql::DescribeTable.
+  static Result<v1::Discovery> Discover(const std::string& connection, const std::string& table,
+                                        const std::vector<std::string>& used, bool survey,
+                                        Context& context);
 
   TableLookup(const Binding& binding, std::string connection, const v1::LookupCache& cache,
               sql::KeyQuery query, SchemaPtr output, SchemaPtr rejected, Drops drops);
 
   Result<std::unique_ptr<Reader>> Scan(std::string_view split, Context& context) const final;
+  Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const final;
 
  protected:
   /// Prune flags the columns to fetch in `query_.columns`; the key's are flagged already.
@@ -110,7 +114,13 @@ class TableLookup : public CachedLookup {
   /// Gives the rows by key of what IndexRows gave.
   virtual const JoinTable& TableOf(const Cache& index) const = 0;
 
+  /// Where an output has one of the input's key columns, or -1.
+  virtual int PlaceInOutput(int key_column, int /*port*/) const { return key_column; }
+
  private:
+  class Respelling;
+
+  Result<sql::KeyQuery> QueryNow(Context& context) const;
   void NoteMatches(const Cache* loaded, bool spread, Context& context) const final;
   Status Fetch(sql::Database& database, const sql::DistinctKeys& keys, Context& context,
                const sql::RowSink& take) const final;

@@ -12,6 +12,7 @@
 #include "runtime/transforms/database/cached_lookup.h"
 #include "runtime/transforms/join/indexed_rows.h"
 #include "runtime/values/columns.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/databases.pb.h"
 #include "tenon/v1/discovery.pb.h"
@@ -102,7 +103,7 @@ class DatabaseJoin final : public CachedLookup {
       rows.columns.insert(rows.columns.end(), parameters.columns.begin(), parameters.columns.end());
       return take(std::move(rows));
     });
-    const bool guessed = database.dialect() == sql::Dialect::kSqlite;
+    const bool guessed = database.dialect() != sql::Dialect::kMysql;
     return outcome.IsTypeError() && guessed ? NeedsSurvey(outcome.message()) : outcome;
   }
 
@@ -212,13 +213,21 @@ Status GuessTypes(sql::Database& database, const std::string& query, bool contra
                   sql::SqlColumns& columns) {
   sql::SqlColumns seen = columns;
   if (!contradicted && std::ranges::any_of(columns, &sql::SqlColumn::loose)) {
-    ARROW_RETURN_NOT_OK(database.Survey(query, seen));
+    ARROW_RETURN_NOT_OK(database.Survey(query, seen, /*doubted=*/false));
   }
   for (size_t i = 0; i < columns.size(); ++i) {
     if (columns[i].loose && KindOf(*seen[i].type) != Kind::kNull) columns[i].type = seen[i].type;
     if (contradicted && KindOf(*columns[i].type) != Kind::kBinary) columns[i].type = arrow::utf8();
   }
   return Status::OK();
+}
+
+/// No survey can see what a query with parameters will give, so a guess holds until the run
+/// contradicts it.
+void GuessServerType(sql::Dialect dialect, bool contradicted, sql::SqlColumn& column) {
+  if (contradicted && column.guessed()) column.type = arrow::int32();
+  if (!contradicted && column.loose && dialect == sql::Dialect::kPostgres)
+    column.type = NumericType();
 }
 
 }  // namespace
@@ -234,9 +243,13 @@ Result<v1::Discovery> DiscoverDatabaseJoin(const Options& options, bool survey, 
                            options.parameters_size(), " columns; list one for each ?");
   }
   ARROW_ASSIGN_OR_RAISE(sql::Table result, sql::DescribeResult(*database, query, true));
-  if (database->dialect() == sql::Dialect::kSqlite)
+  if (database->dialect() == sql::Dialect::kSqlite) {
     ARROW_RETURN_NOT_OK(GuessTypes(*database, query, survey, result.columns));
-  ARROW_ASSIGN_OR_RAISE(v1::Discovery discovery, sql::DiscoveryOf(result));
+  }
+  for (sql::SqlColumn& column : result.columns)
+    GuessServerType(database->dialect(), survey, column);
+  ARROW_ASSIGN_OR_RAISE(v1::Discovery discovery, sql::DiscoveryOf(result, v1::TableUse::KIND_READ,
+                                                                  context, options.connection()));
   for (const sql::SqlColumn& column : result.columns) {
     if (!column.loose || KindOf(*column.type) != Kind::kText) continue;
     discovery.add_notes("the query leaves the type of " + Quote(column.name) +
@@ -256,7 +269,9 @@ Result<OperatorPtr> BindDatabaseJoin(const Options& options, Binding& binding) {
                           CachePolicy::Of(options.cache(), true, binding), keys.sides[0],
                           keys.sides[0]};
   arrow::FieldVector fields = input.schema->fields();
-  for (const sql::SqlColumn& column : result.columns) AppendField(fields, column.name, column.type);
+  for (const sql::SqlColumn& column : result.columns) {
+    AppendField(fields, column.name, IsNumeric(*column.type) ? DeclaredNumeric(-1) : column.type);
+  }
   if (!options.error_column().empty()) AppendField(fields, options.error_column(), arrow::utf8());
   for (size_t i = 0; i < parameters.size(); ++i)
     spec.rows_key[i].column = static_cast<int>(fields.size() - input.schema->num_fields() + i);

@@ -9,6 +9,7 @@
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
 #include "runtime/connectors/sql/connection.h"
+#include "runtime/connectors/sql/stored_form.h"
 #include "runtime/transforms/database/cached_lookup.h"
 #include "runtime/transforms/database/candidate_index.h"
 #include "runtime/transforms/lookup/appender.h"
@@ -146,7 +147,9 @@ class Binder {
       ARROW_RETURN_NOT_OK(
           Prefix("the condition on " + Quote(condition.lookup_column()), AddCondition(condition)));
     }
-    ARROW_ASSIGN_OR_RAISE(const BoundKeys keys, BindKeys({input_, table_}, options_.nulls_equal()));
+    ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys({input_, table_}, options_.nulls_equal()));
+    parts_.query.respelt =
+        sql::MatchAsStored(*input_.schema, keys.sides[0], table(), keys.sides[1], /*rounds=*/false);
     for (const std::string& warning : keys.warnings) binding_.Warn(warning);
     parts_.query.input_key = parts_.rules.input_key = parts_.shown = keys.sides[0];
     parts_.query.table_key = parts_.rules.table_key = keys.sides[1];
@@ -261,7 +264,7 @@ class Binder {
 
 }  // namespace
 
-Result<v1::Discovery> DiscoverDatabaseLookup(const Options& options, bool /*survey*/,
+Result<v1::Discovery> DiscoverDatabaseLookup(const Options& options, bool survey,
                                              Context& context) {
   if (options.keys().empty() && options.conditions().empty()) {
     return Status::Invalid("it has nothing to match by; add 'keys' or 'conditions'");
@@ -277,9 +280,7 @@ Result<v1::Discovery> DiscoverDatabaseLookup(const Options& options, bool /*surv
     for (const auto& condition : options.conditions()) used.push_back(condition.lookup_column());
     for (const auto& by : options.order_by()) used.push_back(by.name());
   }
-  ARROW_ASSIGN_OR_RAISE(const sql::Table table,
-                        sql::DescribeTable(context, options.connection(), options.table(), used));
-  return TableLookup::Discover(table);
+  return TableLookup::Discover(options.connection(), options.table(), used, survey, context);
 }
 
 Result<OperatorPtr> BindDatabaseLookup(const Options& options, Binding& binding) {

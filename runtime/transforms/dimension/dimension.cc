@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/sql/stored_form.h"
+#include "runtime/transforms/dimension/periods.h"
 #include "runtime/values/cast.h"
 #include "runtime/values/inferred.h"
 #include "runtime/values/types.h"
@@ -68,6 +70,7 @@ Result<std::vector<Part>> PartsOf(const Dimension& dimension, const arrow::Schem
     ARROW_RETURN_NOT_OK(fill("attributes", attribute.name()));
   }
   add(Role::kCurrent, "current", options.current(), arrow::boolean());
+  add(Role::kInferred, "inferred", options.inferred(), arrow::boolean());
   for (const auto& name : options.inserted_column())
     add(Role::kInserted, "inserted_column", name, time);
   for (const auto& name : options.updated_column())
@@ -79,17 +82,19 @@ Result<std::vector<Part>> PartsOf(const Dimension& dimension, const arrow::Schem
 }
 
 /// Where the declaration leaves the type open, chooses one for the values to come too.
-void Widen(sql::SqlColumn& column, const TypePtr& coming) {
+void Widen(sql::SqlColumn& column, const TypePtr& given, sql::Dialect dialect) {
+  const TypePtr coming = sql::ReadTypeOf(given);
   const Kind seen = KindOf(*column.type);
   const Kind kind = KindOf(*coming);
   if (seen == Kind::kNull) {
-    column.type = IsNumber(kind) || IsTime(kind) || kind == Kind::kBoolean ? coming : arrow::utf8();
-    if (kind == Kind::kInteger) column.type = CommonKeyType(coming, arrow::int64());
-    if (kind == Kind::kFloat) column.type = arrow::float64();
-    if (kind == Kind::kBinary) column.type = arrow::binary();
-    if (kind == Kind::kTimestamp) {
-      column.type = arrow::timestamp(arrow::TimeUnit::MICRO, IsZoned(*coming) ? "UTC" : "");
-    }
+    column.type = IsNumeric(*coming) ? arrow::utf8() : coming;
+  } else if (column.guessed() && IsNumber(kind)) {
+    column.type = arrow::int32();
+  } else if (dialect != sql::Dialect::kSqlite) {
+    // Values too long for a numeric have made it a decimal, which would round those to come.
+    if (column.loose && seen == Kind::kDecimal && kind != Kind::kInteger)
+      column.type = arrow::utf8();
+    column.places = -1;
   } else if (column.loose && IsNumber(kind) && IsNumber(seen)) {
     column.type = StoredType(CommonKeyType(column.type, coming));
   } else if (column.loose && IsNumber(kind) &&
@@ -103,10 +108,11 @@ Status Place(Part& part, const Layout& layout, sql::Table& table) {
   ARROW_RETURN_NOT_OK(Prefix(Quote(part.option), table.Find(part.name).Value(&part.column)));
   sql::SqlColumn& column = table.columns[part.column];
   const bool update = layout.dimension.options.update();
-  if (update || part.role != Role::kKey) Widen(column, PlainType(StoredType(part.field->type())));
+  if (update || part.role != Role::kKey) Widen(column, part.field->type(), table.dialect);
   if (KindOf(*column.type) != Kind::kText) ARROW_RETURN_NOT_OK(CheckReadable(part.field->type()));
   const bool checked = update || part.role == Role::kFrom || part.role == Role::kTo;
-  const bool flags = part.role == Role::kCurrent && IsNumber(KindOf(*column.type));
+  const bool flags = (part.role == Role::kCurrent || part.role == Role::kInferred) &&
+                     IsNumber(KindOf(*column.type));
   if (!checked || flags || CanCast(*part.field->type(), *column.type)) return Status::OK();
   return Status::Invalid("column ", Quote(column.name), " of table ", table.name.Shown(), " is ",
                          TypeName(*column.type), " and cannot hold the ",
@@ -171,7 +177,7 @@ Result<Layout> Layout::Bind(Dimension dimension, SchemaPtr input, sql::Table tab
                         FindDate(*layout.input, "start_column", options.start_column()));
   for (const Part& part : layout.parts) {
     if (table.exists || table.Find(part.name).ok()) continue;
-    table.columns.push_back({.name = part.name, .type = arrow::null()});
+    if (options.update()) table.Foresee(*part.field);
   }
   KeySide given{"input", layout.input};
   KeySide stored{"lookup"};
@@ -188,6 +194,9 @@ Result<Layout> Layout::Bind(Dimension dimension, SchemaPtr input, sql::Table tab
   layout.input_key = keys.sides[0];
   if (options.update()) {
     ARROW_ASSIGN_OR_RAISE(keys, BindKeys({stored, stored}, options.nulls_equal()));
+  } else {
+    layout.query.respelt =
+        sql::MatchAsStored(*layout.input, keys.sides[0], table, keys.sides[1], /*rounds=*/true);
   }
   layout.query.input_key = keys.sides[0];
   layout.query.table_key = keys.sides[1];
@@ -207,6 +216,11 @@ Result<Layout> Layout::Bind(Dimension dimension, SchemaPtr input, sql::Table tab
 int Layout::ColumnOf(Role role) const {
   const auto part = std::ranges::find(parts, role, &Part::role);
   return part == parts.end() ? -1 : part->column;
+}
+
+Result<std::vector<bool>> Layout::Placeholders(const Batch& rows) const {
+  const int column = ColumnOf(Role::kInferred);
+  return column < 0 ? std::vector<bool>(rows.rows) : FlagsOf(rows.columns[column]);
 }
 
 Result<KeyAppender> KeyAppender::Bind(const Layout& layout) {

@@ -18,6 +18,9 @@ struct Dimension {
   bool replace = false;
   std::string hash_column;
 
+  /// Whether the rows that it inserts are placeholders.
+  bool infers() const { return !options.inferred().empty() && options.attributes().empty(); }
+  bool closes() const { return options.on_absent() == v1::DimensionLookup::ON_ABSENT_CLOSE; }
   bool versioned() const { return !options.valid_from().empty(); }
 };
 
@@ -27,6 +30,7 @@ enum class Role {
   kFrom,
   kTo,
   kKey,
+  kInferred,
   kAttribute,
   kCurrent,
   kInserted,
@@ -62,6 +66,9 @@ struct Layout {
   /// The table column with a role that only one can have, or -1.
   int ColumnOf(Role role) const;
 
+  /// Says which of the table's rows are placeholders.
+  Result<std::vector<bool>> Placeholders(const Batch& rows) const;
+
   const sql::Table& table() const { return query.table; }
 
   Dimension dimension;
@@ -88,6 +95,7 @@ class KeyAppender {
   static Result<KeyAppender> Bind(const Layout& layout);
 
   const SchemaPtr& output() const { return output_; }
+  bool drops_keys() const { return !dropped_.empty(); }
 
   /// These are as Appender's.
   Drops drops() const { return appender_.drops(); }

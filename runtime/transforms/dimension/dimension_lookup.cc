@@ -85,6 +85,18 @@ Status CheckOptions(const Dimension& dimension) {
                            " is for maintaining the table; add 'update: true', or list the "
                            "columns to read under 'fields'");
   }
+  if (!options.update() && (dimension.closes() || !options.inferred().empty())) {
+    return Status::Invalid(dimension.closes() ? "'on_absent'" : "'inferred'",
+                           " is for maintaining the table; add 'update: true', or drop it");
+  }
+  if (options.has_max_closed() && !dimension.closes()) {
+    return Status::Invalid("'max_closed' belongs to 'on_absent: close'; add that, or drop it");
+  }
+  if (dimension.closes() && dimension.infers()) {
+    return Status::Invalid(
+        "an update that makes placeholders is not the dimension's whole source; ",
+        "drop 'on_absent', or list the 'attributes'");
+  }
   if (options.update() && options.check_ranges() > Options::CHECK_RANGES_NONE) {
     return Status::Invalid("'check_ranges' is for reading; drop it, or 'update'");
   }
@@ -105,17 +117,23 @@ Status CheckOptions(const Dimension& dimension) {
   return Status::OK();
 }
 
-Result<v1::Discovery> Discover(const Dimension& dimension, Context& context) {
+Result<v1::Discovery> Discover(const Dimension& dimension, bool survey, Context& context) {
   ARROW_RETURN_NOT_OK(CheckOptions(dimension));
   const Options& options = dimension.options;
   std::vector<std::string> used = {options.surrogate_key(), options.valid_from(),
                                    options.valid_to()};
   used.insert(used.end(), options.lookup_keys().begin(), options.lookup_keys().end());
   for (const v1::LookupField& field : options.fields()) used.push_back(field.name());
+  if (!options.update())
+    return TableLookup::Discover(options.connection(), options.table(), used, survey, context);
+  ARROW_ASSIGN_OR_RAISE(const sql::Table table,
+                        sql::DescribeTable(context, options.connection(), options.table(), used,
+                                           /*doubted=*/true, /*may_be_absent=*/true));
   ARROW_ASSIGN_OR_RAISE(
-      const sql::Table table,
-      sql::DescribeTable(context, options.connection(), options.table(), used, options.update()));
-  return options.update() ? sql::DiscoveryOf(table) : TableLookup::Discover(table);
+      v1::Discovery discovery,
+      sql::DiscoveryOf(table, v1::TableUse::KIND_DIMENSION, context, options.connection()));
+  discovery.set_types_sampled(false);
+  return discovery;
 }
 
 Result<OperatorPtr> Bind(const Dimension& dimension, Binding& binding) {
@@ -144,9 +162,9 @@ Status Settle(const Given& options, bool publish, std::span<const std::string> s
 }  // namespace
 }  // namespace dimension
 
-Result<v1::Discovery> DiscoverDimensionLookup(const v1::DimensionLookup& options, bool /*survey*/,
+Result<v1::Discovery> DiscoverDimensionLookup(const v1::DimensionLookup& options, bool survey,
                                               Context& context) {
-  return dimension::Discover(dimension::DimensionOf(options), context);
+  return dimension::Discover(dimension::DimensionOf(options), survey, context);
 }
 
 Result<OperatorPtr> BindDimensionLookup(const v1::DimensionLookup& options, Binding& binding) {
@@ -158,9 +176,9 @@ Status SettleDimensionLookup(const v1::DimensionLookup& options, bool publish,
   return dimension::Settle(options, publish, staged, context);
 }
 
-Result<v1::Discovery> DiscoverCombinationLookup(const v1::CombinationLookup& options,
-                                                bool /*survey*/, Context& context) {
-  return dimension::Discover(dimension::DimensionOf(options), context);
+Result<v1::Discovery> DiscoverCombinationLookup(const v1::CombinationLookup& options, bool survey,
+                                                Context& context) {
+  return dimension::Discover(dimension::DimensionOf(options), survey, context);
 }
 
 Result<OperatorPtr> BindCombinationLookup(const v1::CombinationLookup& options, Binding& binding) {

@@ -1,17 +1,25 @@
 #include "runtime/transforms/dimension/history.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tenon::dimension {
 
 void History::Load(const Version& version) {
   Member& member = members_[version.key];
   member.highest = std::max(member.highest, version.number);
+  member.known = true;
   if (version.from < version.to) member.versions.push_back(versions_.size());
   versions_.push_back(version);
 }
 
 std::optional<Version> History::Apply(const Row& row) {
+  const std::optional<Version> version = Place(row);
+  if (version && rules_.reopens) Reopen(row, *rules_.reopens);
+  return version;
+}
+
+std::optional<Version> History::Place(const Row& row) {
   const Member& member = members_[row.key];
   const auto needs_version = [&](uint32_t version) {
     return versions_[version].digest.versioned != row.digest.versioned;
@@ -20,21 +28,52 @@ std::optional<Version> History::Apply(const Row& row) {
   if (row.start != row.date && (found == nullptr || needs_version(*found))) {
     found = Find(member, row.start);
   }
+  if (const uint32_t* next = found == nullptr ? NextPlaceholder(row) : nullptr)
+    return Settle(*next, row);
   if (found == nullptr) {
     const std::optional<uint32_t> added = FillGap(row);
     return added ? std::optional(Read(*added)) : std::nullopt;
   }
   const uint32_t match = *found;
   const Version before = Read(match);
+  if (before.placeholder && !rules_.infers) return Settle(match, row);
   if (before.digest == row.digest) return before;
   PunchIfChanged(match, row);
   if (!needs_version(match) || before.from == row.start) {
+    counters_.Count(Effect::kUpdated, 1);
     Write(match, Version::kOverwritten, row, row.date);
     return Read(match);
   }
   versions_[match].to = row.start;
   Write(match, Version::kClosed, row, rules_.now);
   return Read(Add(row, row.start, before.to));
+}
+
+const uint32_t* History::NextPlaceholder(const Row& row) const {
+  const Member& member = members_[row.key];
+  const size_t place = StartedBy(member, row.start);
+  const bool allowed = row.start >= rules_.first_start.value_or(row.start);
+  if (!allowed || place == member.versions.size()) return nullptr;
+  return versions_[member.versions[place]].placeholder ? &member.versions[place] : nullptr;
+}
+
+Version History::Settle(uint32_t placeholder, const Row& row) {
+  counters_.Count(Effect::kUpdated, 1);
+  PunchIfChanged(placeholder, row);
+  Write(placeholder, Version::kOverwritten, row, rules_.now);
+  Version& version = versions_[placeholder];
+  version.changes |= Version::kSettled;
+  version.from = std::min(version.from, row.start);
+  version.placeholder = rules_.infers;
+  return Read(placeholder);
+}
+
+void History::Reopen(const Row& row, Time from) {
+  const uint32_t last = members_[row.key].versions.back();
+  if (versions_[last].to > from || from >= rules_.last_end) return;
+  PunchIfChanged(last, row);
+  if (rules_.flags_current) Write(last, Version::kClosed, row, rules_.now);
+  Add(row, from, rules_.last_end);
 }
 
 std::vector<Version> History::Changed() const {
@@ -92,7 +131,10 @@ uint32_t History::Add(const Row& row, Time from, Time to) {
   version.key = row.key;
   version.number = ++member.highest;
   version.birth = parents_.size();
-  version.current = place == member.versions.size();
+  // A late row may split the last version of a key that has been closed.
+  version.current = place == member.versions.size() && (to > rules_.now || to >= rules_.last_end);
+  version.placeholder = rules_.infers;
+  counters_.Count(std::exchange(member.known, true) ? Effect::kVersioned : Effect::kInserted, 1);
   parents_.push_back(row.place);
   member.versions.insert(member.versions.begin() + place, added);
   Write(added, Version::kNew, row, rules_.now);

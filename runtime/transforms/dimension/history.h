@@ -19,13 +19,21 @@ struct Digest {
 
 /// A row of the table, and what input rows have done to it.
 struct Version : Period {
-  enum Change : uint8_t { kNew = 1, kClosed = 2, kOverwritten = 4, kPunched = 8 };
-  static constexpr uint8_t kEveryChange = 15;
+  enum Change : uint8_t {
+    kNew = 1,
+    kClosed = 2,
+    kOverwritten = 4,
+    kPunched = 8,
+    /// A placeholder was filled, or made to start earlier.
+    kSettled = 16
+  };
+  static constexpr uint8_t kEveryChange = 31;
   static constexpr int32_t kNever = -1;
 
   uint32_t key = 0;
   int64_t number = 0;
   Digest digest;
+  bool placeholder = false;
 
   /// If new: how many were added before it.
   uint32_t birth = 0;
@@ -51,6 +59,12 @@ class History {
     Time last_end = kNoEnd;
     Time now = 0;
     bool flags_current = false;
+
+    /// Whether new versions are placeholders. If not, a row fills the one that it finds.
+    bool infers = false;
+
+    /// If set, a key that has ended gets a version from this time on.
+    std::optional<Time> reopens;
   };
 
   struct Row {
@@ -64,7 +78,8 @@ class History {
   };
 
   /// Keys are numbered from 0.
-  History(Rules rules, size_t keys) : rules_(rules), members_(keys) {}
+  History(Rules rules, size_t keys, Counters& counters)
+      : rules_(rules), counters_(counters), members_(keys) {}
 
   /// Adds a row that the table has. Requires the order of PeriodsOf, and that none was applied.
   void Load(const Version& version);
@@ -83,12 +98,17 @@ class History {
     /// Its versions that hold any date, by their starts.
     std::vector<uint32_t> versions;
     int64_t highest = 0;
+    bool known = false;
 
     /// The latest punch. It reaches the versions when they are read, since they may be many.
     int32_t punched_by = Version::kNever;
     uint32_t punched = 0;
   };
 
+  std::optional<Version> Place(const Row& row);
+  const uint32_t* NextPlaceholder(const Row& row) const;
+  Version Settle(uint32_t placeholder, const Row& row);
+  void Reopen(const Row& row, Time from);
   Version Read(uint32_t version) const;
   const uint32_t* Find(const Member& member, Time date) const;
   size_t StartedBy(const Member& member, Time time) const;
@@ -98,6 +118,7 @@ class History {
   void PunchIfChanged(uint32_t version, const Row& row);
 
   const Rules rules_;
+  Counters& counters_;
   std::vector<Member> members_;
   std::vector<Version> versions_;
   std::vector<uint32_t> parents_;

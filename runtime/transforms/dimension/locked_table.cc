@@ -7,11 +7,13 @@
 #include <utility>
 
 #include "runtime/base/names.h"
-#include "runtime/connectors/sql/postgres_codec.h"
+#include "runtime/base/text.h"
+#include "runtime/connectors/sql/stored_form.h"
 #include "runtime/keys/join_table.h"
 #include "runtime/values/calendar.h"
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/types.h"
 
@@ -48,33 +50,17 @@ std::pair<std::vector<int>, Batch> Present(const Batch& rows) {
   return present;
 }
 
-/// SQLite holds changed pages in memory, since writing them early locks readers out. Lets it write
-/// them wherever that cannot stop the job's own readers.
-Status BoundSqlitePages(sql::Database& database, Context& context) {
-  ARROW_ASSIGN_OR_RAISE(const auto journal, database.AskList("PRAGMA journal_mode"));
-  if (!context.job.only_writes && journal.front() != "wal") return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const auto page, database.AskList("PRAGMA page_size"));
-  // The count's lowest byte is also read as a switch, so it must not be 0.
-  const int64_t pages =
-      context.memory().limit() / 8 / ParseInteger(page.front()).value_or(4096) | 1;
-  return database.Run("PRAGMA cache_spill = " + std::to_string(pages));
-}
-
-/// PostgreSQL respells the text of a char(n), a uuid, a jsonb and many other types.
-Result<Column> Respelled(sql::Database& database, const sql::SqlColumn& column,
-                         const Column& values) {
-  const sql::Statement statement{"SELECT c::" + column.native + "::text FROM unnest(?) AS q(c)",
-                                 {values->length(), {values}},
-                                 {column}};
-  ARROW_ASSIGN_OR_RAISE(const auto cursor,
-                        database.Query(statement, {{.name = column.name, .type = arrow::utf8()}}));
-  std::vector<Batch> parts;
-  ARROW_RETURN_NOT_OK(cursor->ForEach([&](Batch part) {
-    parts.push_back(std::move(part));
-    return Status::OK();
-  }));
-  ARROW_ASSIGN_OR_RAISE(const Batch whole, Concatenate(parts));
-  return whole.columns.front();
+Status CheckDigits(const Column& values, const sql::SqlColumn& column) {
+  ARROW_ASSIGN_OR_RAISE(const auto datums, sql::Datums::Of(values, sql::Datums::Forms::kText));
+  for (int64_t row = 0; row < values->length(); ++row) {
+    const std::string_view text = datums[row].text;
+    const std::string_view digits =
+        text.substr(std::min(text.find_first_of("123456789"), text.size()));
+    if (std::ranges::count_if(digits, IsAsciiDigit) <= Numeric::kDigits) continue;
+    return Status::Invalid("column ", Quote(column.name), ": ", Quote(text), " has over ",
+                           Numeric::kDigits, " digits; round it, or give the column a scale");
+  }
+  return Status::OK();
 }
 
 }  // namespace
@@ -84,9 +70,6 @@ Result<std::unique_ptr<LockedTable>> LockedTable::Open(const Layout& bound, Cont
   ARROW_ASSIGN_OR_RAISE(auto writer, sql::TableWriter::Open(context, options.connection(),
                                                             options.table(), NewTableOf(bound),
                                                             sql::TableWriter::Sharing::kExclusive));
-  if (writer->database().dialect() == Dialect::kSqlite) {
-    ARROW_RETURN_NOT_OK(BoundSqlitePages(writer->database(), context));
-  }
   sql::Table table = writer->table();
   ColumnSet used(table.columns.size());
   const auto use = [&](const std::string& name) {
@@ -94,12 +77,11 @@ Result<std::unique_ptr<LockedTable>> LockedTable::Open(const Layout& bound, Cont
   };
   for (const Part& part : bound.parts) use(part.name);
   for (const v1::LookupField& field : options.fields()) use(field.name());
-  ARROW_RETURN_NOT_OK(writer->database().SurveyTable(table, used));
+  ARROW_RETURN_NOT_OK(writer->database().SurveyTable(table, used, /*doubted=*/true));
   std::vector<std::string> warned_already;
   ARROW_ASSIGN_OR_RAISE(
       Layout layout, Layout::Bind(bound.dimension, bound.input, std::move(table), warned_already));
   auto locked = std::make_unique<LockedTable>(std::move(writer), std::move(layout), context);
-  ARROW_RETURN_NOT_OK(locked->LearnForms());
   if (options.unknown_row()) ARROW_RETURN_NOT_OK(locked->AddUnknownRow());
   return locked;
 }
@@ -108,38 +90,22 @@ LockedTable::LockedTable(std::unique_ptr<sql::TableWriter> writer, Layout layout
     : writer_(std::move(writer)),
       layout_(std::move(layout)),
       context_(context),
-      keys_(layout_, *writer_),
-      forms_(layout_.table().columns.size()) {}
+      keys_(layout_, *writer_) {}
 
-Status LockedTable::LearnForms() {
-  const sql::Table& table = writer_->table();
-  sql::Database& database = writer_->database();
-  sql::Database::TextRows described;
-  if (database.dialect() != Dialect::kSqlite) {
-    ARROW_ASSIGN_OR_RAISE(
-        described,
-        database.Ask("SELECT CONCAT(column_name), CONCAT(data_type), CONCAT(datetime_precision) "
-                     "FROM information_schema.columns WHERE table_schema = ? AND table_name = ?",
-                     3, {table.name.schema, table.name.name}));
-  }
-  for (size_t i = 0; i < table.columns.size(); ++i) {
-    const Kind kind = KindOf(*table.columns[i].type);
-    if (kind == Kind::kDate) forms_[i].tick = kMicrosPerDay;
-    for (const std::vector<std::string>& row : described) {
-      if (row[0] != table.columns[i].name) continue;
-      forms_[i].single_precision = row[1] == "real" || row[1] == "float";
-      forms_[i].drops_blanks = row[1] == "char";
-      const int64_t digits = std::clamp<int64_t>(ParseInteger(row[2]).value_or(6), 0, 6);
-      if (kind == Kind::kTimestamp) forms_[i].tick = static_cast<int64_t>(kPowersOfTen[6 - digits]);
-    }
-  }
-  return Status::OK();
+Time LockedTable::Floor(Time time) const {
+  if (!layout_.dimension.versioned() || time < kNoStart + kMicrosPerDay) return time;
+  const auto tick = [&](Role role) {
+    const sql::SqlColumn& column = layout_.table().columns[layout_.ColumnOf(role)];
+    return KindOf(*column.type) == Kind::kDate ? kMicrosPerDay : column.tick;
+  };
+  return time - FloorRemainder(time, std::max(tick(Role::kFrom), tick(Role::kTo)));
 }
 
 Status LockedTable::AddUnknownRow() {
   const int surrogate = layout_.ColumnOf(Role::kSurrogate);
   ARROW_ASSIGN_OR_RAISE(const Column key, ParseValue(layout_.unknown_key, TypeOf(surrogate)));
-  ARROW_ASSIGN_OR_RAISE(Batch row, FetchBySurrogate(key, ColumnSet(forms_.size())));
+  ARROW_ASSIGN_OR_RAISE(Batch row,
+                        FetchBySurrogate(key, ColumnSet(layout_.table().columns.size())));
   if (row.columns[surrogate]->IsValid(0)) return Status::OK();
   row.columns[surrogate] = key;
   if (const int version = layout_.ColumnOf(Role::kVersion); version >= 0) {
@@ -153,34 +119,22 @@ Status LockedTable::AddUnknownRow() {
 }
 
 Result<Column> LockedTable::AsStored(int column, const Column& values) {
-  ARROW_ASSIGN_OR_RAISE(const Column conformed, writer_->Conform(column, values));
   const sql::SqlColumn& described = layout_.table().columns[column];
-  const TypePtr& type = described.type;
-  const Result<Column> cast = Cast(conformed, type);
+  ARROW_ASSIGN_OR_RAISE(const Column conformed, writer_->Conform(column, values));
+  Result<Column> cast = Cast(conformed, described.type);
+  if (cast.ok() && IsNumeric(*described.type))
+    ARROW_RETURN_NOT_OK(CheckDigits(conformed, described));
   ARROW_RETURN_NOT_OK(Prefix("column " + Quote(described.name), cast.status()));
-  const arrow::Array& stored = **cast;
-  const Form form = forms_[column];
-  if (form.single_precision) {
-    return MapColumn<double, double>(
-        stored, type, [](double real) { return sql::Datum::Float(static_cast<float>(real)).real; });
-  }
-  if (form.tick > 1 && KindOf(*type) == Kind::kTimestamp) {
-    return MapColumn<int64_t, int64_t>(stored, type, [&](int64_t time) {
-      const bool infinite = time < INT64_MIN + form.tick || time > INT64_MAX - form.tick;
-      return infinite ? time : FloorDivide(time + form.tick / 2, form.tick) * form.tick;
-    });
-  }
-  if (KindOf(*type) != Kind::kText) return cast;
-  if (form.drops_blanks) {
-    return MakeTextColumn(type, Validity(stored), [&](int64_t row, std::string& out) {
-      const std::string_view text = Values<std::string_view>(stored)[row];
-      out += text.substr(0, text.find_last_not_of(' ') + 1);
-    });
-  }
-  sql::Database& database = writer_->database();
-  const bool respells =
-      database.dialect() == Dialect::kPostgres && sql::pg::ReadAsText(described.type_id);
-  return respells ? Respelled(database, described, *cast) : cast;
+  ARROW_ASSIGN_OR_RAISE(const Column rounded, sql::Rounded(described, *cast));
+  return sql::Respelt(writer_->database(), layout_.table(), described, rounded);
+}
+
+Status LockedTable::FetchAll(const ColumnSet& columns, const sql::RowSink& take) {
+  sql::KeyQuery query = layout_.query;
+  query.columns = columns;
+  ++context_.counters.queries;
+  ARROW_ASSIGN_OR_RAISE(const auto cursor, sql::FetchTable(writer_->database(), query));
+  return cursor->ForEach([&](Batch rows) { return take(sql::Spread(std::move(rows), columns)); });
 }
 
 Status LockedTable::Fetch(const sql::DistinctKeys& keys, const ColumnSet& columns,
@@ -232,7 +186,7 @@ Status LockedTable::Insert(const Batch& rows) {
   }
   // Nothing else can see these rows to count them, and with no counts each query reads them all.
   analyzed_at_ = inserted_;
-  ColumnSet searched(forms_.size());
+  ColumnSet searched(layout_.table().columns.size());
   MarkKeys(layout_.query.table_key, searched);
   return database.Run("ANALYZE " + database.Name(writer_->table().name) + " (" +
                       database.Names(writer_->table().Pick(searched)) + ")");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/transforms/dimension/key_source.h"
+#include "runtime/transforms/dimension/periods.h"
 
 namespace tenon::dimension {
 
@@ -20,14 +21,17 @@ class LockedTable {
   const Layout& layout() const { return layout_; }
   const TypePtr& TypeOf(int column) const { return layout_.table().columns[column].type; }
 
-  /// The microseconds between two times that a column can tell apart.
-  int64_t TickOf(int column) const { return forms_[column].tick; }
+  /// Rounds down to what the validity columns can hold.
+  Time Floor(Time time) const;
 
   /// Gives values as they would be read back from a column, so that storing them changes nothing.
   Result<Column> AsStored(int column, const Column& values);
 
   /// Hands `take` the rows of some natural keys.
   Status Fetch(const sql::DistinctKeys& keys, const ColumnSet& columns, const sql::RowSink& take);
+
+  /// Hands `take` every row.
+  Status FetchAll(const ColumnSet& columns, const sql::RowSink& take);
 
   /// Gives a row for each of some surrogate keys, with NULLs if there is none.
   Result<Batch> FetchBySurrogate(const Column& keys, ColumnSet columns);
@@ -40,21 +44,12 @@ class LockedTable {
   Status Update(Batch rows);
 
  private:
-  /// What a column does to values, beyond what its type says.
-  struct Form {
-    int64_t tick = 1;
-    bool single_precision = false;
-    bool drops_blanks = false;
-  };
-
-  Status LearnForms();
   Status AddUnknownRow();
 
   const std::unique_ptr<sql::TableWriter> writer_;
   const Layout layout_;
   Context& context_;
   KeySource keys_;
-  std::vector<Form> forms_;
   int64_t inserted_ = 0;
   int64_t analyzed_at_ = 0;
 };

@@ -12,6 +12,7 @@
 #include "runtime/values/cast.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/format.h"
+#include "runtime/values/types.h"
 
 namespace tenon::dimension {
 namespace {
@@ -103,6 +104,28 @@ Result<Column> TimeColumn(std::span<const Time> times, const TypePtr& type) {
                           return time + (time == kInfinity) - (time == kMinusInfinity);
                         }));
   return Cast(micros, type);
+}
+
+Result<Column> FlagColumn(const std::vector<bool>& flags, const TypePtr& type) {
+  const auto rows = std::ssize(flags);
+  if (KindOf(*type) == Kind::kText) {
+    return MakeTextColumn(type, Validity(rows),
+                          [&](int64_t i, std::string& out) { out += flags[i] ? 'Y' : 'N'; });
+  }
+  ARROW_ASSIGN_OR_RAISE(const Column numbers,
+                        MakeColumn<int64_t>(arrow::int64(), Validity(rows),
+                                            [&](int64_t i) { return int64_t{flags[i]}; }));
+  return Cast(numbers, type);
+}
+
+Result<std::vector<bool>> FlagsOf(const Column& column) {
+  ARROW_ASSIGN_OR_RAISE(const Column formatted, FormatColumn(column));
+  const Values<std::string_view> texts(*formatted);
+  std::vector<bool> flags(column->length());
+  for (int64_t row = 0; row < column->length(); ++row) {
+    flags[row] = formatted->IsValid(row) && texts[row].find_first_of("1tTyY") == 0;
+  }
+  return flags;
 }
 
 std::string DescribeTime(Time time) {

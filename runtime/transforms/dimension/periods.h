@@ -46,6 +46,10 @@ Result<std::vector<Time>> DatesOf(const Layout& layout, const Batch& batch, int 
 /// Gives times as a column of dates, timestamps or text.
 Result<Column> TimeColumn(std::span<const Time> times, const TypePtr& type);
 
+/// A flag is a boolean, 1 and 0, or Y and N. NULL is not set.
+Result<Column> FlagColumn(const std::vector<bool>& flags, const TypePtr& type);
+Result<std::vector<bool>> FlagsOf(const Column& column);
+
 /// For messages.
 std::string DescribeTime(Time time);
 

@@ -135,6 +135,10 @@ class DimensionReader final : public TableLookup {
     return static_cast<const VersionIndex&>(index).table();
   }
 
+  int PlaceInOutput(int key_column, int port) const override {
+    return port == kMainPort && appender_.drops_keys() ? -1 : key_column;
+  }
+
   Status Match(const Batch& batch, const Cache& cache, Context& context,
                Output& out) const override {
     const auto& index = static_cast<const VersionIndex&>(cache);

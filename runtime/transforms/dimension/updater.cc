@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/transforms/dimension/absent_keys.h"
 #include "runtime/transforms/dimension/dimension.h"
 #include "runtime/transforms/dimension/window.h"
 #include "runtime/values/cast.h"
@@ -28,7 +29,8 @@ class Updating final : public Transform {
         table_(std::move(table)),
         context_(context),
         most_rows_(std::min(kBatchesInWindow * context.job.batch_rows, kMaxBatchRows)),
-        wanted_(table_->layout().table().columns.size()) {}
+        wanted_(table_->layout().table().columns.size()),
+        given_keys_(std::make_shared<SpillFile>(context.spill())) {}
 
   /// The table may have been made or altered since it was bound.
   Status FindFields() {
@@ -43,7 +45,7 @@ class Updating final : public Transform {
 
   Status Push(Batch batch, Output& out) override {
     if (rows_ + batch.rows > most_rows_ || bytes_ > kBatchesInWindow * kBatchBytes) {
-      ARROW_RETURN_NOT_OK(Finish(out));
+      ARROW_RETURN_NOT_OK(Flush(out));
     }
     rows_ += batch.rows;
     bytes_ += batch.Bytes();
@@ -52,6 +54,14 @@ class Updating final : public Transform {
   }
 
   Status Finish(Output& out) override {
+    ARROW_RETURN_NOT_OK(Flush(out));
+    return closes() ? CloseAbsentKeys(*table_, given_keys_, context_) : Status::OK();
+  }
+
+ private:
+  bool closes() const { return spec_.layout.dimension.closes(); }
+
+  Status Flush(Output& out) {
     if (waiting_.empty()) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(const Batch all, Concatenate(std::exchange(waiting_, {})));
     rows_ = bytes_ = 0;
@@ -64,6 +74,7 @@ class Updating final : public Transform {
         rows_at_once_ = part.rows / 2;
         continue;
       }
+      if (closes()) ARROW_RETURN_NOT_OK(given_keys_.Append(window.GivenKeys()));
       ARROW_RETURN_NOT_OK(Emit(part, window, out));
       start += part.rows;
       rows_at_once_ = std::min(rows_at_once_ + rows_at_once_ / 8 + 1, kMaxBatchRows);
@@ -71,7 +82,6 @@ class Updating final : public Transform {
     return Status::OK();
   }
 
- private:
   const sql::SqlColumn& Bound(int column) const { return spec_.layout.table().columns[column]; }
 
   Status Emit(const Batch& input, Window& window, Output& out) const {
@@ -88,6 +98,7 @@ class Updating final : public Transform {
   Context& context_;
   const int64_t most_rows_;
   ColumnSet wanted_;
+  SpilledRows given_keys_;
 
   /// Each wanted column's place when it was bound, and now.
   std::vector<std::pair<int, int>> fields_;
@@ -100,14 +111,15 @@ class Updating final : public Transform {
 
 class DimensionUpdater final : public Operator {
  public:
-  explicit DimensionUpdater(Spec spec)
+  DimensionUpdater(Spec spec, std::string table)
       : Operator({.shape = Shape::kOneTask,
                   .output = spec.appender.output(),
                   .rejected = spec.layout.input,
                   .uses_order = true,
                   .waits = true,
                   .pinned = true,
-                  .writes = true}),
+                  .writes = true,
+                  .table = std::move(table)}),
         spec_(std::move(spec)) {}
 
   std::vector<ColumnSet> Prune(const Demand& demand) override {
@@ -138,7 +150,9 @@ class DimensionUpdater final : public Operator {
 }  // namespace
 
 Result<OperatorPtr> BindUpdater(Layout layout, KeyAppender appender) {
-  return std::make_unique<DimensionUpdater>(Spec{std::move(layout), std::move(appender)});
+  ARROW_ASSIGN_OR_RAISE(std::string table, layout.table().Encode());
+  return std::make_unique<DimensionUpdater>(Spec{std::move(layout), std::move(appender)},
+                                            std::move(table));
 }
 
 }  // namespace tenon::dimension

@@ -30,6 +30,9 @@ uint8_t WrittenBy(const Part& part) {
     case Role::kTo:
     case Role::kCurrent:
       return Version::kNew | Version::kClosed;
+    case Role::kFrom:
+    case Role::kInferred:
+      return Version::kNew | Version::kSettled;
     case Role::kAttribute:
       return Version::kNew | Version::kOverwritten |
              (part.on_change == Options::ON_CHANGE_PUNCH_THROUGH ? Version::kPunched : 0);
@@ -85,7 +88,7 @@ Result<bool> Window::Run() {
   std::vector<Digest> given(input_.rows);
   std::vector<Digest> stored(stored_.rows());
   ARROW_RETURN_NOT_OK(Digests(given, stored));
-  History history(Rules(), keys.rows.rows);
+  History history(Rules(), keys.rows.rows, context_.counters);
   ARROW_RETURN_NOT_OK(Load(keys, stored, history));
   ARROW_RETURN_NOT_OK(Apply(keys, given, history));
   ARROW_RETURN_NOT_OK(MakeKeys(history.parents()));
@@ -161,22 +164,19 @@ Status Window::Digests(std::vector<Digest>& given, std::vector<Digest>& stored) 
   return Status::OK();
 }
 
-Time Window::Floor(Time time) const {
-  if (!layout_.dimension.versioned() || time < kNoStart + kMicrosPerDay) return time;
-  return time - FloorRemainder(time, std::max(table_.TickOf(layout_.ColumnOf(Role::kFrom)),
-                                              table_.TickOf(layout_.ColumnOf(Role::kTo))));
-}
-
 History::Rules Window::Rules() const {
   const Options& options = layout_.dimension.options;
-  History::Rules rules{.now = StartOf(context_.job), .flags_current = !options.current().empty()};
+  History::Rules rules{.now = StartOf(context_.job),
+                       .flags_current = !options.current().empty(),
+                       .infers = layout_.dimension.infers()};
+  if (layout_.dimension.closes()) rules.reopens = table_.Floor(rules.now);
   if (!layout_.dimension.versioned() || options.starts() == Options::STARTS_OPEN) {
     rules.first_start = kNoStart;
   } else if (options.starts() <= Options::STARTS_MIN_YEAR) {
     rules.first_start = StartOfYear(options.min_year());
   }
   if (layout_.dimension.versioned()) {
-    rules.last_end = Floor(StartOfYear(options.max_year() + 1) - kMicrosPerSecond / 1000);
+    rules.last_end = table_.Floor(StartOfYear(options.max_year() + 1) - kMicrosPerSecond / 1000);
   }
   return rules;
 }
@@ -187,7 +187,10 @@ Status Window::Load(const sql::DistinctKeys& keys, std::span<const Digest> diges
   std::vector<uint32_t> owners;
   std::vector<int64_t> numbers;
   std::vector<uint32_t> found;
+  std::vector<bool> placeholders;
   for (const Batch& batch : stored_.batches()) {
+    ARROW_ASSIGN_OR_RAISE(const std::vector<bool> flags, layout_.Placeholders(batch));
+    placeholders.insert(placeholders.end(), flags.begin(), flags.end());
     ARROW_ASSIGN_OR_RAISE(const Keys encoded, Keys::Encode(layout_.query.table_key, batch));
     keys.numbers.Find(encoded, found);
     owners.insert(owners.end(), found.begin(), found.end());
@@ -211,7 +214,7 @@ Status Window::Load(const sql::DistinctKeys& keys, std::span<const Digest> diges
       continue;
     }
     const int64_t at = stored_.Position(period.row);
-    history.Load({period, owners[at], numbers[at], digests[at]});
+    history.Load({period, owners[at], numbers[at], digests[at], placeholders[at]});
   }
   return Status::OK();
 }
@@ -231,7 +234,7 @@ Status Window::Apply(const sql::DistinctKeys& keys, std::span<const Digest> dige
   for (int32_t row = 0; row < input_.rows; ++row) {
     if (owners[row] == GroupTable::kNoGroup) continue;
     const std::optional<Version> version =
-        history.Apply({row, owners[row], digests[row], dates[row], Floor(starts[row])});
+        history.Apply({row, owners[row], digests[row], dates[row], table_.Floor(starts[row])});
     if (!version) {
       return Status::Invalid(
           "no version of ", DescribeKey(layout_.input_key, *layout_.input, input_, row),
@@ -314,21 +317,22 @@ Result<Column> Window::Written(const Part& part, std::span<const Version> versio
       return times(&Version::stamp);
     case Role::kVersion:
     case Role::kCurrent:
+    case Role::kInferred:
       break;
     default:
       return pick(given_.columns[part.column], part.on_change == Options::ON_CHANGE_PUNCH_THROUGH
                                                    ? &Version::punched_by
                                                    : &Version::filled_by);
   }
-  if (part.role == Role::kCurrent && KindOf(*type) == Kind::kText) {
-    return MakeTextColumn(type, Validity(rows), [&](int64_t i, std::string& out) {
-      out += versions[i].current ? 'Y' : 'N';
-    });
+  if (part.role != Role::kVersion) {
+    std::vector<bool> flags(rows);
+    for (int64_t i = 0; i < rows; ++i)
+      flags[i] = part.role == Role::kCurrent ? versions[i].current : versions[i].placeholder;
+    return FlagColumn(flags, type);
   }
-  ARROW_ASSIGN_OR_RAISE(
-      const Column numbers, MakeColumn<int64_t>(arrow::int64(), Validity(rows), [&](int64_t i) {
-        return part.role == Role::kCurrent ? int64_t{versions[i].current} : versions[i].number;
-      }));
+  ARROW_ASSIGN_OR_RAISE(const Column numbers,
+                        MakeColumn<int64_t>(arrow::int64(), Validity(rows),
+                                            [&](int64_t i) { return versions[i].number; }));
   return Cast(numbers, type);
 }
 
@@ -350,6 +354,12 @@ Result<Column> Window::ValuesOf(const Part& part, std::span<const Version> versi
     ARROW_ASSIGN_OR_RAISE(sources.emplace_back(), stored_.Gather(part.column, type, kept));
   }
   return PickValues(type, sources, picks);
+}
+
+Batch Window::GivenKeys() const {
+  ColumnSet keys(wanted_.size());
+  MarkKeys(layout_.query.table_key, keys);
+  return given_.Keep(keys);
 }
 
 Result<Batch> Window::Outcome() {

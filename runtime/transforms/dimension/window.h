@@ -23,6 +23,9 @@ class Window {
   Result<Batch> Outcome();
   std::vector<RowId> Found() const;
 
+  /// The input's natural keys, in the table's columns.
+  Batch GivenKeys() const;
+
  private:
   Status Shape();
   Result<bool> Fetch(const sql::DistinctKeys& keys);
@@ -33,9 +36,6 @@ class Window {
   Status Apply(const sql::DistinctKeys& keys, std::span<const Digest> digests, History& history);
   Status MakeKeys(const std::vector<uint32_t>& parents);
   Status Write(std::vector<Version> changed);
-
-  /// Rounds down to what the validity columns can hold.
-  Time Floor(Time time) const;
 
   /// A column's values for some versions: what was written, or else what the table had.
   Result<Column> ValuesOf(const Part& part, std::span<const Version> versions) const;

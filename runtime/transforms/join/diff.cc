@@ -103,6 +103,7 @@ class Pairing final : public Transform {
       : layout_(layout),
         sides_{SideOf(layout, traits, kOld), SideOf(layout, traits, kNew)},
         notes_(context.matches),
+        counters_(context.counters),
         step_(std::move(step)),
         old_(IndexedRows::Of(step_, kOld)),
         pairs_(old_, context.memory()) {}
@@ -119,7 +120,7 @@ class Pairing final : public Transform {
       if (id != kNoRow) id = pairs_.Take(id);
     }
     notes_.Streamed(sides_[kNew], batch, ids_, std::ranges::count(ids_, kNoRow));
-    return layout_.EmitNew(batch, old_.rows(), ids_, out);
+    return layout_.EmitNew(batch, old_.rows(), ids_, counters_, out);
   }
 
   Status Finish(Output& out) override {
@@ -127,7 +128,7 @@ class Pairing final : public Transform {
       notes_.CheckHeld(sides_[kOld], old_.rows(), pairs_.paired());
       ARROW_RETURN_NOT_OK(
           ForEachMarked(old_.rows(), pairs_.paired(), false, [&](const std::vector<RowId>& ids) {
-            return layout_.EmitDeleted(old_.rows(), ids, out);
+            return layout_.EmitDeleted(old_.rows(), ids, counters_, out);
           }));
     }
     notes_.Held(sides_[kOld], old_, step_.spread);
@@ -138,6 +139,7 @@ class Pairing final : public Transform {
   const DiffLayout& layout_;
   const std::array<MatchSide, 2> sides_;
   MatchNotes& notes_;
+  Counters& counters_;
   const Step step_;
   const JoinTable& old_;
   Pairs pairs_;
@@ -188,15 +190,17 @@ class Diff final : public Operator {
           ARROW_ASSIGN_OR_RAISE(rest, ports[kNew].Read(next_new++));
         }
         const int64_t count = std::min<int64_t>(std::ssize(free), rest.rows);
-        ARROW_RETURN_NOT_OK(layout_.EmitNew(rest.Slice(0, count), old, free.first(count), out));
+        ARROW_RETURN_NOT_OK(
+            layout_.EmitNew(rest.Slice(0, count), old, free.first(count), context.counters, out));
         rest = rest.Slice(count, rest.rows - count);
         free = free.subspan(count);
       }
-      ARROW_RETURN_NOT_OK(layout_.EmitDeleted(old, free, out));
+      ARROW_RETURN_NOT_OK(layout_.EmitDeleted(old, free, context.counters, out));
     }
     const RowStore none({});
     for (;;) {
-      ARROW_RETURN_NOT_OK(layout_.EmitNew(rest, none, std::vector<RowId>(rest.rows), out));
+      ARROW_RETURN_NOT_OK(
+          layout_.EmitNew(rest, none, std::vector<RowId>(rest.rows), context.counters, out));
       if (next_new == ports[kNew].batches()) return Status::OK();
       ARROW_ASSIGN_OR_RAISE(rest, ports[kNew].Read(next_new++));
     }

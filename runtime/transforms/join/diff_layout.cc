@@ -126,19 +126,21 @@ std::vector<ColumnSet> DiffLayout::Prune(const ColumnSet& wanted) {
 }
 
 Status DiffLayout::EmitNew(const Batch& batch, const RowStore& old, std::span<const RowId> ids,
-                           Output& out) const {
+                           Counters& counters, Output& out) const {
   // A row with no partner is compared with any, which is quicker than leaving it out.
   std::vector<RowId> partners(ids.begin(), ids.end());
   if (old.rows() > 0) std::ranges::replace(partners, kNoRow, MakeRowId(0, 0));
   for (size_t first = 0, count = 0; first < ids.size(); first += count) {
     count = old.Fitting(std::span(partners).subspan(first));
     ARROW_RETURN_NOT_OK(EmitPiece(batch.Slice(first, count), old, ids.subspan(first, count),
-                                  std::span(partners).subspan(first, count), out));
+                                  std::span(partners).subspan(first, count), counters, out));
   }
   return Status::OK();
 }
 
-Status DiffLayout::EmitDeleted(const RowStore& old, std::span<const RowId> ids, Output& out) const {
+Status DiffLayout::EmitDeleted(const RowStore& old, std::span<const RowId> ids, Counters& counters,
+                               Output& out) const {
+  counters.Count(Effect::kDeleted, std::ssize(ids));
   for (size_t count = 0; !ids.empty(); ids = ids.subspan(count)) {
     count = old.Fitting(ids);
     Batch result{static_cast<int64_t>(count), std::vector<Column>(wanted_.size())};
@@ -153,7 +155,8 @@ Status DiffLayout::EmitDeleted(const RowStore& old, std::span<const RowId> ids, 
 }
 
 Status DiffLayout::EmitPiece(const Batch& batch, const RowStore& old, std::span<const RowId> ids,
-                             std::span<const RowId> partners, Output& out) const {
+                             std::span<const RowId> partners, Counters& counters,
+                             Output& out) const {
   std::vector<uint8_t> flags(batch.rows, kIdentical);
   Differences differences(WantsChanges() ? compared_.size() : 0, flags);
   for (size_t i = 0; i < comparers_.size() && old.rows() > 0; ++i) {
@@ -164,6 +167,9 @@ Status DiffLayout::EmitPiece(const Batch& batch, const RowStore& old, std::span<
     for (const std::vector<uint8_t>& differs : differences) flags[row] |= differs[row];
     if (ids[row] == kNoRow) flags[row] = kAdded;
   }
+  counters.Count(Effect::kNew, std::ranges::count(flags, kAdded));
+  counters.Count(Effect::kChanged, std::ranges::count(flags, kChanged));
+  counters.Count(Effect::kIdentical, std::ranges::count(flags, kIdentical));
   Batch result{batch.rows, std::vector<Column>(wanted_.size())};
   for (size_t i = 0; i < data_.size(); ++i) {
     if (!wanted_[i]) continue;

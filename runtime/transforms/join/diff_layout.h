@@ -35,8 +35,9 @@ class DiffLayout {
 
   /// Emits each new row, whose partner among the old ones is in `ids`, or is kNoRow.
   Status EmitNew(const Batch& batch, const RowStore& old, std::span<const RowId> ids,
-                 Output& out) const;
-  Status EmitDeleted(const RowStore& old, std::span<const RowId> ids, Output& out) const;
+                 Counters& counters, Output& out) const;
+  Status EmitDeleted(const RowStore& old, std::span<const RowId> ids, Counters& counters,
+                     Output& out) const;
 
  private:
   struct DataColumn {
@@ -52,7 +53,7 @@ class DiffLayout {
   Status AlignColumns(Binding& binding);
   Status BindCompared(const v1::Diff& options, const KeySide& old_side, Binding& binding);
   Status EmitPiece(const Batch& batch, const RowStore& old, std::span<const RowId> ids,
-                   std::span<const RowId> partners, Output& out) const;
+                   std::span<const RowId> partners, Counters& counters, Output& out) const;
 
   /// Fills in what follows the data columns, and emits the rows.
   Status Complete(Batch result, const std::vector<uint8_t>& flags, const Differences& differences,

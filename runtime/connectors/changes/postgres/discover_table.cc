@@ -142,8 +142,8 @@ Result<v1::Discovery> DiscoverTable(const v1::ReadChanges& options, bool /*surve
                                     Context& context, std::string& log_id) {
   ARROW_RETURN_NOT_OK(CheckSlotOptions(options, context.job));
   // No column has this name, so only the primary key is surveyed.
-  ARROW_ASSIGN_OR_RAISE(Table table,
-                        DescribeTable(context, options.connection(), options.table(), {""}));
+  ARROW_ASSIGN_OR_RAISE(Table table, DescribeTable(context, options.connection(), options.table(),
+                                                   {""}, /*doubted=*/false));
   // A survey says nothing of the values to come.
   for (SqlColumn& column : table.columns) {
     if (column.loose) column.type = arrow::utf8();

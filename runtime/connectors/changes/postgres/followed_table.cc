@@ -22,7 +22,7 @@ bool ReadAlike(uint32_t a, uint32_t b) {
   const auto both = [&](uint32_t one, uint32_t other) {
     return (a == one && b == other) || (a == other && b == one);
   };
-  return a == b || both(kText, kVarchar) || both(kInt2, kInt4);
+  return a == b || both(kText, kVarchar) || both(kInt2, kInt4) || both(kInet, kMaskedInet);
 }
 
 /// Whether `now`, as ColumnOf gives it, is of the type that `known` was.
@@ -74,10 +74,13 @@ Status FollowedTable::Altered(size_t column, const std::string& how) const {
 Result<std::unique_ptr<Cursor>> FollowedTable::Scan(Database& database) const {
   const std::string from = database.Name(name());
   ARROW_ASSIGN_OR_RAISE(
-      const SqlColumns now,
+      SqlColumns now,
       database.DescribeQuery("SELECT " + database.Names(table_.columns) + " FROM " + from, false));
   if (!std::ranges::equal(table_.columns, now, IsStill)) {
     return StartOver("table " + name().Shown() + " was altered before its snapshot");
+  }
+  for (size_t i = 0; i < now.size(); ++i) {
+    if (table_.columns[i].type_id == kMaskedInet) now[i].type_id = kMaskedInet;
   }
   const SqlColumns columns = AsRead(now, *output_.columns);
   return database.Query({.sql = database.Select(columns, from)}, columns);
@@ -109,7 +112,10 @@ Status FollowedTable::SetLayout(const std::vector<pgoutput::Column>& sent, Datab
     const auto now = std::ranges::find(sent, known.name, &pgoutput::Column::name);
     if (now == sent.end()) return Altered(i, "was dropped or renamed, or is no longer published");
     if (!IsStill(known, ColumnOf(known.name, now->type_id, now->modifier))) {
-      ARROW_ASSIGN_OR_RAISE(const bool same, IsDomainOver(now->type_id, known.type_id, database));
+      ARROW_ASSIGN_OR_RAISE(
+          const bool same,
+          IsDomainOver(now->type_id, known.type_id == kMaskedInet ? kInet : known.type_id,
+                       database));
       if (!same) return Altered(i, "has changed its type");
     }
     if (!now->identifies && std::ranges::count(output_.primary_key, i) > 0) {

@@ -132,11 +132,9 @@ class PostgresLog final : public ChangeLog {
     ARROW_ASSIGN_OR_RAISE(const std::string snapshot, creator->CreateSlot());
     ARROW_ASSIGN_OR_RAISE(position_, SlotPosition());
     // The log ignores row security. A table that is rewritten would look empty, hence the lock.
-    for (const std::string& sql : {std::string("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
-                                   "SET TRANSACTION SNAPSHOT '" + snapshot + "'",
-                                   std::string("SET LOCAL row_security = off"),
+    ARROW_RETURN_NOT_OK(database_->BeginSnapshot(snapshot));
+    for (const std::string& sql : {std::string("SET LOCAL row_security = off"),
                                    std::string("SET LOCAL statement_timeout = 0"),
-                                   std::string("SET LOCAL idle_in_transaction_session_timeout = 0"),
                                    "LOCK TABLE " + ListOf(names.size(), [&](size_t i) {
                                      return database_->Name(names[i]);
                                    }) + " IN ACCESS SHARE MODE"}) {

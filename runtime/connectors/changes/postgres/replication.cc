@@ -27,7 +27,7 @@ Result<std::unique_ptr<Replication>> Replication::Open(const Database& owner,
                                                        const std::string& url, const Slot& slot) {
   auto replication = std::make_unique<Replication>(owner, slot);
   ARROW_RETURN_NOT_OK(replication->session_.Open(url, slot.reader()));
-  ARROW_RETURN_NOT_OK(replication->session_.Command(kSettings));
+  ARROW_RETURN_NOT_OK(replication->session_.Command(Settings("SESSION") + kPinMoney));
   return replication;
 }
 

@@ -103,7 +103,7 @@ Status Slot::Publish(const std::vector<TableName>& tables) const {
       ListOf(tables.size(), [&](size_t i) { return database_.Name(tables[i]); }) +
       " WITH (publish_via_partition_root = true" +
       (version >= kVersionWithGeneratedColumns ? ", publish_generated_columns = stored)" : ")"));
-  if (!IsDenied(created)) return created;
+  if (!IsRefused(Refusal::kPrivilege, created)) return created;
   return Status::IOError(created.message(), "; have the tables' owner create a publication of ",
                          "them, and name it in 'publication'");
 }

@@ -13,8 +13,6 @@ namespace {
 using Form = Datum::Form;
 using Text = std::string_view;
 
-constexpr uint32_t kInet = 869;
-
 template <class T, class... Base>
 std::optional<T> Whole(Text text, Base... base) {
   T value{};
@@ -118,7 +116,7 @@ std::optional<Datum> DecodeText(uint32_t type_id, Text text, std::string& room) 
     // Queries cast these two to text, which is not how they are printed.
     case kChar:
       return Datum::Text(text.substr(0, text.find_last_not_of(' ') + 1));
-    case kInet:
+    case kMaskedInet:
       room = text;
       if (text.find('/') == Text::npos) room += text.find(':') == Text::npos ? "/32" : "/128";
       return Datum::Text(room);

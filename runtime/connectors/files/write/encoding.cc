@@ -9,6 +9,9 @@
 
 #include "runtime/base/names.h"
 #include "runtime/values/cast.h"
+#include "runtime/values/columns.h"
+#include "runtime/values/format.h"
+#include "runtime/values/numeric.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/files.pb.h"
 
@@ -127,6 +130,18 @@ Status CheckLayoutOptions(const v1::WriteFile& options, const Known& format) {
   return Status::OK();
 }
 
+/// A database's numeric is stored with the places that it had as the job began.
+Status CheckPlaces(const arrow::Array& column, const arrow::DataType& stored) {
+  if (!IsNumeric(*column.type()) || KindOf(stored) != Kind::kDecimal) return Status::OK();
+  const Values<Numeric> values(column);
+  for (int64_t row = 0; row < column.length(); ++row) {
+    if (column.IsNull(row) || values[row].scale() <= DigitsOf(stored).scale) continue;
+    return Status::Invalid(DescribeValue(column, row), " has more places than any value had as ",
+                           "the job began; run it again, or cast the column to a decimal");
+  }
+  return Status::OK();
+}
+
 }  // namespace
 
 Result<OutputFormat> ChooseOutputFormat(const v1::WriteFile& options) {
@@ -168,7 +183,8 @@ Result<EncodingPtr> MakeEncoding(const OutputFormat& format, const arrow::Schema
 Result<Batch> AsStored(Batch batch, const arrow::Schema& columns) {
   for (int i = 0; i < columns.num_fields(); ++i) {
     const arrow::Field& field = *columns.field(i);
-    const Status stored = CastToStore(batch.columns[i], field.type()).Value(&batch.columns[i]);
+    Status stored = CheckPlaces(*batch.columns[i], *field.type());
+    if (stored.ok()) stored = CastToStore(batch.columns[i], field.type()).Value(&batch.columns[i]);
     if (!stored.ok()) return Prefix("column " + Quote(field.name()), stored);
   }
   return batch;
