@@ -17,7 +17,7 @@ tenon_library(tenon_http FOLDERS connectors/http USES tenon_files CURL::libcurl)
 
 tenon_library(tenon_sql
   FOLDERS connectors/sql
-  USES tenon_runtime PostgreSQL::PostgreSQL SQLite3::SQLite3 MariaDB::client)
+  USES tenon_files PostgreSQL::PostgreSQL SQLite3::SQLite3 MariaDB::client)
 
 tenon_library(tenon_kafka FOLDERS connectors/kafka USES tenon_http ${RDKAFKA_LIBRARY})
 
@@ -36,4 +36,4 @@ tenon_library(tenon_plan
 
 tenon_library(tenon_pipeline FOLDERS pipeline USES tenon_sql simdjson::simdjson yaml-cpp::yaml-cpp)
 
-tenon_library(tenon_hop FOLDERS hop USES tenon_xml)
+tenon_library(tenon_hop FOLDERS hop USES tenon_plan tenon_xml)

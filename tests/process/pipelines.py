@@ -41,7 +41,8 @@ class Outcome:
 
     def effects(self, transform: str) -> dict[str, int]:
         """The counts of rows that are not 0."""
-        kinds = "inserted versioned updated closed deleted new changed identical rejected".split()
+        kinds = ["inserted", "versioned", "updated", "closed", "deleted"]
+        kinds += ["new", "changed", "identical", "rejected"]
         return {kind: n for kind in kinds if (n := self.counter(transform, f"{kind}_rows"))}
 
 

@@ -56,14 +56,16 @@ def drop_sessions(database: Database) -> None:
 
 @contextmanager
 def losing_commit(url: str, delivered: bool) -> Iterator[str]:
-    """Gives the URL of a relay that breaks the first connection to send COMMIT."""
+    """Gives the URL of a relay that breaks the first connection to commit what it wrote."""
     server = urlsplit(url)
     first = threading.Lock()
 
     def relay(source: socket.socket, target: socket.socket) -> None:
+        wrote = False
         with suppress(OSError):
             while data := source.recv(65536):
-                commits = b"COMMIT" in data.replace(b"COMMITTED", b"")
+                wrote = wrote or b"INSERT INTO" in data
+                commits = wrote and b"COMMIT" in data.replace(b"COMMITTED", b"").replace(b"ON COMMIT", b"")
                 if commits and first.acquire(blocking=False):
                     source.shutdown(socket.SHUT_RDWR)
                     if delivered:

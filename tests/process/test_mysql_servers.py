@@ -29,7 +29,8 @@ def one_row(database):
     routines = """create procedure bad(x int) begin select 'a'; signal sqlstate '45000'; end//
         create procedure good(x int) begin select 'a'; select 'b'; end//
         create procedure commits() begin truncate t; end//
-        create function checks() returns int reads sql data begin signal sqlstate '45000'; return 1; end//"""
+        create function checks() returns int reads sql data
+        begin signal sqlstate '45000'; return 1; end//"""
     output_of([*mysql_client(database.url), "--delimiter=//"], routines)
     return database
 
@@ -191,7 +192,8 @@ def test_64_bits_with_no_sign(pipelines, database, native):
 @pytest.mark.parametrize("native", ["date", "datetime", "timestamp null"])
 def test_a_zero_date_is_null_in_conditions(pipelines, database, native):
     database.sql(
-        f"create table t (id int, gone {native}, v int); insert into t values (9, 0, 1), (9, '2030-01-01', 2)"
+        f"""create table t (id int, gone {native}, v int);
+        insert into t values (9, 0, 1), (9, '2030-01-01', 2)"""
     )
     for op, want in [("is_null", "9,1"), ("is_not_null", "9,2")]:
         test = [{"lookup_column": "gone", "op": op}]

@@ -36,7 +36,6 @@ constexpr const char* kSettings =
     "div_precision_increment = 4, "
     "lc_time_names = 'en_US', default_week_format = 0, foreign_key_checks = 1, unique_checks = 1 "
     "/*!80002 , explicit_defaults_for_timestamp = 1, windowing_use_high_precision = 1 */ "
-    "/*!80029 , xa_detach_on_prepare = 0 */ "
     "/*M!100304 , max_recursive_iterations = 4294967295, check_constraint_checks = 1, "
     "system_versioning_asof = DEFAULT */ /*M!101001 , explicit_defaults_for_timestamp = 1 */";
 
@@ -325,6 +324,8 @@ class Mysql final : public Database {
   // In an XA transaction the server itself refuses what would commit, also within a procedure.
   Status Begin(const std::string& token, bool guarded) override {
     ARROW_RETURN_NOT_OK(LockName(token));
+    // MySQL allows temporary tables in one only with this setting, which takes a privilege.
+    guarded = guarded && Run("SET @tenon = 0 /*!80029 , xa_detach_on_prepare = 0 */").ok();
     xid_ = guarded ? "'tenon " + std::to_string(std::hash<std::string>()(token)) + "'" : "";
     return Run(guarded ? "XA START " + xid_ : "START TRANSACTION");
   }

@@ -93,7 +93,8 @@ SchemaPtr Table::schema() const {
   for (const SqlColumn& column : columns) {
     const bool numeric = IsNumeric(*column.type);
     AppendField(fields, column.name, numeric ? DeclaredNumeric(column.places) : column.type);
-    if (column.native == "uuid" || column.native == "json" || column.native == "jsonb") {
+    const bool wide = column.native == "numeric" && KindOf(*column.type) == Kind::kText;
+    if (wide || column.native == "uuid" || column.native == "json" || column.native == "jsonb") {
       fields.back() = WithNativeHint(*fields.back(), column.native);
     }
   }
