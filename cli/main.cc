@@ -108,6 +108,7 @@ class Program final : public CommandLine {
     Value("--batch-rows", "N", &tuning.batch_rows, "The most rows in a batch")
         .Between(1, kMostBatchRows);
     Value("--split-bytes", "SIZE", &tuning.split_bytes, "The input that one task reads");
+    Switch("--as-drawn", tuning.as_drawn, "Run the pipeline as drawn, and drop no row early");
     Switch("--hide-keys", tuning.hide_keys, "Report match rates only, with no samples of keys")
         .FromEnvironment();
   }
@@ -122,6 +123,7 @@ class Program final : public CommandLine {
   void AddOutcome() {
     Value("--report", "FILE", &options_.report, "Write the job's status there as JSON");
     Switch("-q,--quiet", options_.quiet, "Show only warnings and errors");
+    Switch("--profile", options_.profile, "Show each transform's time, and what was read");
   }
 
   void AddRunning() {

@@ -34,6 +34,7 @@ struct Options {
     uint32_t batch_rows = 0;
     std::string split_bytes;
     bool hide_keys = false;
+    bool as_drawn = false;
   };
 
   /// A pipeline file, and NAME=VALUE pairs that adjust it.
@@ -104,6 +105,7 @@ struct Options {
   std::string format;
   bool json = false;
   bool quiet = false;
+  bool profile = false;
 };
 
 }  // namespace tenon

@@ -19,6 +19,7 @@ PlanOutline OutlineOf(const Plan& plan) {
     line.name = node.name;
     line.is_sink = node.traits().output == nullptr;
     line.joins = node.joins;
+    line.thinned = node.thinned;
     for (const Node::Port& port : node.inputs) {
       line.sources.insert(line.sources.end(), port.sources.begin(), port.sources.end());
       line.port_sizes.push_back(port.sources.size());

@@ -34,6 +34,17 @@ void FillWorkers(const v1::ListWorkersResponse& list, Metrics& metrics) {
   metrics.Gauge("tasks_running", "Tasks that workers have been given.", tasks);
 }
 
+void FillFiles(const v1::TransformReport& source, const Metrics::Labels& labels, Metrics& metrics) {
+  metrics.Counter("source_read_bytes_total", "Bytes that a source has read.", source.read_bytes(),
+                  labels);
+  metrics.Counter("source_skipped_bytes_total", "Bytes that a source had no need of.",
+                  source.skipped_bytes(), labels);
+  metrics.Counter("source_read_files_total", "Files that a source has read.", source.read_files(),
+                  labels);
+  metrics.Counter("source_skipped_files_total", "Files that a source had no need of.",
+                  source.skipped_files(), labels);
+}
+
 void FillJob(const v1::JobStatus& job, Metrics& metrics) {
   const Metrics::Labels of_job = {{"job_id", job.job_id()}, {"pipeline", job.name()}};
   metrics.Gauge("job_progress_ratio", "An estimate, from 0 to 1.", job.progress(), of_job);
@@ -53,6 +64,14 @@ void FillJob(const v1::JobStatus& job, Metrics& metrics) {
     labels.push_back({"transform", transform.name()});
     metrics.Counter("transform_rows_total", "Rows that a transform has given or written.",
                     transform.rows_out(), labels);
+    metrics.Counter("transform_busy_seconds_total", "The processor time of a transform.",
+                    transform.busy_seconds(), labels);
+    metrics.Counter("transform_waiting_seconds_total", "How long a transform has waited.",
+                    transform.waiting_seconds(), labels);
+    metrics.Counter("transform_skipped_rows_total", "Rows that were dropped early.",
+                    transform.skipped_rows(), labels);
+    if (transform.read_files() + transform.skipped_files() > 0)
+      FillFiles(transform, labels, metrics);
     if (!transform.match().has_match_rate()) continue;
     metrics.Gauge("transform_match_ratio", "The match rate of a join or lookup.",
                   transform.match().match_rate(), labels);

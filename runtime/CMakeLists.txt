@@ -1,5 +1,5 @@
 tenon_library(tenon_runtime
-  FOLDERS base batch exchange expression keys matching memory operator values
+  FOLDERS base batch exchange expression keys matching memory operator sieve values
   USES tenon_proto Arrow::arrow_shared re2::re2 OpenSSL::SSL OpenSSL::Crypto ZLIB::ZLIB Threads::Threads
        simdjson::simdjson ICU::i18n ICU::uc ${ICONV_LIBRARY} ${UTF8PROC_LIBRARY})
 

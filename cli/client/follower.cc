@@ -130,6 +130,7 @@ Exit Follower::Verdict() {
     return Exit::kInterrupted;
   }
   if (!options_.quiet) Say(Summarize(job_));
+  if (options_.profile) Say(DescribeProfile(job_));
   return Exit::kDone;
 }
 

@@ -43,7 +43,9 @@ std::string DescribeMatchRates(const v1::MatchReport& match) {
   for (const Side& side : match.sides()) {
     if (side.checked_rows() > 0) rates.push_back(Percent(side) + " of " + side.name());
   }
-  return rates.empty() ? "" : List(rates, match.sides_size(), ", ", " and ") + " matched";
+  if (rates.empty()) return "";
+  return List(rates, match.sides_size(), ", ", " and ") +
+         (match.partial() ? " matched (of the rows that were not skipped early)" : " matched");
 }
 
 std::vector<std::string> DescribeMatchDetails(const v1::MatchReport& match) {

@@ -114,6 +114,7 @@ std::string Summarize(const v1::JobStatus& job) {
       note(!fact.empty(), fact);
     }
     note(transform.unmatched_rows() > 0, Count(transform.unmatched_rows(), "row") + " unmatched");
+    note(transform.skipped_rows() > 0, Count(transform.skipped_rows(), "row") + " skipped early");
     note(transform.rejected_rows() > 0, Count(transform.rejected_rows(), "row") + " rejected");
     note(transform.spilled_bytes() > 0, Bytes(transform.spilled_bytes()) + " spilled to disk");
     if (!facts.empty()) summary.append("\n  ").append(transform.name()).append(": ").append(facts);
@@ -129,6 +130,23 @@ std::string Summarize(const v1::JobStatus& job) {
     summary += "\n  the pipeline has no write_file or write_sql, so its rows were not kept";
   }
   return summary;
+}
+
+std::string DescribeProfile(const v1::JobStatus& job) {
+  Rows rows = {{"PROFILE", "BUSY", "WAITING", "ROWS OUT", "SKIPPED", "BYTES READ", "FILES READ"}};
+  for (const v1::TransformReport& each : job.transforms()) {
+    rows.push_back({each.name(), FormatSeconds(each.busy_seconds()),
+                    FormatSeconds(each.waiting_seconds()), Count(each.rows_out(), ""),
+                    Count(each.skipped_rows(), ""), "", ""});
+    const uint64_t files = each.read_files() + each.skipped_files();
+    if (files == 0) continue;
+    rows.back()[5] =
+        Bytes(each.read_bytes()) + " of " + Bytes(each.read_bytes() + each.skipped_bytes());
+    rows.back()[6] = Count(each.read_files(), "") + " of " + Count(files, "");
+  }
+  std::string table = FormatTable(rows);
+  table.pop_back();
+  return table;
 }
 
 std::string DescribeJob(const v1::JobStatus& job) {
@@ -175,6 +193,7 @@ std::string DescribeJob(const v1::JobStatus& job) {
     for (const std::string& line : DescribeMatchDetails(each.match())) lines += "\n  " + line;
     text += Printable("\n" + each.name() + ": " + lines + "\n");
   }
+  if (transforms.size() > 1) text += "\n" + DescribeProfile(job) + "\n";
   if (workers.size() > 1) text += "\n" + FormatTable(workers);
   return text;
 }

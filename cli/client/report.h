@@ -18,6 +18,9 @@ std::string StateName(v1::JobState state);
 /// A few lines on a job that succeeded: what it wrote, and what was left over or out.
 std::string Summarize(const v1::JobStatus& job);
 
+/// A table of where the time went, and of what was read and skipped.
+std::string DescribeProfile(const v1::JobStatus& job);
+
 /// Tables for people.
 std::string DescribeJob(const v1::JobStatus& job);
 std::string DescribeJobs(const v1::ListResponse& jobs);

@@ -312,6 +312,7 @@ Result<v1::Tuning> TuningFrom(const Options::Tuning& options) {
   tuning.set_strategy(Chosen<v1::Strategy>("STRATEGY_", options.strategy));
   tuning.set_batch_rows(options.batch_rows);
   tuning.set_hide_keys(options.hide_keys);
+  tuning.set_as_drawn(options.as_drawn);
   if (!options.split_bytes.empty()) {
     ARROW_ASSIGN_OR_RAISE(const int64_t bytes, ParseSize("--split-bytes", options.split_bytes));
     tuning.set_split_bytes(bytes);

@@ -57,6 +57,25 @@ Texts InputsOf(const Plan& plan, const Node& node) {
   return names;
 }
 
+/// What has moved to a node's output.
+Texts EarlyTestsOf(const Plan& plan, const Node& node) {
+  Texts texts = Each(node.early_tests, [&](const Node::EarlyTest& test) {
+    return test.condition.text() + ", from filter " + plan.nodes[test.filter].name;
+  });
+  for (const int number : node.key_tests) {
+    const KeyTest& test = plan.key_tests[number];
+    const Node& join = plan.nodes[test.join];
+    const Texts givers = Each(join.inputs[test.port].sources, [&](const OutputRef& source) {
+      return plan.nodes[source.node].name;
+    });
+    texts.push_back(node.traits().output->field(test.column)->name() + " is a key of " +
+                    Joined(givers, " or ") +
+                    (test.condition.always() ? "" : " where " + test.condition.text()) + ", from " +
+                    join.type + " " + join.name);
+  }
+  return texts;
+}
+
 /// Rows that a stage stores for later ones.
 struct Exchange {
   uint32_t stage = 0;
@@ -147,6 +166,8 @@ std::string ExplainAsText(const Explanation& explanation) {
       out << ", about " << Count(discovery.estimated_rows(), "row");
     out << "\n    columns: " << Joined(ColumnTexts(node)) << "\n";
     for (const int earlier : node.after) out << "    after: " << plan.nodes[earlier].name << "\n";
+    for (const std::string& test : EarlyTestsOf(plan, node))
+      out << "    moved here: " << test << "\n";
     for (const std::string& note : discovery.notes()) out << "    detected: " << note << "\n";
   }
   out << "\nStages (from estimates; a run decides from measured sizes)\n";
@@ -178,6 +199,7 @@ std::string ExplainAsJson(const Explanation& explanation) {
                    {"strategy", Quoted(explanation.strategies[&node - plan.nodes.data()])},
                    {"estimated_rows", Number(discovery.estimated_rows())},
                    {"detected", Array(Each(discovery.notes(), Quoted))},
+                   {"moved_here", Array(Each(EarlyTestsOf(plan, node), Quoted))},
                    {"columns", Array(Each(ColumnsOf(node), column))}});
   };
   auto stage = [&](const Stage& each) {

@@ -28,6 +28,8 @@ struct PlanOutline {
 
     /// How many of `sources` feed each of its ports in turn.
     std::vector<size_t> port_sizes;
+
+    std::vector<Thinning> thinned;
   };
 
   std::vector<Node> nodes;

@@ -20,6 +20,8 @@ void Add(const Counts& counts, std::vector<v1::NodeCounters>& totals) {
     total.set_cache_hits(total.cache_hits() + part.cache_hits());
     total.set_cache_misses(total.cache_misses() + part.cache_misses());
     total.set_queries(total.queries() + part.queries());
+    total.set_busy_nanos(total.busy_nanos() + part.busy_nanos());
+    total.set_elapsed_nanos(total.elapsed_nanos() + part.elapsed_nanos());
     for (int i = 0; i < part.effects_size(); ++i) {
       if (i == total.effects_size()) total.add_effects(0);
       total.set_effects(i, total.effects(i) + part.effects(i));
@@ -34,6 +36,38 @@ uint64_t RowsOf(std::span<const OutputRef> sources, const std::vector<v1::NodeCo
     rows += source.port == kMainPort ? upstream.rows_out() : upstream.rejected_rows();
   }
   return rows;
+}
+
+bool HasSkipped(const v1::NodeCounters& total) {
+  const auto count = [&](Effect effect) { return total.effects(static_cast<int>(effect)); };
+  return !total.effects().empty() &&
+         count(Effect::kSkippedRows) + count(Effect::kNarrowedQueries) > 0;
+}
+
+/// A row whose partner may have been skipped is no miss. It counts as skipped too.
+void AllowForThinning(const std::vector<Thinning>& thinned,
+                      const std::vector<v1::NodeCounters>& totals, v1::TransformReport& line) {
+  for (const auto [port, by, own] : thinned) {
+    if (!line.has_match() || !HasSkipped(totals[by])) continue;
+    v1::MatchReport& match = *line.mutable_match();
+    match.clear_match_rate();
+    for (int other = 0; other < match.sides_size(); ++other) {
+      v1::MatchReport::Side& side = *match.mutable_sides(other);
+      if (other == port && side.has_match_rate()) match.set_partial(true);
+      if (other != port && !own && side.has_match_rate()) {
+        const uint64_t misses = std::min(side.unmatched_rows(), line.unmatched_rows());
+        line.set_unmatched_rows(line.unmatched_rows() - misses);
+        line.set_skipped_rows(line.skipped_rows() + misses);
+        side.clear_checked_rows();
+        side.clear_unmatched_rows();
+        side.clear_match_rate();
+        side.clear_unmatched_keys();
+        side.clear_hot_keys();
+        match.clear_near_misses();
+      }
+      if (side.has_match_rate() && !match.has_match_rate()) match.set_match_rate(side.match_rate());
+    }
+  }
 }
 
 }  // namespace
@@ -134,12 +168,16 @@ void Report::FillTransforms(v1::JobStatus& status) const {
     line.set_cache_hits(total.cache_hits());
     line.set_cache_misses(total.cache_misses());
     line.set_queries(total.queries());
+    line.set_busy_seconds(static_cast<double>(total.busy_nanos()) / 1e9);
+    line.set_waiting_seconds(
+        std::max(0.0, static_cast<double>(total.elapsed_nanos()) / 1e9 - line.busy_seconds()));
     for (int i = 0; i < total.effects_size(); ++i) {
       const auto* field = v1::TransformReport::descriptor()->FindFieldByNumber(
           v1::TransformReport::kInsertedRowsFieldNumber + i);
       v1::TransformReport::GetReflection()->SetUInt64(&line, field, total.effects(i));
     }
     FillMatch(number->second, totals, line);
+    AllowForThinning(node.thinned, totals, line);
     // A row that has just been inserted has matched nothing.
     if (line.inserted_rows() > 0) line.clear_match();
   }

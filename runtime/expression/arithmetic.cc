@@ -82,11 +82,35 @@ class DecimalOperation {
       right_shift_ = scale_ - right.scale;
     }
     precision_ = std::min(whole + scale_, kMaxDecimalDigits);
+    exact_ = whole + scale_ <= kMaxDecimalDigits && dropped_ == 0 && symbol != '/' && symbol != '%';
+  }
+
+  /// Whether the result's type holds every result, with no rounding.
+  bool exact() const { return exact_; }
+
+  /// Gives the operation for operands that mostly fit 64 bits, which need no check if it is exact.
+  template <char kOperator>
+  auto Quickly() const {
+    constexpr int kMostShift = 18;
+    const bool quick = exact_ && std::max(left_shift_, right_shift_) <= kMostShift;
+    const auto unit = [&](int shift) {
+      return static_cast<int64_t>(kPowersOfTen[quick ? shift : 0]);
+    };
+    return [general = *this, quick, left = unit(left_shift_), right = unit(right_shift_)](
+               Int128 a, Int128 b) -> std::optional<Int128> {
+      const auto x = static_cast<int64_t>(a);
+      const auto y = static_cast<int64_t>(b);
+      if (!quick || x != a || y != b) [[unlikely]] {
+        return general(a, b);
+      }
+      if constexpr (kOperator == '*') return Int128{x} * y;
+      return Int128{x} * left + Int128{y} * (kOperator == '-' ? -right : right);
+    };
   }
 
   TypePtr type() const { return arrow::decimal128(precision_, scale_); }
 
-  std::optional<Int128> operator()(Int128 a, Int128 b) const {
+  [[gnu::noinline]] std::optional<Int128> operator()(Int128 a, Int128 b) const {
     if ((symbol_ == '/' || symbol_ == '%') && b == 0) return std::nullopt;
     // Operands of 37 digits leave room for a sum.
     const std::optional<Int128> left = ShiftDecimal(a, left_shift_, kMaxDecimalDigits - 1);
@@ -132,6 +156,7 @@ class DecimalOperation {
   int left_shift_ = 0;
   int right_shift_ = 0;
   int dropped_ = 0;
+  bool exact_ = false;
 };
 
 Explain ExplainOperator(char symbol, const TypePtr& type) {
@@ -216,8 +241,10 @@ Result<TermPtr> BindOperator(Terms& operands) {
     return Map<double, double, double>(real, operands, compute, ExplainOperator(kOperator, real));
   }
   const DecimalOperation operation(kOperator, DigitsOf(operands[0]), DigitsOf(operands[1]));
-  return Map<Int128, Int128, Int128>(operation.type(), operands, operation,
-                                     ExplainOperator(kOperator, operation.type()));
+  const TermPtr call =
+      Map<Int128, Int128, Int128>(operation.type(), operands, operation.Quickly<kOperator>(),
+                                  ExplainOperator(kOperator, operation.type()));
+  return operation.exact() ? Unfailing(call) : call;
 }
 
 Result<TermPtr> BindPlus(Terms& operands) {
@@ -301,12 +328,13 @@ Result<TermPtr> BindRound(Terms& operands) {
   const Digits from = DigitsOf(operands[0]);
   const Column fixed = places->constant();
   const Digits to = RoundedDigits(from, fixed ? Values<int64_t>(*fixed)[0] : from.scale);
-  return Map<Int128, Int128, int64_t>(
+  const TermPtr call = Map<Int128, Int128, int64_t>(
       arrow::decimal128(to.precision, to.scale), operands,
       [from, to](Int128 value, int64_t count) {
         return RoundDecimal(value, from.scale, count, to);
       },
       explain);
+  return to.precision - to.scale > from.precision - from.scale ? Unfailing(call) : call;
 }
 
 template <bool kUp>

@@ -1,9 +1,12 @@
 #include <arrow/type.h>
+#include <array>
+#include <cstring>
 
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>
 
+#include "runtime/base/vectorized.h"
 #include "runtime/expression/functions.h"
 #include "runtime/expression/typing.h"
 #include "runtime/values/inferred.h"
@@ -60,12 +63,66 @@ TermPtr Holds(unsigned outcomes, Terms operands, Compare order) {
   });
 }
 
+/// Compares integers many at a time. `right` gives each row's.
+template <class T, class Right>
+Result<Column> CompareIntegers(unsigned outcomes, const Arguments& arguments, Right right) {
+  constexpr int64_t kBlock = 1024;
+  const int64_t rows = arguments.rows();
+  ARROW_ASSIGN_OR_RAISE(BufferPtr bits, arrow::AllocateBuffer((rows + 7) / 8));
+  uint8_t* out = bits->mutable_data();
+  Vectorized([=, left = Values<T>(*arguments.columns[0])] {
+    const bool less = (outcomes & kLess) != 0;
+    const bool equal = (outcomes & kEqual) != 0;
+    const bool greater = (outcomes & kGreater) != 0;
+    std::array<uint8_t, kBlock> flags{};
+    for (int64_t start = 0; start < rows; start += kBlock) {
+      const int64_t count = std::min(kBlock, rows - start);
+      for (int64_t i = 0; i < count; ++i) {
+        const T a = left[start + i];
+        const T b = right(start + i);
+        flags[i] = (less & (a < b)) | (equal & (a == b)) | (greater & (a > b));
+      }
+      for (int64_t i = 0; i < count; i += 8) {
+        uint64_t eight = 0;
+        std::memcpy(&eight, &flags[i], sizeof eight);
+        out[(start + i) / 8] = eight * 0x0102040810204080 >> 56;
+      }
+    }
+  });
+  return arguments.validity().Finish(arrow::boolean(), {std::move(bits)});
+}
+
+template <class T>
+Result<Column> CompareIntegers(unsigned outcomes, const Arguments& arguments) {
+  const Column& left = arguments.columns[0];
+  const Column& right = arguments.columns[1];
+  if (left->length() == 1 && right->length() != 1) {
+    return CompareIntegers<T>(Mirrored(outcomes), {{right, left}});
+  }
+  const Values<T> values(*right);
+  if (right->length() == 1) {
+    return CompareIntegers<T>(outcomes, arguments, [only = values[0]](int64_t) { return only; });
+  }
+  return CompareIntegers<T>(outcomes, arguments, [values](int64_t row) { return values[row]; });
+}
+
+template <class T>
+TermPtr HoldsOfIntegers(unsigned outcomes, Terms operands) {
+  return Call(arrow::boolean(), std::move(operands), [outcomes](const Arguments& arguments) {
+    return CompareIntegers<T>(outcomes, arguments);
+  });
+}
+
 template <class T>
 Result<TermPtr> CompareAs(const TypePtr& type, unsigned outcomes, Terms operands) {
   for (TermPtr& operand : operands) {
     ARROW_ASSIGN_OR_RAISE(operand, Convert(operand, type));
   }
-  return Holds<T, T>(outcomes, std::move(operands), [](T a, T b) { return Order(a, b); });
+  if constexpr (std::is_same_v<T, int32_t> || std::is_same_v<T, int64_t>) {
+    return HoldsOfIntegers<T>(outcomes, std::move(operands));
+  } else {
+    return Holds<T, T>(outcomes, std::move(operands), [](T a, T b) { return Order(a, b); });
+  }
 }
 
 /// A fraction equals the double that is written with its digits. Whole numbers compare exactly,
@@ -115,7 +172,13 @@ Result<TermPtr> CompareNumbers(unsigned outcomes, Terms operands) {
   for (TermPtr& operand : operands) {
     ARROW_ASSIGN_OR_RAISE(operand, AsDecimal(operand));
   }
+  const int scale = std::max(DigitsOf(operands[0]).scale, DigitsOf(operands[1]).scale);
+  for (TermPtr& operand : operands) {
+    if (operand->constant() == nullptr) continue;
+    operand = Convert(operand, arrow::decimal128(kMaxDecimalDigits, scale)).ValueOr(operand);
+  }
   const int shift = DigitsOf(operands[1]).scale - DigitsOf(operands[0]).scale;
+  if (shift == 0) return HoldsOfIntegers<Int128>(outcomes, operands);
   return Holds<Int128, Int128>(outcomes, operands, [shift](Int128 a, Int128 b) {
     return shift >= 0 ? OrderShifted(a, shift, b) : -OrderShifted(b, -shift, a);
   });
@@ -128,6 +191,9 @@ Result<TermPtr> CompareTimes(unsigned outcomes, Terms operands) {
   for (TermPtr& operand : operands) {
     if (KindOf(operand) != Kind::kDate) continue;
     ARROW_ASSIGN_OR_RAISE(operand, Convert(operand, arrow::timestamp(arrow::TimeUnit::SECOND)));
+  }
+  if (TicksPerDay(*operands[0]->type()) == TicksPerDay(*operands[1]->type())) {
+    return HoldsOfIntegers<int64_t>(outcomes, operands);
   }
   return Holds<int64_t, int64_t>(
       outcomes, operands,

@@ -1,6 +1,8 @@
 #include "runtime/expression/expression.h"
 
 #include <arrow/type.h>
+#include <arrow/util/bitmap_reader.h>
+#include <bit>
 
 #include <utility>
 
@@ -82,6 +84,8 @@ class Binder {
     ARROW_ASSIGN_OR_RAISE(const Syntax root, Parse(sql_));
     return Bind(root);
   }
+
+  Result<TermPtr> BindPart(const Syntax& part) { return Bind(part); }
 
   /// Gives an expression whose failures show the SQL.
   Expression Finish(const TermPtr& root) const {
@@ -187,8 +191,14 @@ Result<Expression> Expression::Bind(std::string_view sql, const arrow::Schema& s
 }
 
 Result<Expression> Expression::BindCondition(std::string_view sql, const arrow::Schema& schema) {
+  ARROW_ASSIGN_OR_RAISE(const expression::Syntax whole, expression::Parse(sql));
+  return BindCondition(whole, sql, schema);
+}
+
+Result<Expression> Expression::BindCondition(const expression::Syntax& part, std::string_view sql,
+                                             const arrow::Schema& schema) {
   Binder binder(sql, schema);
-  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindWhole());
+  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindPart(part));
   const Result<TermPtr> condition = expression::Require(root, arrow::boolean());
   if (!condition.ok()) return Prefix("the condition " + Quote(sql), condition.status());
   return binder.Finish(*condition);
@@ -204,6 +214,8 @@ Result<Expression> BindOverGroups(std::string_view sql, const arrow::Schema& inp
 
 const TypePtr& Expression::type() const { return root_->type(); }
 
+bool Expression::may_fail() const { return root_->may_fail(); }
+
 void Expression::MarkColumns(ColumnSet& columns) const { root_->MarkColumns(columns); }
 
 Result<Column> Expression::Evaluate(const Batch& batch) const {
@@ -214,15 +226,20 @@ Result<Column> Expression::Evaluate(const Batch& batch) const {
 
 Result<std::vector<uint32_t>> Expression::Select(const Batch& batch) const {
   ARROW_ASSIGN_OR_RAISE(const Column column, Evaluate(batch));
-  const Values<bool> values(*column);
-  const Validity validity(*column);
   std::vector<uint32_t> rows(batch.rows);
-  size_t count = 0;
-  for (uint32_t row = 0; row < batch.rows; ++row) {
-    rows[count] = row;
-    count += validity[row] && values[row];
+  if (batch.rows == 0) return rows;
+  using Words = arrow::internal::BitmapUInt64Reader;
+  const arrow::ArrayData& data = *column->data();
+  const uint8_t* bits = data.buffers[1]->data();
+  Words values(bits, data.offset, batch.rows);
+  Words valid(column->null_count() > 0 ? data.buffers[0]->data() : bits, data.offset, batch.rows);
+  uint32_t* out = rows.data();
+  for (uint32_t start = 0; start < batch.rows; start += 64) {
+    for (uint64_t word = values.NextWord() & valid.NextWord(); word != 0; word &= word - 1) {
+      *out++ = start + std::countr_zero(word);
+    }
   }
-  rows.resize(count);
+  rows.resize(out - rows.data());
   return rows;
 }
 

@@ -11,6 +11,7 @@ namespace tenon {
 
 namespace expression {
 class Term;
+struct Syntax;
 }  // namespace expression
 
 /// A SQL expression bound to a schema. Immutable and cheap to copy; threads may share it.
@@ -24,7 +25,14 @@ class Expression {
   /// As Bind, and requires a boolean.
   static Result<Expression> BindCondition(std::string_view sql, const arrow::Schema& schema);
 
+  /// For a part of `sql` that has been parsed.
+  static Result<Expression> BindCondition(const expression::Syntax& part, std::string_view sql,
+                                          const arrow::Schema& schema);
+
   const TypePtr& type() const;
+
+  /// Whether some values would make it fail.
+  bool may_fail() const;
 
   /// Flags the columns that it reads.
   void MarkColumns(ColumnSet& columns) const;

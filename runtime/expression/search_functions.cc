@@ -46,6 +46,7 @@ Result<TermPtr> BindFullMatch(Terms& operands) {
       });
     });
   };
+  if (fixed) return Call(arrow::boolean(), operands, kernel);
   return Call(arrow::boolean(), operands, kernel, [](const std::vector<Column>& values) {
     return DescribeFault(*CompileRegex(Values<Text>(*values[1])[0]));
   });

@@ -350,6 +350,28 @@ Result<Syntax> Parse(std::string_view sql) {
   return Parser(sql, std::move(tokens)).Whole();
 }
 
+std::string Spell(const Syntax& node) {
+  if (node.form == Form::kText) return Quote(node.word);
+  if (node.operands.empty()) return node.word;
+  const bool called = node.form == Form::kFunction || node.word.ends_with("cast") ||
+                      node.word.starts_with("case") || node.word == "not";
+  const bool listed = called || node.word == "in";
+  const std::string word = node.word.starts_with("sign ") ? node.word.substr(5) : node.word;
+  const bool leads = called || word != node.word;
+  const std::string between = listed ? ", " : word == "between" ? " and " : " " + word + " ";
+  std::string text = leads ? word : "";
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    const Syntax& operand = node.operands[i];
+    const size_t first = leads ? 0 : 1;
+    if (i >= first)
+      text += i > first ? between : std::string(leads ? "" : " ") + (listed ? "(" : "");
+    const bool nested = !called && operand.form == Form::kOperator && !operand.operands.empty();
+    text += nested ? "(" + Spell(operand) + ")" : Spell(operand);
+    if (i < first) text += " " + word;
+  }
+  return listed ? text + ")" : text;
+}
+
 Status ErrorAt(std::string_view sql, size_t place, const std::string& message) {
   constexpr size_t kShownBytes = 120;
   const auto before = std::ranges::count_if(sql.substr(0, place), StartsCharacter);

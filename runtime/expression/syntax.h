@@ -40,6 +40,9 @@ struct Syntax {
 
 Result<Syntax> Parse(std::string_view sql);
 
+/// Gives a node much as SQL has it, for people to read.
+std::string Spell(const Syntax& node);
+
 /// Gives the error `message`, with its place in `sql`.
 Status ErrorAt(std::string_view sql, size_t place, const std::string& message);
 

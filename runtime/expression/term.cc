@@ -36,8 +36,12 @@ class Controller final : public Term {
  public:
   using Evaluator = std::function<Result<Column>(const Terms&, const Scope&)>;
 
-  Controller(TypePtr type, Terms operands, Evaluator evaluate)
-      : Term(std::move(type), std::move(operands)), evaluate_(std::move(evaluate)) {}
+  Controller(TypePtr type, Terms operands, Evaluator evaluate, bool fails)
+      : Term(std::move(type), std::move(operands)), evaluate_(std::move(evaluate)) {
+    may_fail_ = fails || Term::may_fail();
+  }
+
+  bool may_fail() const override { return may_fail_; }
 
   Result<Column> Evaluate(const Scope& scope) const override {
     return evaluate_(operands(), scope);
@@ -45,7 +49,14 @@ class Controller final : public Term {
 
  private:
   Evaluator evaluate_;
+  bool may_fail_ = false;
 };
+
+TermPtr Controlled(TypePtr type, Terms operands, Controller::Evaluator evaluate, bool fails) {
+  for (const TermPtr& operand : operands) type = Derived(type, operand->type());
+  return std::make_shared<Controller>(std::move(type), std::move(operands), std::move(evaluate),
+                                      fails);
+}
 
 Status FindFailure(const Arguments& arguments, const arrow::Array& result, const Scope& scope,
                    const Explain& explain) {
@@ -77,6 +88,8 @@ void Term::MarkColumns(ColumnSet& columns) const {
   for (const TermPtr& operand : operands_) operand->MarkColumns(columns);
 }
 
+bool Term::may_fail() const { return std::ranges::any_of(operands_, &Term::may_fail); }
+
 TermPtr ColumnTerm(int index, TypePtr type) {
   return std::make_shared<InputColumn>(index, std::move(type));
 }
@@ -85,8 +98,12 @@ TermPtr Constant(Column value) { return std::make_shared<Value>(std::move(value)
 TermPtr Literal(Column value) { return std::make_shared<Value>(std::move(value), true); }
 
 TermPtr Control(TypePtr type, Terms operands, Controller::Evaluator evaluate) {
-  for (const TermPtr& operand : operands) type = Derived(type, operand->type());
-  return std::make_shared<Controller>(std::move(type), std::move(operands), std::move(evaluate));
+  return Controlled(std::move(type), std::move(operands), std::move(evaluate), false);
+}
+
+TermPtr Unfailing(const TermPtr& call) {
+  return Control(call->type(), call->operands(),
+                 [call](const Terms&, const Scope& scope) { return call->Evaluate(scope); });
 }
 
 Result<TermPtr> WithSubject(const TermPtr& subject,
@@ -122,18 +139,20 @@ Validity Arguments::validity() const {
 }
 
 TermPtr Call(TypePtr type, Terms operands, Kernel kernel, Explain explain) {
-  return Control(std::move(type), std::move(operands),
-                 [kernel = std::move(kernel), explain = std::move(explain)](
-                     const Terms& terms, const Scope& scope) -> Result<Column> {
-                   Arguments arguments;
-                   for (const TermPtr& term : terms) {
-                     ARROW_ASSIGN_OR_RAISE(arguments.columns.emplace_back(), term->Evaluate(scope));
-                   }
-                   ARROW_ASSIGN_OR_RAISE(Column result, kernel(arguments));
-                   if (explain)
-                     ARROW_RETURN_NOT_OK(FindFailure(arguments, *result, scope, explain));
-                   return result;
-                 });
+  const bool fails = explain != nullptr;
+  return Controlled(
+      std::move(type), std::move(operands),
+      [kernel = std::move(kernel), explain = std::move(explain)](
+          const Terms& terms, const Scope& scope) -> Result<Column> {
+        Arguments arguments;
+        for (const TermPtr& term : terms) {
+          ARROW_ASSIGN_OR_RAISE(arguments.columns.emplace_back(), term->Evaluate(scope));
+        }
+        ARROW_ASSIGN_OR_RAISE(Column result, kernel(arguments));
+        if (explain) ARROW_RETURN_NOT_OK(FindFailure(arguments, *result, scope, explain));
+        return result;
+      },
+      fails);
 }
 
 }  // namespace tenon::expression

@@ -43,6 +43,9 @@ class Term {
 
   virtual void MarkColumns(ColumnSet& columns) const;
 
+  /// Whether some values would make it fail.
+  virtual bool may_fail() const;
+
   /// Its value, if that is known without any rows; else null.
   virtual Column constant() const { return nullptr; }
 
@@ -111,6 +114,9 @@ using Explain = std::function<std::string(const std::vector<Column>&)>;
 
 /// A call of `kernel`. With `explain`, a NULL from arguments that are not NULL is a failure.
 TermPtr Call(TypePtr type, Terms operands, Kernel kernel, Explain explain = nullptr);
+
+/// Says of a call that the types of its operands rule out a failure of its own.
+TermPtr Unfailing(const TermPtr& call);
 
 /// A call of `function` on each row's values, NULL where any is. It must be safe on any values.
 template <class Out, class... In, class Function>

@@ -1,4 +1,5 @@
 #include <arrow/type.h>
+#include <ranges>
 
 #include <algorithm>
 #include <utility>
@@ -240,6 +241,27 @@ Result<TermPtr> BindQuoteJson(Terms& operands) {
   return MapToText<Text>(arrow::utf8(), operands, AppendJson);
 }
 
+/// A pattern for LIKE whose only wildcard is %: the parts around and between those.
+struct LikeParts {
+  explicit LikeParts(Text pattern) {
+    for (const auto part : std::views::split(pattern, '%'))
+      parts.emplace_back(part.begin(), part.end());
+  }
+
+  bool operator()(Text text) const {
+    if (!text.starts_with(parts.front())) return false;
+    text.remove_prefix(parts.front().size());
+    for (const std::string& part : std::span(parts).subspan(1, parts.size() - 2)) {
+      const size_t found = text.find(part);
+      if (found == Text::npos) return false;
+      text.remove_prefix(found + part.size());
+    }
+    return text.ends_with(parts.back());
+  }
+
+  std::vector<std::string> parts;
+};
+
 template <bool kAnyCase>
 Result<TermPtr> BindLike(Terms& operands) {
   ARROW_RETURN_NOT_OK(Default(operands, 2, "\\"));
@@ -248,12 +270,20 @@ Result<TermPtr> BindLike(Terms& operands) {
   if (!escape || std::ranges::count_if(Values<Text>(*escape)[0], StartsCharacter) > 1) {
     return Status::Invalid("the escape must be one character in quotes, such as '!'");
   }
+  const Column fixed = operands[1]->constant();
+  const Text pattern = fixed ? Values<Text>(*fixed)[0] : "";
+  const bool plain = fixed && fixed->IsValid(0) && escape->IsValid(0) &&
+                     Values<Text>(*escape)[0] == "\\" && pattern.find('\\') == Text::npos;
+  if (plain && !kAnyCase && pattern.find('%') != Text::npos && pattern.find('_') == Text::npos) {
+    return Map<bool, Text>(arrow::boolean(), {operands[0]}, LikeParts(pattern));
+  }
   if (kAnyCase) std::ranges::transform(operands, operands.begin(), InCase<false>);
-  return Map<bool, Text, Text, Text>(
+  const TermPtr call = Map<bool, Text, Text, Text>(
       arrow::boolean(), operands, Like, [](const std::vector<Column>& values) {
         return "the pattern " + DescribeValue(*values[1], 0) +
                " ends in its escape character; double that to match it";
       });
+  return plain ? Unfailing(call) : call;
 }
 
 constexpr Function kOperators[] = {

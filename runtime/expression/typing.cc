@@ -86,6 +86,25 @@ Result<TypePtr> CommonType(const Terms& terms) {
   return IsTime(kind) ? CommonTimeType(terms) : arrow::binary();
 }
 
+/// Whether every value of one type can be cast to another.
+bool TakesAll(const arrow::DataType& to, const TypePtr& type) {
+  const arrow::DataType& from = *type;
+  const Kind kind = tenon::KindOf(from);
+  if (to.id() == Type::STRING || PlainType(type)->Equals(to)) return true;
+  if (to.id() == Type::DOUBLE) return IsNumber(kind) && !tenon::IsNumeric(from);
+  if (to.id() == Type::TIMESTAMP) return kind == Kind::kDate && TicksPerDay(to) == 86'400;
+  if (kind == Kind::kInteger && arrow::is_signed_integer(to.id())) {
+    return to.byte_width() > from.byte_width();
+  }
+  if (kind == Kind::kInteger && tenon::IsNumeric(to)) return true;
+  if (to.id() != Type::DECIMAL128 || (kind != Kind::kInteger && kind != Kind::kDecimal))
+    return false;
+  const Digits wide = tenon::DigitsOf(to);
+  const Digits own = tenon::DigitsOf(from);
+  const int carry = wide.scale < own.scale ? 1 : 0;
+  return wide.precision - wide.scale >= own.precision - own.scale + carry;
+}
+
 }  // namespace
 
 bool IsUntyped(const TermPtr& term) {
@@ -116,7 +135,8 @@ Result<TermPtr> Convert(const TermPtr& term, const TypePtr& type, OnBadValue on_
   const auto kernel = [type](const Arguments& arguments) {
     return Cast(arguments.columns[0], type, OnBadValue::kNull);
   };
-  if (on_bad == OnBadValue::kNull || type->id() == Type::STRING) return Call(type, {term}, kernel);
+  if (on_bad == OnBadValue::kNull || TakesAll(*type, term->type()))
+    return Call(type, {term}, kernel);
   return Call(type, {term}, kernel, [type](const std::vector<Column>& values) {
     const bool text = values[0]->type_id() == Type::STRING;
     return Cast(values[0], type).status().message() +

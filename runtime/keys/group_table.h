@@ -14,6 +14,11 @@ class GroupTable {
   /// What a key that matches nothing gets. Keys bound with `nulls_equal` are never such.
   static constexpr uint32_t kNoGroup = UINT32_MAX;
 
+  GroupTable() = default;
+
+  /// Starts with room for some groups.
+  explicit GroupTable(size_t groups);
+
   /// Fills `groups` with each key's number, adding new keys.
   void Insert(const Keys& keys, std::vector<uint32_t>& groups);
 
@@ -32,6 +37,8 @@ class GroupTable {
 
   size_t Locate(const Keys& keys, int64_t row) const;
   void Prefetch(const Keys& keys, int64_t row) const;
+  void InsertWords(const Keys& keys, uint32_t* groups);
+  bool IsCrowded(size_t groups) const;
   void Grow();
 
   std::vector<Slot> slots_ = std::vector<Slot>(16);

@@ -16,6 +16,8 @@
 
 namespace tenon {
 
+class Sieve;
+
 /// What the tasks of one run of one job share on a worker. Thread-safe.
 struct JobContext {
   Resources& resources;
@@ -37,7 +39,7 @@ struct JobContext {
   SharedObjects shared;
 };
 
-/// What became of a row of a table or of a diff, in the order of TransformReport's fields.
+/// What became of rows, and of a source's files, in the order of TransformReport's fields.
 enum class Effect {
   kInserted,
   kVersioned,
@@ -47,6 +49,12 @@ enum class Effect {
   kNew,
   kChanged,
   kIdentical,
+  kSkippedRows,
+  kReadBytes,
+  kSkippedBytes,
+  kReadFiles,
+  kSkippedFiles,
+  kNarrowedQueries,
   kCount,
 };
 
@@ -100,6 +108,9 @@ struct Context {
 
   /// Where a join or lookup notes how its rows match. By default they are only counted.
   MatchNotes matches{job.shared};
+
+  /// For a source that sifts: what its rows are to pass, or null.
+  std::shared_ptr<const Sieve> sieve;
 
   MemoryBudget& memory() const { return job.resources.memory; }
   SpillSpace& spill() const { return job.resources.spill; }

@@ -9,6 +9,7 @@
 
 #include "runtime/keys/key_spec.h"
 #include "runtime/operator/context.h"
+#include "runtime/operator/latitude.h"
 #include "runtime/operator/transform.h"
 
 namespace tenon {
@@ -119,6 +120,11 @@ struct Traits {
   const ChangeSource* change_source = nullptr;
   const ChangeOperator* change_operator = nullptr;
   const ChangeSink* change_sink = nullptr;
+
+  Latitude latitude;
+
+  /// For a source: whether it applies Context::sieve itself, and reads less for it.
+  bool sifts = false;
 };
 
 /// What is wanted of an operator's outputs.
@@ -128,6 +134,9 @@ struct Demand {
   /// Whether anything reads the rejected output, and which of its columns.
   bool rejected_used = false;
   ColumnSet rejected_columns;
+
+  /// For a filter: whether only rows that pass reach it.
+  bool tested = false;
 };
 
 /// A held input, indexed. Immutable, and shared by the tasks that use it.
@@ -172,6 +181,9 @@ struct Step {
 
   /// Whether other tasks stream other rows past the same held rows.
   bool spread = false;
+
+  /// For an operator that grows: how many rows it will get, or 0 if that is unknown.
+  int64_t rows = 0;
 };
 
 /// A transform of a pipeline, bound to its inputs' schemas. Immutable after Prune, and shared by

@@ -115,6 +115,14 @@ void Fragment::Ship(const StoredPtr& stored, int port, v1::Step& step) {
   cache_bytes += stored->Total().held();
 }
 
+void Fragment::ShipKeys(const StoredPtr& stored, uint32_t cache, v1::Step& step) {
+  v1::CacheRef& keys = *step.add_caches();
+  keys.set_node(cache);
+  *keys.mutable_rows() = stored->Read();
+  caches.push_back(keys);
+  reads.push_back(stored);
+}
+
 Fragment AfterMarks(const StoredPtr& rows, const StoredPtr& marks, Spread spread,
                     const Sizing& sizing) {
   Fragment fragment = Fragment::Read(rows, sizing);
@@ -140,7 +148,9 @@ Fragment MeetByKey(const std::vector<StoredPtr>& ports, const Traits& traits, co
     for (size_t i = 0; i < weights.size(); ++i) weights[i] += ports[port]->sizes[i].held();
   }
   const int64_t total = fragment.estimate.held();
-  const int64_t target = sizing.TaskBytes(total);
+  // What grows is held as a table, which is quickest while it fits the processor's cache.
+  constexpr int64_t kCachedBytes = 4 << 20;
+  const int64_t target = std::min(sizing.TaskBytes(total), traits.grows ? kCachedBytes : INT64_MAX);
   const int64_t usual = std::max(target, total / std::ssize(weights));
 
   for (Range buckets : GroupByWeight(weights, target)) {

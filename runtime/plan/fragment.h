@@ -57,6 +57,9 @@ struct Fragment {
 
   /// Gives a step a measured output as a shipped cache.
   void Ship(const StoredPtr& stored, int port, v1::Step& step);
+
+  /// Gives a step the keys of a measured output, as the cache with this number.
+  void ShipKeys(const StoredPtr& stored, uint32_t cache, v1::Step& step);
 };
 
 /// Tasks that read the measured outputs of a Phase::kMark. The last takes only the marks.

@@ -10,6 +10,7 @@
 #include "runtime/base/names.h"
 #include "runtime/plan/catalogue.h"
 #include "runtime/plan/inputs.h"
+#include "runtime/plan/rewrite/rules.h"
 #include "runtime/plan/streaming.h"
 #include "runtime/plan/turns.h"
 #include "runtime/plan/typing.h"
@@ -139,6 +140,7 @@ class Binder {
 
   void NoteSource(Node& node, Binding& binding) {
     node.doubtful_row = binding.discovery().doubtful_row();
+    node.estimated_rows = static_cast<int64_t>(binding.discovery().estimated_rows());
     typing_.AddSource(node.name, *node.traits().output);
     for (const auto& field : node.traits().output->fields()) {
       const auto column = InferenceOf(field->type());
@@ -264,7 +266,15 @@ void Want(const Node::Port& port, bool in_order, std::vector<Node>& nodes) {
   }
 }
 
-void Prune(std::vector<Node>& nodes) {
+void Rewrite(const v1::Tuning& tuning, Plan& plan) {
+  constexpr int64_t kSmallBatches = 4;
+  const int64_t batch_rows = tuning.batch_rows() == 0 ? kDefaultBatchRows : tuning.batch_rows();
+  Descent descent(plan.nodes);
+  PushKeys(descent, PushConditions(descent), kSmallBatches * batch_rows, plan.key_tests);
+}
+
+void Prune(Plan& plan) {
+  std::vector<Node>& nodes = plan.nodes;
   auto none_of = [](const SchemaPtr& schema) {
     return ColumnSet(schema ? schema->num_fields() : 0);
   };
@@ -273,7 +283,15 @@ void Prune(std::vector<Node>& nodes) {
     node.demand.rejected_columns = none_of(SchemaOf(node, kRejectedPort));
   }
   for (Node& node : nodes | std::views::reverse) {
-    std::vector<ColumnSet> needed = node.op->Prune(node.demand);
+    Demand demand = node.demand;
+    for (const Node::EarlyTest& test : node.early_tests) {
+      for (const int column : test.condition.columns()) demand.columns[column] = true;
+    }
+    std::vector<ColumnSet> needed = node.op->Prune(demand);
+    for (const KeyTest& test : plan.key_tests) {
+      if (&nodes[test.join] != &node) continue;
+      for (const int column : test.condition.columns()) needed[test.port][column] = true;
+    }
     for (size_t port = 0; port < node.inputs.size(); ++port) {
       node.inputs[port].needed = std::move(needed[port]);
       const bool passed_on = port == 0 && FollowsInput(node.traits()) && node.order_wanted;
@@ -290,7 +308,8 @@ Result<std::shared_ptr<const Plan>> Plan::Bind(const v1::JobPlan& job) {
   for (Typing typing(job);;) {
     Result<Plan> plan = Binder(job, turns, typing).BindAll();
     if (plan.ok()) {
-      Prune(plan->nodes);
+      if (!job.tuning().as_drawn() && !IsStreaming(job.pipeline())) Rewrite(job.tuning(), *plan);
+      Prune(*plan);
       return std::make_shared<const Plan>(*std::move(plan));
     }
     ARROW_ASSIGN_OR_RAISE(const bool retyped, typing.Retype());

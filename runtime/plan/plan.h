@@ -25,6 +25,35 @@ struct OutputRef {
   auto operator<=>(const OutputRef&) const = default;
 };
 
+/// A scan's test of one column against the keys that one side of a join has.
+struct KeyTest {
+  /// It is used if the scan has this many times the rows of that side.
+  static constexpr int kLeastGain = 8;
+
+  int join = 0;
+
+  /// The port that gives the keys, the one whose rows are dropped, and which column of their key.
+  int port = 0;
+  int tested_port = 0;
+  int position = 0;
+
+  /// Only the rows that pass this give theirs.
+  Condition condition;
+
+  int source = 0;
+  int column = 0;
+
+  /// Whether the join reads straight from the source.
+  bool adjacent = false;
+};
+
+/// A join's port lacks rows that node `by` skips. Its `own` test skips only those with no partner.
+struct Thinning {
+  int port = 0;
+  int by = 0;
+  bool own = false;
+};
+
 /// A transform in a bound plan.
 struct Node {
   struct Port {
@@ -73,6 +102,20 @@ struct Node {
   bool changes = false;
   std::vector<int> primary_key;
 
+  /// For a source, if it can tell.
+  int64_t estimated_rows = 0;
+
+  /// What its main output is tested for early: parts of later filters' conditions, and some of the
+  /// plan's key tests.
+  struct EarlyTest {
+    Condition condition;
+    int filter = 0;
+  };
+  std::vector<EarlyTest> early_tests;
+  std::vector<int> key_tests;
+
+  std::vector<Thinning> thinned;
+
   const Traits& traits() const { return op->traits(); }
 };
 
@@ -81,6 +124,8 @@ struct Plan {
   /// Each after its inputs, and those that it waits for. The same JobPlan gives the same numbering
   /// everywhere.
   std::vector<Node> nodes;
+
+  std::vector<KeyTest> key_tests;
 
   /// Those of binding; each starts with its node's label.
   std::vector<std::string> warnings;

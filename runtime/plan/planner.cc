@@ -80,20 +80,30 @@ class Planner::Impl {
         for (const OutputRef& source : port.sources) ++OutputOf(source).readers;
       }
     }
+    for (const KeyTest& test : plan_->key_tests) nodes_[test.join].key_port = test.port;
   }
 
   std::vector<Stage> Advance(const ClusterShape& cluster) {
     cluster_ = cluster;
+    for (size_t before = SIZE_MAX; std::exchange(before, planned_ + keyed_) != planned_ + keyed_;)
+      Sweep();
+    return std::exchange(fresh_, {});
+  }
+
+  /// A scan comes before the join whose keys it waits for, and so may need another sweep.
+  void Sweep() {
     for (int node = 0; node < std::ssize(nodes_); ++node) {
+      StoreKeys(node);
       NodeState& state = nodes_[node];
       if (state.planned) continue;
       if (!state.coroutine && InputsReady(node)) state.coroutine.emplace(Begin(node));
       if (!state.coroutine || !state.coroutine->Advance()) continue;
       state.coroutine.reset();
       state.planned = true;
+      state.keys = nullptr;
+      state.key_port = -1;
       ++planned_;
     }
-    return std::exchange(fresh_, {});
   }
 
   void Measure(uint32_t stage, const std::vector<v1::StoredSize>& sizes) {
@@ -149,6 +159,11 @@ class Planner::Impl {
     std::string strategy;
     std::array<NodeOutput, 2> outputs;
 
+    /// The port that gives keys to scans, or -1; and its rows, which are stored ahead of the
+    /// others.
+    int key_port = -1;
+    StoredPtr keys;
+
     /// If other nodes wait for it: an output with no rows, measured when it has ended.
     StoredPtr end;
   };
@@ -169,12 +184,49 @@ class Planner::Impl {
   NodeOutput& OutputOf(OutputRef ref) { return nodes_[ref.node].outputs[ref.port]; }
   Sizing sizing() const { return {cluster_, tuning_}; }
 
+  bool IsReady(const Node::Port& port) {
+    return std::ranges::all_of(port.sources, [&](const OutputRef& source) {
+      const StoredPtr& stored = OutputOf(source).stored;
+      return nodes_[source.node].planned && (!stored || stored->measured());
+    });
+  }
+
+  bool HasKeys(int join) const { return nodes_[join].keys && nodes_[join].keys->measured(); }
+
+  void StoreKeys(int join) {
+    NodeState& state = nodes_[join];
+    if (state.key_port < 0 || state.keys || !IsReady(NodeAt(join).inputs[state.key_port])) return;
+    if (!std::ranges::all_of(Awaited(join), &Stored::measured)) return;
+    state.keys = StoreInput(TakeInput(join, state.key_port), join, state.key_port);
+    ++keyed_;
+  }
+
+  /// Has a node's rows pass its early tests, and the key tests that are worth their cost.
+  void Sift(int node, Fragment& fragment) {
+    v1::Step step = StepOf(node, v1::Step::PHASE_SIEVE);
+    std::string what;
+    for (const int number : NodeAt(node).key_tests) {
+      const KeyTest& test = plan_->key_tests[number];
+      const StoredPtr& keys = nodes_[test.join].keys;
+      // A join that ships its other side finds the same rows as quickly.
+      const bool needless = test.adjacent && !TraitsOf(node).sifts &&
+                            sizing().ShouldShip(keys->Total(), fragment.estimate, 0);
+      if (needless || !sizing().ShouldTestKeys(keys->Total(), fragment.estimate)) continue;
+      fragment.ShipKeys(keys, std::ssize(nodes_) + number, step);
+      what += (what.empty() ? " and by the keys of stage " : ", ") + std::to_string(keys->stage);
+    }
+    if (NodeAt(node).early_tests.empty() && what.empty()) return;
+    fragment.Then(step, NodeAt(node).early_tests.empty() ? "sift" + what.substr(4)
+                                                         : "sift by conditions" + what);
+  }
+
   bool InputsReady(int node) {
     for (const Node::Port& port : NodeAt(node).inputs) {
-      for (const OutputRef& source : port.sources) {
-        const StoredPtr& stored = OutputOf(source).stored;
-        if (!nodes_[source.node].planned || (stored && !stored->measured())) return false;
-      }
+      if (!IsReady(port)) return false;
+    }
+    if (nodes_[node].key_port >= 0 && !HasKeys(node)) return false;
+    for (const int test : NodeAt(node).key_tests) {
+      if (!HasKeys(plan_->key_tests[test].join)) return false;
     }
     // A pinned node has its input stored meanwhile.
     const bool waits_later = TraitsOf(node).pinned && !NodeAt(node).inputs.empty();
@@ -252,6 +304,7 @@ class Planner::Impl {
   void Publish(int node, Fragment fragment, uint32_t ordinal_tasks = 0) {
     std::array<NodeOutput, 2>& outputs = nodes_[node].outputs;
     const StoredPtr& end = nodes_[node].end;
+    Sift(node, fragment);
     fragment.pinned = TraitsOf(node).pinned || NodeAt(node).turn.sees_writes;
     // What waits for it may change what it reads.
     if (end && TraitsOf(node).waits) fragment.repeatable = false;
@@ -382,7 +435,11 @@ class Planner::Impl {
     std::vector<bool> can_stream;
     for (int port = 0; port < ports; ++port) {
       const bool named = port < std::ssize(NodeAt(node).inputs);
-      fragments.push_back(named ? TakeInput(node, port) : std::move(nodes_[node].scan));
+      if (port == nodes_[node].key_port) {
+        fragments.push_back(Fragment::Read(nodes_[node].keys, sizing()));
+      } else {
+        fragments.push_back(named ? TakeInput(node, port) : std::move(nodes_[node].scan));
+      }
       sizes.push_back(fragments.back().estimate);
       can_stream.push_back(traits.ports[port].can_stream);
     }
@@ -486,6 +543,7 @@ class Planner::Impl {
   ClusterShape cluster_;
   std::vector<NodeState> nodes_;
   size_t planned_ = 0;
+  size_t keyed_ = 0;
   uint32_t stages_ = 0;
   std::vector<Stage> fresh_;
   Stage epoch_;

@@ -63,6 +63,12 @@ bool Sizing::ShouldShip(Size held, Size streamed, int64_t shipped_bytes) const {
   return held.held() <= 2 * streamed.held() / (4 * cluster_.workers - 3);
 }
 
+bool Sizing::ShouldTestKeys(Size held, Size scanned) const {
+  // Building the filter holds the keys for a moment, and at worst they are all of the rows.
+  const bool fits = held.bytes + 16 * held.rows <= cluster_.worker_budget / 8;
+  return fits && held.rows * KeyTest::kLeastGain <= scanned.rows;
+}
+
 int Sizing::MostBuckets() const {
   constexpr int64_t kLeastPiece = 32 << 10;
   const int64_t buffer = std::min(cluster_.thread_budget * 3 / 8, 32 * kMiB);

@@ -38,6 +38,9 @@ class Sizing {
   /// Whether to ship `held` whole to every worker, beside caches of `shipped_bytes` already there.
   bool ShouldShip(Size held, Size streamed, int64_t shipped_bytes) const;
 
+  /// Whether to test the keys of a scan against those that are `held`.
+  bool ShouldTestKeys(Size held, Size scanned) const;
+
   /// How many buckets to cut data into, of which a task holds its part of `held`. A power of two.
   int Buckets(Size held) const;
 

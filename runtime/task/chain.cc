@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "runtime/sieve/sieve.h"
 #include "runtime/task/order_steps.h"
 
 namespace tenon {
@@ -12,6 +13,23 @@ namespace {
 /// Each open stream may buffer a few MiB outside the budget.
 constexpr int64_t kShareForFetchingAhead = 128 << 20;
 constexpr size_t kInputsFetchedAhead = 3;
+
+/// Applies a node's sieve to the rows that it has given, and takes those that fail off its count.
+class Sifter final : public Transform {
+ public:
+  Sifter(Sieve sieve, NodeWork& work) : sieve_(std::move(sieve)), work_(work) {}
+
+  Status Push(Batch batch, Output& out) override {
+    ARROW_ASSIGN_OR_RAISE(Batch passed, sieve_.Sift(batch));
+    work_.rows[kMainPort] -= batch.rows - passed.rows;
+    work_.context.counters.Count(Effect::kSkippedRows, batch.rows - passed.rows);
+    return out.Emit(std::move(passed));
+  }
+
+ private:
+  Sieve sieve_;
+  NodeWork& work_;
+};
 
 }  // namespace
 
@@ -68,11 +86,14 @@ Status Chain::OpenStep(const v1::Step& spec, Running& running) {
   const Traits& traits = node.traits();
   Context& context = work_.at(spec.node()).context;
   running.node = spec.node();
+  const Stopwatch stopwatch(work_.at(spec.node()).times);
   Step& step = running.step = {.streamed_port = static_cast<int>(spec.streamed_port()),
                                .carries_ordinal = spec.carries_ordinal(),
                                .ranges = static_cast<int>(spec.ranges()),
                                .spread = spec.spread()};
   switch (spec.phase()) {
+    case v1::Step::PHASE_SIEVE:
+      return OpenSieve(spec, running);
     case v1::Step::PHASE_STAMP:
       running.transform = MakeStamper(id_.task());
       return Status::OK();
@@ -109,18 +130,45 @@ Status Chain::OpenStep(const v1::Step& spec, Running& running) {
                                                  : NeededColumns(node, step.streamed_port);
   step.caches.resize(std::max<size_t>(traits.ports.size(), 1));
   for (const v1::CacheRef& ref : spec.caches()) {
-    const auto& cache = running.caches.emplace_back(run_.FindCache(ref));
-    if (!cache) return Status::Cancelled("its cache has been released");
+    ARROW_ASSIGN_OR_RAISE(const auto cache, UseCache(ref, running));
     step.caches[ref.port()] = cache->index;
     context.warnings.insert(cache->warnings.begin(), cache->warnings.end());
   }
   return node.op->Start(step, context).Value(&running.transform);
 }
 
+Status Chain::OpenSieve(const v1::Step& spec, Running& running) {
+  const Node& node = plan_.nodes[spec.node()];
+  NodeWork& work = work_.at(spec.node());
+  Sieve sieve(node.demand.columns);
+  for (const Node::EarlyTest& test : node.early_tests) sieve.Add(test.condition);
+  for (const v1::CacheRef& ref : spec.caches()) {
+    ARROW_ASSIGN_OR_RAISE(const auto cache, UseCache(ref, running));
+    sieve.Add({cache, cache->keys.get()}, plan_.key_tests[ref.node() - plan_.nodes.size()].column,
+              /*shows_misses=*/id_.task() == 0 && cache->keys->compares_text());
+  }
+  if (node.traits().sifts) {
+    work.context.sieve = std::make_shared<Sieve>(std::exchange(sieve, Sieve()));
+  }
+  running.transform = std::make_unique<Sifter>(std::move(sieve), work);
+  return Status::OK();
+}
+
+Result<std::shared_ptr<const ShippedCache>> Chain::UseCache(const v1::CacheRef& ref,
+                                                            Running& running) {
+  const auto& cache = running.caches.emplace_back(run_.FindCache(ref));
+  if (!cache) return Status::Cancelled("its cache has been released");
+  Times& times = work_.at(running.node).times;
+  times.busy_nanos += cache->times.busy_nanos.exchange(0);
+  times.elapsed_nanos += cache->times.elapsed_nanos.exchange(0);
+  return cache;
+}
+
 Result<bool> Chain::Read(Output& out) {
   if (cancelled_) return Status::Cancelled("the job was cancelled");
   if (spec_.has_scan()) {
     const uint32_t node = spec_.scan().node();
+    const Stopwatch stopwatch(work_.at(node).times);
     if (!scan_) {
       auto opened =
           plan_.nodes[node].op->Scan(spec_.scan().split().detail(), work_.at(node).context);
@@ -133,6 +181,8 @@ Result<bool> Chain::Read(Output& out) {
   }
   for (; inputs_read_ < spec_.inputs_size(); ++inputs_read_) {
     const v1::Chain::Input& input = spec_.inputs(inputs_read_);
+    const Stopwatch stopwatch(
+        work_.at(steps_.empty() ? spec_.stores(0).node() : steps_.front().node).times);
     ARROW_ASSIGN_OR_RAISE(std::optional<Batch> batch, inputs_[inputs_read_]->Next());
     if (batch) {
       ARROW_RETURN_NOT_OK(out.Emit(static_cast<int>(input.port()), std::move(*batch)));
@@ -164,6 +214,7 @@ Status Chain::Feed(size_t step, int port, Batch batch) {
   if (step == steps_.size()) {
     for (int i = 0; i < spec_.stores_size(); ++i) {
       if (std::cmp_equal(spec_.stores(i).port(), port)) {
+        const Stopwatch stopwatch(work_.at(spec_.stores(i).node()).times);
         return Blame(spec_.stores(i).node(), stores_[i].Push(std::move(batch)));
       }
     }
@@ -171,6 +222,7 @@ Status Chain::Feed(size_t step, int port, Batch batch) {
   }
   Running& running = steps_[step];
   Output& out = links_[step + 1];
+  const Stopwatch stopwatch(work_.at(running.node).times);
   if (running.runner) return Blame(running.node, running.runner->Push(port, std::move(batch), out));
   if (port == kMarksPort) return Blame(running.node, running.transform->PushMarks(batch));
   if (port != kMainPort) return Status::OK();
@@ -181,6 +233,7 @@ Status Chain::Finish(v1::TaskResult& result) {
   for (size_t i = 0; i < steps_.size(); ++i) {
     Running& running = steps_[i];
     Output& out = links_[i + 1];
+    const Stopwatch stopwatch(work_.at(running.node).times);
     ARROW_RETURN_NOT_OK(Blame(running.node, running.runner ? running.runner->Finish(out)
                                                            : running.transform->Finish(out)));
     // Its memory is free for the steps after it.
@@ -189,6 +242,7 @@ Status Chain::Finish(v1::TaskResult& result) {
   }
   if (cancelled_) return Status::Cancelled("the job was cancelled");
   for (int i = 0; i < spec_.stores_size(); ++i) {
+    const Stopwatch stopwatch(work_.at(spec_.stores(i).node()).times);
     ARROW_RETURN_NOT_OK(
         Blame(spec_.stores(i).node(), stores_[i].Finish(id_).Value(result.add_stored())));
   }

@@ -17,6 +17,7 @@ namespace tenon {
 struct NodeWork {
   Context context;
   std::atomic<int64_t> rows[2] = {0, 0};  // By output port.
+  Times times;
 };
 
 /// One task's reader, fused transforms and stores, running. As an Output, it takes what Read gives.
@@ -55,6 +56,8 @@ class Chain final : public Output {
   };
 
   Status OpenStep(const v1::Step& spec, Running& step);
+  Status OpenSieve(const v1::Step& spec, Running& step);
+  Result<std::shared_ptr<const ShippedCache>> UseCache(const v1::CacheRef& ref, Running& step);
   Status Feed(size_t step, int port, Batch batch);
   Status Blame(uint32_t node, Status status);
 

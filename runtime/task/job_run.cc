@@ -9,6 +9,7 @@
 #include "runtime/batch/gather.h"
 #include "runtime/keys/join_table.h"
 #include "runtime/memory/heap.h"
+#include "runtime/sieve/sieve.h"
 #include "runtime/task/exchange_reader.h"
 
 namespace tenon {
@@ -177,29 +178,68 @@ Result<std::vector<Batch>> JobRun::FetchCacheRows(const v1::CacheRef& cache, con
   return Status::Cancelled("the job was cancelled");
 }
 
-Status JobRun::BuildCache(const v1::CacheRef& cache, const v1::Peer* holder) {
-  ARROW_ASSIGN_OR_RAISE(auto plan, BoundPlan());
-  const Node& node = plan->nodes[cache.node()];
+Status JobRun::BuildKeys(const v1::CacheRef& cache, ShippedCache& built) {
+  const Plan& plan = *built.plan;
+  const KeyTest& test = plan.key_tests[cache.node() - plan.nodes.size()];
+  const Node& join = plan.nodes[test.join];
+  const KeyColumn& own = join.traits().ports[test.port].key[test.position];
+  ColumnSet key(join.inputs[test.port].schema->num_fields());
+  key[own.column] = true;
+  Sieve sieve(key);
+  sieve.Add(test.condition);
+
+  std::vector<Column> values;
+  int64_t bytes = 0;
+  const std::unique_ptr<ExchangeReader> reader = OpenExchange(cache.rows(), released_);
+  while (true) {
+    ARROW_ASSIGN_OR_RAISE(const std::optional<Batch> batch, reader->Next());
+    if (!batch) break;
+    ARROW_ASSIGN_OR_RAISE(const Batch passed, sieve.Sift(*batch));
+    if (passed.rows == 0) continue;
+    values.push_back(passed.columns[own.column]);
+    built.memory.Resize(bytes += passed.Footprint());
+  }
+  ARROW_ASSIGN_OR_RAISE(
+      KeyFilter filter,
+      KeyFilter::Build(values, own, join.traits().ports[test.tested_port].key[test.position],
+                       plan.nodes[test.source].traits().output->field(test.column)->type()));
+  built.memory.Resize(filter.bytes());
+  built.keys = std::make_unique<KeyFilter>(std::move(filter));
+  return Status::OK();
+}
+
+Status JobRun::BuildIndex(const v1::CacheRef& cache, const v1::Peer* holder, ShippedCache& built) {
+  const Node& node = built.plan->nodes[cache.node()];
   const bool is_sample = node.traits().shape == Shape::kByRange;
   const ColumnSet needed = is_sample ? ColumnSet() : NeededColumns(node, cache.port());
-  auto built = std::make_shared<ShippedCache>(
-      ShippedCache{.plan = plan, .memory = Reservation(context_.resources.memory)});
 
   if (holder != nullptr && (holder->id() == worker_id_ || IsLocal(cache.rows()))) holder = nullptr;
-  Result<std::vector<Batch>> rows = FetchCacheRows(cache, holder, needed, built->memory);
-  if (!rows.ok() && holder != nullptr) rows = FetchCacheRows(cache, nullptr, needed, built->memory);
-  ARROW_RETURN_NOT_OK(Prefix(node.label, rows.status()));
-  built->rows = std::move(*rows);
+  Result<std::vector<Batch>> rows = FetchCacheRows(cache, holder, needed, built.memory);
+  if (!rows.ok() && holder != nullptr) rows = FetchCacheRows(cache, nullptr, needed, built.memory);
+  ARROW_ASSIGN_OR_RAISE(built.rows, std::move(rows));
 
   Context context{.job = context_, .cancelled = released_};
-  auto index =
-      node.op->Index(static_cast<int>(cache.port()), built->rows, context.threads(), context);
-  ARROW_RETURN_NOT_OK(Prefix(node.label, std::move(index).Value(&built->index)));
-  built->warnings = std::move(context.warnings);
-  int64_t bytes = built->index->index_bytes();
-  for (const Batch& batch : built->rows) bytes += batch.Footprint();
-  built->memory.Resize(bytes);
+  ARROW_ASSIGN_OR_RAISE(built.index, node.op->Index(static_cast<int>(cache.port()), built.rows,
+                                                    context.threads(), context));
+  built.warnings = std::move(context.warnings);
+  int64_t bytes = built.index->index_bytes();
+  for (const Batch& batch : built.rows) bytes += batch.Footprint();
+  built.memory.Resize(bytes);
+  return Status::OK();
+}
 
+Status JobRun::BuildCache(const v1::CacheRef& cache, const v1::Peer* holder) {
+  auto built = std::make_shared<ShippedCache>(context_.resources.memory);
+  ARROW_ASSIGN_OR_RAISE(built->plan, BoundPlan());
+  const Plan& plan = *built->plan;
+  const bool of_keys = cache.node() >= plan.nodes.size();
+  const Node& node =
+      plan.nodes[of_keys ? plan.key_tests[cache.node() - plan.nodes.size()].join : cache.node()];
+  {
+    const Stopwatch stopwatch(built->times);
+    ARROW_RETURN_NOT_OK(
+        Prefix(node.label, of_keys ? BuildKeys(cache, *built) : BuildIndex(cache, holder, *built)));
+  }
   const std::scoped_lock lock(mutex_);
   if (!released_) caches_[{cache.node(), cache.port()}] = std::move(built);
   return Status::OK();

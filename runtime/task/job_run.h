@@ -8,6 +8,8 @@
 
 #include "runtime/exchange/peers.h"
 #include "runtime/plan/plan.h"
+#include "runtime/sieve/key_filter.h"
+#include "runtime/task/stopwatch.h"
 #include "tenon/v1/cluster.pb.h"
 
 namespace tenon {
@@ -17,11 +19,19 @@ class ExchangeStore;
 
 /// A cache on this worker, with the rows that it was built from, for peers to fetch.
 struct ShippedCache {
+  explicit ShippedCache(MemoryBudget& budget) : memory(budget) {}
+
   std::shared_ptr<const Plan> plan;
   std::vector<Batch> rows;
   std::shared_ptr<const Cache> index;
   std::map<std::string, std::string> warnings;
   Reservation memory;
+
+  /// In place of the rows and their index, for a key test.
+  std::unique_ptr<const KeyFilter> keys;
+
+  /// How long it took to build, until the first task that uses it has reported that.
+  mutable Times times;
 };
 
 /// Everything that a worker holds for one run of one job. Thread-safe.
@@ -63,6 +73,9 @@ class JobRun {
                                                const std::atomic<bool>& cancelled);
   Result<std::vector<Batch>> FetchCacheRows(const v1::CacheRef& cache, const v1::Peer* holder,
                                             const ColumnSet& needed, Reservation& memory);
+
+  Status BuildKeys(const v1::CacheRef& cache, ShippedCache& built);
+  Status BuildIndex(const v1::CacheRef& cache, const v1::Peer* holder, ShippedCache& built);
 
   JobContext context_;
   Peers* const peers_;

@@ -47,6 +47,7 @@ Status PartitionRunner::Hold(int port, Batch batch) {
 Status PartitionRunner::Start() {
   started_ = step_;
   started_.caches.resize(ports_);
+  started_.rows = held_[step_.streamed_port].rows();
   int64_t bytes = 0;
   for (int port = 0; port < ports_; ++port) {
     bytes += held_[port].bytes();

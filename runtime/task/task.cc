@@ -43,6 +43,8 @@ v1::NodeCounters CountersOf(uint32_t node, const NodeWork& work) {
   counters.set_cache_hits(own.cache_hits);
   counters.set_cache_misses(own.cache_misses);
   counters.set_queries(own.queries);
+  counters.set_busy_nanos(work.times.busy_nanos);
+  counters.set_elapsed_nanos(work.times.elapsed_nanos);
   if (std::ranges::any_of(own.effects, [](int64_t rows) { return rows > 0; })) {
     counters.mutable_effects()->Add(own.effects.begin(), own.effects.end());
   }
@@ -63,6 +65,7 @@ class Task::Impl {
     if (chain.has_scan()) AddWork(chain.scan().node());
     for (const v1::Step& step : chain.steps()) AddWork(step.node());
     if (chain.has_epoch()) return;
+    for (const v1::Store& store : chain.stores()) AddWork(store.node());
     chain_ = std::make_unique<Chain>(*run_, *plan_, assignment_, work_, cancelled_);
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <optional>
 
 namespace tenon {
@@ -37,7 +38,11 @@ constexpr std::optional<Int128> ShiftDecimal(Int128 value, int shift, int digits
     if (shift > digits || !FitsDigits(value, digits - shift)) return std::nullopt;
     return value * kPowersOfTen[shift];
   }
-  value = RoundedDivide(value, kPowersOfTen[-shift]);
+  // A division of 128 bits takes many times as long.
+  const auto small = static_cast<int64_t>(value);
+  value = small == value && shift >= -18
+              ? RoundedDivide(small, static_cast<int64_t>(kPowersOfTen[-shift]))
+              : RoundedDivide(value, kPowersOfTen[-shift]);
   if (!FitsDigits(value, digits)) return std::nullopt;
   return value;
 }

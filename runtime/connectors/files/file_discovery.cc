@@ -177,6 +177,7 @@ class Discoverer {
     file.set_modified_nanos(info.modified_nanos);
     file.set_format(format);
     if (IsRemote(info.path)) detail_.set_remote(true);
+    detail_.set_tables(TableFormatOf(format) != nullptr);
     return Status::OK();
   }
 
@@ -367,6 +368,8 @@ class Discoverer {
       piece.set_end(own.end);
       piece.set_line(own.rows_before + 1);
       piece.set_bytes(own.bytes);
+      piece.set_rows((&own == &layout.pieces.back() ? layout.rows : (&own)[1].rows_before) -
+                     own.rows_before);
     }
     return Status::OK();
   }
@@ -390,7 +393,9 @@ class Discoverer {
   void PackSplits() {
     v1::FileSplit split;
     int64_t bytes = 0;
+    std::string previous;
     for (v1::FilePiece& piece : pieces_) {
+      piece.set_first(std::exchange(previous, piece.file().path()) != piece.file().path());
       if (!split.pieces().empty() && bytes + piece.bytes() > split_bytes_) {
         discovery_.add_splits()->set_detail(std::exchange(split, {}).SerializeAsString());
         bytes = 0;

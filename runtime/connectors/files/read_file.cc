@@ -11,6 +11,7 @@
 #include "runtime/connectors/files/table_scan.h"
 #include "runtime/connectors/files/text/record_scan.h"
 #include "runtime/connectors/files/text/text_bytes.h"
+#include "runtime/operator/sifting.h"
 #include "tenon/v1/files.pb.h"
 
 namespace tenon {
@@ -57,24 +58,57 @@ class SplitReader final : public Reader {
     if (next_ == split_.pieces_size()) return false;
     const v1::FilePiece& piece = split_.pieces(next_);
     if (!reader_) {
+      ARROW_ASSIGN_OR_RAISE(const bool needed, IsNeeded(piece));
+      if (!needed) return Skip(piece);
       ARROW_RETURN_NOT_OK(CheckUnchanged(piece.file()));
+      sieve_ = context_.sieve ? *context_.sieve : Sieve();
+      skipped_before_ = SkippedBytes();
       open_ = WithNames(piece, plan_.detail);
       ARROW_ASSIGN_OR_RAISE(reader_, InFile(piece.file().path(), Open(open_)));
     }
-    WithFolders whole(piece.file(), plan_, out);
+    Sifting sifted(sieve_, context_.counters, out);
+    WithFolders whole(piece.file(), plan_, sifted);
     const Result<bool> more = reader_->Read(whole);
     if (more.ok() && *more) return true;
     // A change would also explain an error.
     ARROW_RETURN_NOT_OK(CheckUnchanged(piece.file()));
     ARROW_RETURN_NOT_OK(more);
     reader_.reset();
+    const int64_t bytes = std::min(piece.bytes(), piece.file().size());
+    context_.counters.Count(Effect::kReadBytes,
+                            std::max<int64_t>(0, bytes - (SkippedBytes() - skipped_before_)));
+    context_.counters.Count(Effect::kReadFiles, piece.first() ? 1 : 0);
     return ++next_ < split_.pieces_size();
   }
 
  private:
+  /// False if the file's folders rule its rows out, and none of them could be a bad row.
+  Result<bool> IsNeeded(const v1::FilePiece& piece) const {
+    const auto checks = [](const ColumnRule& rule) { return rule.declared; };
+    if (!context_.sieve || std::ranges::any_of(stored_.rules, checks)) return true;
+    Batch folders{1, std::vector<Column>(stored_.rules.size())};
+    for (const ColumnRule& rule : std::span(plan_.rules).subspan(stored_.rules.size())) {
+      ARROW_ASSIGN_OR_RAISE(folders.columns.emplace_back(), FolderColumn(piece.file(), rule, 1));
+    }
+    return context_.sieve->MayPass(folders);
+  }
+
+  bool Skip(const v1::FilePiece& piece) {
+    context_.counters.Count(Effect::kSkippedRows, piece.rows());
+    context_.counters.Count(Effect::kSkippedBytes, piece.bytes());
+    context_.counters.Count(Effect::kSkippedFiles, piece.first() ? 1 : 0);
+    return ++next_ < split_.pieces_size();
+  }
+
+  int64_t SkippedBytes() const {
+    return context_.counters.effects[static_cast<size_t>(Effect::kSkippedBytes)];
+  }
+
   Result<std::unique_ptr<Reader>> Open(const v1::FilePiece& piece) {
     const v1::PinnedFile& file = piece.file();
-    if (TableFormatOf(file.format()) != nullptr) return ScanTable(files_, piece, stored_, context_);
+    if (TableFormatOf(file.format()) != nullptr) {
+      return ScanTable(files_, piece, stored_, context_, context_.sieve ? &sieve_ : nullptr);
+    }
     ARROW_ASSIGN_OR_RAISE(auto records, OpenTextPiece(files_, piece, stored_.names(), context_));
     return ScanRecords(std::move(records), file.path(), stored_, context_,
                        warns_of_empty_rows_ ? OfEmptyRows(file) : "",
@@ -105,13 +139,15 @@ class SplitReader final : public Reader {
   const FileSystem files_;
   int next_ = 0;
   v1::FilePiece open_;
+  Sieve sieve_;
+  int64_t skipped_before_ = 0;
   std::unique_ptr<Reader> reader_;
 };
 
 class ReadFile final : public Source {
  public:
   ReadFile(const ScanPlan& plan, const v1::ReadFile& options)
-      : Source(plan, {.waits = plan.detail.remote()}),
+      : Source(plan, {.waits = plan.detail.remote(), .sifts = plan.detail.tables()}),
         max_rejected_(options.has_max_rejected() ? options.max_rejected() : UINT64_MAX),
         warns_of_empty_rows_(!options.has_skip_empty_rows() && !plan.detail.surveyed()) {}
 

@@ -8,6 +8,7 @@
 
 #include "runtime/operator/context.h"
 #include "runtime/operator/transform.h"
+#include "runtime/sieve/sieve.h"
 
 namespace tenon {
 
@@ -58,6 +59,12 @@ class TableFormat {
 };
 
 const TableFormat& ParquetFormat();
+
+/// Reads the rows of a piece of Parquet that pass a sieve, and as little else as it can. `choose`
+/// gives the sieve for the layout's columns.
+using SieveChoice = std::function<Sieve(const arrow::Schema&)>;
+Result<std::unique_ptr<Reader>> SiftParquet(const OpenFile& file, const TablePiece& piece,
+                                            const SieveChoice& choose, Context& context);
 
 /// Arrow IPC, as a file or a stream.
 const TableFormat& ArrowFormat();

@@ -133,11 +133,17 @@ class TableScan final : public Reader, private Output {
     for (const std::string& name : piece.file().names()) outputs_.push_back(places[name]);
   }
 
-  Status Open(const FileSystem& files, const v1::FilePiece& piece, Context& context) {
+  Status Open(const FileSystem& files, const v1::FilePiece& piece, Context& context, Sieve* sieve) {
     ColumnSet wanted;
     for (const size_t output : outputs_) wanted.push_back(plan_.Reads(output));
     ARROW_ASSIGN_OR_RAISE(const OpenFile file, files.Open(path_));
     const TablePiece own{piece.begin(), piece.end(), piece.line() - 1, piece.bytes()};
+    if (sieve != nullptr && piece.file().format() == v1::FILE_FORMAT_PARQUET) {
+      const auto choose = [&](const arrow::Schema& stored) {
+        return Choose(stored, wanted, *sieve);
+      };
+      return SiftParquet(file, own, choose, context).Value(&reader_);
+    }
     return TableFormatOf(piece.file().format())->Open(file, own, wanted, context).Value(&reader_);
   }
 
@@ -149,6 +155,25 @@ class TableScan final : public Reader, private Output {
   }
 
  private:
+  /// Takes the tests of columns that need no conversion, unless some conversion could refuse a row.
+  Sieve Choose(const arrow::Schema& stored, ColumnSet wanted, Sieve& sieve) const {
+    if (stored.num_fields() != std::ssize(wanted)) return Sieve(std::move(wanted));
+    Places places(sieve.needed().size(), -1);
+    for (int i = 0; i < stored.num_fields(); ++i) {
+      const ColumnRule& rule = plan_.rules[outputs_[i]];
+      if (stored.field(i)->type()->Equals(*rule.type) && !rule.pattern) {
+        places[outputs_[i]] = i;
+      } else if (wanted[i] && (rule.declared || KindOf(*rule.type) == Kind::kFloat)) {
+        return Sieve(std::move(wanted));
+      }
+    }
+    Sieve early = sieve.Extract(places);
+    const ColumnSet needed = sieve.needed();
+    for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = needed[outputs_[i]];
+    early.set_passed(std::move(wanted));
+    return early;
+  }
+
   /// What goes wrong further down the chain is not this file's fault, so it is kept apart.
   Status Emit(int /*port*/, Batch batch) override {
     for (int64_t at = 0; at < batch.rows && emitted_.ok(); at += kMaxBatchRows) {
@@ -227,9 +252,9 @@ bool CanDeclare(const arrow::DataType& stored, const ColumnRule& rule) {
 }
 
 Result<std::unique_ptr<Reader>> ScanTable(const FileSystem& files, const v1::FilePiece& piece,
-                                          const ScanPlan& plan, Context& context) {
+                                          const ScanPlan& plan, Context& context, Sieve* sieve) {
   auto scan = std::make_unique<TableScan>(piece, plan);
-  ARROW_RETURN_NOT_OK(scan->Open(files, piece, context));
+  ARROW_RETURN_NOT_OK(scan->Open(files, piece, context, sieve));
   return scan;
 }
 

@@ -18,8 +18,10 @@ TypePtr Widen(const TypePtr& a, const TypePtr& b);
 bool CanDeclare(const arrow::DataType& stored, const ColumnRule& rule);
 
 /// Reads a piece of a Parquet or Arrow file in the plan's columns and types. A rejected row's line
-/// is its number, and its text the value that did not fit.
+/// is its number, and its text the value that did not fit. It takes from a `sieve` the tests that
+/// the format can apply sooner.
 Result<std::unique_ptr<Reader>> ScanTable(const FileSystem& files, const v1::FilePiece& piece,
-                                          const ScanPlan& plan, Context& context);
+                                          const ScanPlan& plan, Context& context,
+                                          Sieve* sieve = nullptr);
 
 }  // namespace tenon

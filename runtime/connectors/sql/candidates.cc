@@ -19,21 +19,6 @@ namespace {
 
 using Rows = std::vector<uint32_t>;
 
-/// Gives keys in a table column's type. Any key that equals a value of that type becomes it.
-Result<Column> KeysAs(const Column& keys, const TypePtr& type) {
-  if (!CanCast(*keys->type(), *type)) return Nulls(type, keys->length());
-  if (!arrow::is_floating(keys->type_id()) || KindOf(*type) != Kind::kDecimal) {
-    return Cast(keys, type, OnBadValue::kNull);
-  }
-  // A cast would cut a large whole number to the digits that a double shows.
-  ARROW_ASSIGN_OR_RAISE(const Column reals, Cast(keys, arrow::float64()));
-  return MapColumn<double, Int128>(*reals, type, [digits = DigitsOf(*type)](double real) {
-    char text[2 * kMaxDecimalDigits + 4];
-    const auto [end, error] = std::to_chars(text, std::end(text), real, std::chars_format::fixed);
-    return ParseDecimal({text, error == std::errc() ? end : text}, digits.precision, digits.scale);
-  });
-}
-
 std::string SelectRows(const Database& database, const KeyQuery& query,
                        std::vector<std::string> conditions) {
   const auto is_null = [&](int column) { return database.IsNull(query.table.columns[column]); };
@@ -148,6 +133,20 @@ class Search {
 };
 
 }  // namespace
+
+Result<Column> KeysAs(const Column& keys, const TypePtr& type) {
+  if (!CanCast(*keys->type(), *type)) return Nulls(type, keys->length());
+  if (!arrow::is_floating(keys->type_id()) || KindOf(*type) != Kind::kDecimal) {
+    return Cast(keys, type, OnBadValue::kNull);
+  }
+  // A cast would cut a large whole number to the digits that a double shows.
+  ARROW_ASSIGN_OR_RAISE(const Column reals, Cast(keys, arrow::float64()));
+  return MapColumn<double, Int128>(*reals, type, [digits = DigitsOf(*type)](double real) {
+    char text[2 * kMaxDecimalDigits + 4];
+    const auto [end, error] = std::to_chars(text, std::end(text), real, std::chars_format::fixed);
+    return ParseDecimal({text, error == std::errc() ? end : text}, digits.precision, digits.scale);
+  });
+}
 
 Result<DistinctKeys> DistinctKeys::Of(const KeySpec& key, const Batch& batch) {
   ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(key, batch));

@@ -43,6 +43,9 @@ struct DistinctKeys {
   GroupTable numbers;
 };
 
+/// Gives keys in a table column's type. Any key that equals a value of that type becomes it.
+Result<Column> KeysAs(const Column& keys, const TypePtr& type);
+
 using RowSink = std::function<Status(Batch)>;
 
 /// Hands `take` each row of the table whose key equals one of `keys`, once, in no promised order.

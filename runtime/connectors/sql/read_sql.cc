@@ -8,7 +8,9 @@
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/sql/incremental.h"
+#include "runtime/connectors/sql/narrowing.h"
 #include "runtime/connectors/sql/transaction.h"
+#include "runtime/operator/sifting.h"
 #include "runtime/values/parse.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/databases.pb.h"
@@ -37,6 +39,22 @@ class CursorReader final : public Reader {
   const Lease database_;
   const std::unique_ptr<Cursor> cursor_;
   const ColumnSet columns_;
+};
+
+class SiftedReader final : public Reader {
+ public:
+  SiftedReader(std::unique_ptr<Reader> rows, Context& context)
+      : rows_(std::move(rows)), sieve_(*context.sieve), counters_(context.counters) {}
+
+  Result<bool> Read(Output& out) override {
+    Sifting sifted(sieve_, counters_, out);
+    return rows_->Read(sifted);
+  }
+
+ private:
+  const std::unique_ptr<Reader> rows_;
+  Sieve sieve_;
+  Counters& counters_;
 };
 
 /// What follows FROM.
@@ -93,7 +111,8 @@ class ReadSql final : public Operator {
                   .waits = true,
                   .repeatable = false,
                   .pinned = increment.has_value(),
-                  .writes = increment.has_value()}),
+                  .writes = increment.has_value(),
+                  .sifts = options.sql().empty() && !increment}),
         options_(std::move(options)),
         table_(std::move(table)),
         increment_(std::move(increment)),
@@ -110,17 +129,22 @@ class ReadSql final : public Operator {
   Result<std::unique_ptr<Reader>> Scan(std::string_view split, Context& context) const override {
     ARROW_ASSIGN_OR_RAISE(const Table table, AsCreated(context, options_.connection(), table_));
     const auto open = [&](const Increment::Condition& condition) {
-      return ReadCursor(context, options_.connection(), columns_,
-                        [&](Database& database) -> Result<std::unique_ptr<Cursor>> {
-                          ARROW_ASSIGN_OR_RAISE(
-                              std::string query,
-                              split.empty()
-                                  ? Whole(database, table, condition ? condition(database) : "")
-                                  : Partition(database, split));
-                          return database.Query({.sql = std::move(query)}, table.Pick(columns_));
-                        });
+      return ReadCursor(
+          context, options_.connection(), columns_,
+          [&](Database& database) -> Result<std::unique_ptr<Cursor>> {
+            Statement query{.sql = condition ? condition(database) : ""};
+            if (context.sieve) {
+              ARROW_ASSIGN_OR_RAISE(query, Narrowing(database, table, *context.sieve));
+              context.counters.Count(Effect::kNarrowedQueries, query.sql.empty() ? 0 : 1);
+            }
+            ARROW_ASSIGN_OR_RAISE(query.sql, split.empty() ? Whole(database, table, query.sql)
+                                                           : Partition(database, split, query.sql));
+            return database.Query(query, table.Pick(columns_));
+          });
     };
-    return increment_ ? increment_->Read(open, context) : open(nullptr);
+    ARROW_ASSIGN_OR_RAISE(auto rows, increment_ ? increment_->Read(open, context) : open(nullptr));
+    if (!context.sieve) return rows;
+    return std::make_unique<SiftedReader>(std::move(rows), context);
   }
 
  private:
@@ -136,7 +160,8 @@ class ReadSql final : public Operator {
   }
 
   /// Also enters the snapshot, unless it is in the job's transaction.
-  Result<std::string> Partition(Database& database, std::string_view split) const {
+  Result<std::string> Partition(Database& database, std::string_view split,
+                                const std::string& condition) const {
     const size_t blank = split.find(' ');
     const Status entered = database.idle()
                                ? database.BeginSnapshot(std::string(split.substr(0, blank)))
@@ -148,8 +173,8 @@ class ReadSql final : public Operator {
     for (int i = 0; i < std::ssize(renamed.columns); ++i)
       renamed.columns[i].name = traits().output->field(i)->name();
     ARROW_ASSIGN_OR_RAISE(const std::string source, SourceOf(database, options_, table_));
-    return database.Select(renamed.Pick(columns_), source) + " WHERE" +
-           std::string(split.substr(blank));
+    return database.Select(renamed.Pick(columns_), source) + " WHERE (" +
+           std::string(split.substr(blank + 1)) + (condition.empty() ? ")" : ") AND " + condition);
   }
 
   const v1::ReadSql options_;
@@ -202,6 +227,11 @@ Result<v1::Discovery> DiscoverReadSql(const v1::ReadSql& options, bool survey, C
   }
   ARROW_ASSIGN_OR_RAISE(v1::Discovery discovery, sql::DiscoveryOf(table, v1::TableUse::KIND_READ,
                                                                   context, options.connection()));
+  if (table.exists && options.sql().empty() && options.incremental().empty()) {
+    ARROW_ASSIGN_OR_RAISE(const sql::Lease database,
+                          sql::Lease::Take(context, options.connection()));
+    discovery.set_estimated_rows(sql::EstimateRows(*database, table));
+  }
   if (table.exists && !options.partition_column().empty()) {
     ARROW_ASSIGN_OR_RAISE(const int column,
                           FindColumn(*table.schema(), options.partition_column()));

@@ -214,6 +214,12 @@ Status Overflow(const Aggregator& function) {
 /// The sum divided by `divisor`, at the result's scale, rounded half away from zero.
 Result<Int128> DecimalQuotient(const ExactTotal& total, int64_t divisor,
                                const Aggregator& function) {
+  if (divisor == 1 && total.wraps == 0 && FitsDigits(total.sum, kMaxDecimalDigits) &&
+      function.argument->id() == Type::DECIMAL128 &&
+      static_cast<const arrow::DecimalType&>(*function.result).scale() ==
+          static_cast<const arrow::DecimalType&>(*function.argument).scale()) {
+    return total.sum;
+  }
   WideDecimal value = total.wraps;
   value <<= 128;
   value += WidenDecimal(total.sum);
@@ -468,6 +474,11 @@ Aggregator BindSum(const TypePtr& argument, bool average) {
                       : id == Type::UINT64 ? arrow::decimal128(kMaxDecimalDigits, 0)
                                            : arrow::int64();
   }
+  constexpr int kSafeDigits = 26;
+  const bool narrow = id == Type::DECIMAL128
+                          ? DigitsOf(*argument).precision <= kSafeDigits
+                          : arrow::is_integer(id) && (average || argument->byte_width() < 8);
+  function.may_overflow = !narrow;
   if (function.result) function.start = StarterFor<Sum>(*argument, average);
   return function;
 }

@@ -58,6 +58,9 @@ struct Aggregator {
   std::unique_ptr<Accumulator> (*start)(const Aggregator&) = nullptr;
   /// For the least or greatest text.
   Reading reading = Reading::kText;
+
+  /// Whether some number of rows that a job could have would overflow it.
+  bool may_overflow = false;
 };
 
 }  // namespace tenon

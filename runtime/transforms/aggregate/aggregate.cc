@@ -42,7 +42,8 @@ class GroupStates {
  public:
   using Extract = Result<Column> (Accumulator::*)(size_t, size_t) const;
 
-  explicit GroupStates(const Grouping& grouping) : grouping_(grouping) {
+  explicit GroupStates(const Grouping& grouping, size_t expected = 0)
+      : grouping_(grouping), table_(expected) {
     for (const Call& call : grouping.calls) {
       accumulators_.push_back(call.wanted ? call.aggregator.Start() : nullptr);
     }
@@ -66,9 +67,10 @@ class GroupStates {
     ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(grouping_.key, by));
     const uint32_t known = table_.size();
     table_.Insert(keys, ids_);
-    std::vector<uint32_t> first_rows;
-    for (uint32_t row = 0; known + first_rows.size() < table_.size(); ++row) {
-      if (ids_[row] == known + first_rows.size()) first_rows.push_back(row);
+    std::vector<uint32_t> first_rows(table_.size() - known);
+    for (uint32_t row = 0, count = 0; count < first_rows.size(); ++row) {
+      first_rows[count] = row;
+      count += static_cast<uint32_t>(ids_[row] == known + count);
     }
     if (!first_rows.empty()) {
       ARROW_ASSIGN_OR_RAISE(Batch added, Take(by, first_rows));
@@ -146,10 +148,11 @@ class Partial final : public Transform {
       : grouping_(grouping), memory_(context.memory()) {}
 
   Status Push(Batch batch, Output& out) override {
-    if (!states_) states_ = std::make_unique<GroupStates>(grouping_);
+    if (!states_) states_ = std::make_unique<GroupStates>(grouping_, expected_);
     Batch by{batch.rows, {}};
     for (const int column : grouping_.by) by.columns.push_back(batch.columns[column]);
     const bool resting = rows_to_rest_ > 0;
+    const size_t known = states_->size();
     ARROW_ASSIGN_OR_RAISE(const Groups groups,
                           resting ? states_->AssignApart(by) : states_->Assign(by));
     for (size_t i = 0; i < grouping_.calls.size(); ++i) {
@@ -167,14 +170,18 @@ class Partial final : public Transform {
       rows_to_rest_ -= batch.rows;
       return Finish(out);
     }
-    const bool reduces = states_->size() < kTrialGroups || states_->size() < rows_ / 16 * 15;
+    const bool moves_on = known >= kCachedGroups && HasMovedOn(groups, known);
+    const bool reduces =
+        (states_->size() < kTrialGroups && !moves_on) || states_->size() < rows_ / 16 * 15;
     if (!reduces) rows_to_rest_ = kRestRows;
+    if (moves_on) return Finish(out);
     // Twice the size, since the tables grow by doubling.
     return reduces && memory_.TryResize(2 * states_->bytes()) ? Status::OK() : Finish(out);
   }
 
   Status Finish(Output& out) override {
     if (!states_) return Status::OK();
+    expected_ = rows_to_rest_ > 0 ? 0 : std::min(states_->size(), 2 * kCachedGroups);
     ARROW_RETURN_NOT_OK(states_->Drain(&Accumulator::State,
                                        [&](Batch groups) { return out.Emit(std::move(groups)); }));
     states_.reset();
@@ -184,6 +191,15 @@ class Partial final : public Transform {
   }
 
  private:
+  /// Whether hardly any of the rows are in the `known` groups, as when the input is in key order.
+  static bool HasMovedOn(Groups groups, size_t known) {
+    const auto is_old = [known](uint32_t id) { return id < known; };
+    return std::count_if(groups.ids, groups.ids + groups.rows, is_old) < groups.rows / 256;
+  }
+
+  /// From this many groups on, a table is given up once the rows have moved on.
+  static constexpr size_t kCachedGroups = 1 << 14;
+
   /// A table of this many groups outgrows the CPU's cache, so it must be seen to earn its keep.
   static constexpr size_t kTrialGroups = 1 << 17;
 
@@ -193,6 +209,7 @@ class Partial final : public Transform {
   const Grouping& grouping_;
   Reservation memory_;
   std::unique_ptr<GroupStates> states_;
+  size_t expected_ = 0;
   size_t rows_ = 0;
   int64_t rows_to_rest_ = 0;
 };
@@ -200,8 +217,10 @@ class Partial final : public Transform {
 /// Merges the states of each group, and emits the results.
 class Whole final : public Transform {
  public:
-  Whole(const Grouping& grouping, Context& context)
-      : grouping_(grouping), memory_(context.memory()), states_(grouping) {}
+  Whole(const Grouping& grouping, int64_t rows, Context& context)
+      : grouping_(grouping),
+        memory_(context.memory()),
+        states_(grouping, std::min(rows, kMostExpected)) {}
 
   Status Push(Batch batch, Output& /*out*/) override {
     const auto states = batch.columns.begin() + grouping_.by.size();
@@ -229,6 +248,9 @@ class Whole final : public Transform {
   }
 
  private:
+  /// Many rows may still be few groups.
+  static constexpr int64_t kMostExpected = 1 << 17;
+
   const Grouping& grouping_;
   Reservation memory_;
   GroupStates states_;
@@ -261,7 +283,7 @@ class Aggregate final : public Operator {
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
     if (step.phase == Phase::kPartial) return std::make_unique<Partial>(grouping_, context);
-    return std::make_unique<Whole>(grouping_, context);
+    return std::make_unique<Whole>(grouping_, step.rows, context);
   }
 
  private:
@@ -302,6 +324,24 @@ Result<Grouping> BindBy(const v1::Aggregate& options, const arrow::Schema& input
   return grouping;
 }
 
+/// Whole groups may be dropped early, unless one of them could have failed the run.
+Latitude LatitudeOf(const Grouping& grouping) {
+  const auto call_fails = [](const Call& call) {
+    return call.aggregator.may_overflow || (call.sql.argument && call.sql.argument->may_fail());
+  };
+  const auto column_fails = [](const Computed& column) { return column.expression.may_fail(); };
+  if (std::ranges::any_of(grouping.calls, call_fails) ||
+      std::ranges::any_of(grouping.columns, column_fails)) {
+    return {};
+  }
+  Places by(grouping.by.size() + grouping.columns.size(), -1);
+  for (int i = 0; i < grouping.groups->num_fields(); ++i) {
+    const TypePtr& type = grouping.groups->field(i)->type();
+    if (KeysAreValues(type, type)) by[i] = grouping.by[i];
+  }
+  return {.passages = {{0, std::move(by)}}};
+}
+
 }  // namespace
 
 Result<OperatorPtr> BindAggregate(const v1::Aggregate& options, Binding& binding) {
@@ -337,6 +377,7 @@ Result<OperatorPtr> BindAggregate(const v1::Aggregate& options, Binding& binding
     traits.shape = Shape::kByKey;
     traits.ports = {{.key = grouping.key, .can_stream = true}};
     traits.grows = true;
+    traits.latitude = LatitudeOf(grouping);
   }
   return std::make_unique<Aggregate>(std::move(traits), std::move(grouping),
                                      input.schema->num_fields());

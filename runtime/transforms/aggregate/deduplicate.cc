@@ -122,6 +122,12 @@ Result<OperatorPtr> BindDeduplicate(const v1::Deduplicate& options, Binding& bin
                 .uses_order = rows_can_differ,
                 .ports = {{.key = std::move(keys.sides[0]), .can_stream = true}},
                 .grows = true};
+  Places keyed(input.schema->num_fields(), -1);
+  for (const int column : columns) {
+    const TypePtr& type = input.schema->field(column)->type();
+    if (KeysAreValues(type, type)) keyed[column] = column;
+  }
+  traits.latitude.passages = {{0, std::move(keyed)}};
   return std::make_unique<Deduplicate>(std::move(traits),
                                        options.keep() == v1::Deduplicate::KEEP_LAST);
 }

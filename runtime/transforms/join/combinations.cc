@@ -144,6 +144,24 @@ std::vector<ColumnSet> JoinedColumns::Needed(const ColumnSet& wanted) const {
   return needed;
 }
 
+Latitude::Passage JoinedColumns::PassageTo(int side, bool equal_keys) const {
+  const KeySide& own = sides_[side];
+  Places places(sources_.size(), -1);
+  for (size_t column = 0; column < places.size(); ++column) {
+    if (sources_[column].size() > 1) continue;
+    const auto [from, place] = sources_[column].front();
+    if (std::cmp_equal(from, side)) places[column] = place;
+    for (size_t i = 0; equal_keys && places[column] < 0 && i < own.columns.size(); ++i) {
+      if (sides_[from].columns[i] == place &&
+          KeysAreValues(sides_[from].schema->field(place)->type(),
+                        own.schema->field(own.columns[i])->type())) {
+        places[column] = own.columns[i];
+      }
+    }
+  }
+  return {side, std::move(places)};
+}
+
 Status JoinedColumns::Gather(const Combinations& rows, const ColumnSet& wanted,
                              const std::function<Status(Batch)>& take) const {
   for (size_t first = 0, count = 0; first < rows.size(); first += count) {

@@ -7,6 +7,7 @@
 #include "runtime/batch/gather.h"
 #include "runtime/keys/key_spec.h"
 #include "runtime/operator/context.h"
+#include "runtime/operator/latitude.h"
 
 namespace tenon {
 
@@ -46,6 +47,10 @@ class JoinedColumns {
 
   /// Gives the columns that each side needs, keys included, for the `wanted` ones to be gathered.
   std::vector<ColumnSet> Needed(const ColumnSet& wanted) const;
+
+  /// Gives where a side has the columns that are its own. With `equal_keys`, all sides have a row
+  /// in every combination, so its keys stand for theirs too.
+  Latitude::Passage PassageTo(int side, bool equal_keys) const;
 
   /// Gathers the `wanted` columns, and hands them to `take` in pieces of bounded size.
   Status Gather(const Combinations& rows, const ColumnSet& wanted,

@@ -108,6 +108,26 @@ void ApplyType(v1::JoinType type, JoinSpec& spec) {
   spec.emits_pairs = type != v1::JOIN_TYPE_SEMI && type != v1::JOIN_TYPE_ANTI;
 }
 
+Latitude LatitudeOf(const JoinSpec& spec, int width) {
+  if (spec.sides[kLeft].unique || spec.sides[kRight].unique) return {};
+  if (spec.where && spec.where->may_fail()) return {};
+  const auto keeps_misses = [&](int side) { return spec.sides[side].alone == Alone::kUnmatched; };
+  const bool inner = !keeps_misses(kLeft) && !keeps_misses(kRight);
+  Latitude latitude;
+  for (const int side : {kLeft, kRight}) {
+    if (!keeps_misses(side)) latitude.pairings.push_back({1 - side, side});
+    Latitude::Passage passage = spec.columns.PassageTo(side, inner);
+    passage.columns.resize(width - static_cast<int>(spec.has_indicator));
+    passage.columns.resize(width, -1);
+    if (!keeps_misses(1 - side)) {
+      latitude.passages.push_back(std::move(passage));
+    } else if (!keeps_misses(side) && spec.emits_pairs) {
+      latitude.outer = std::move(passage);
+    }
+  }
+  return latitude;
+}
+
 Traits TraitsOf(const JoinSpec& spec, const std::string& indicator) {
   arrow::FieldVector fields =
       (spec.emits_pairs ? spec.columns.schema() : spec.sides[kLeft].input.schema)->fields();
@@ -119,6 +139,7 @@ Traits TraitsOf(const JoinSpec& spec, const std::string& indicator) {
                 .output = arrow::schema(std::move(fields)),
                 .keeps_order = false,
                 .grows = both_unique};
+  traits.latitude = LatitudeOf(spec, traits.output->num_fields());
   for (int side : {kLeft, kRight}) {
     const JoinSpec::Side& own = spec.sides[side];
     const bool marks = spec.sides[1 - side].alone != Alone::kNone;

@@ -151,7 +151,7 @@ Status JoinProbe::JoinAtMostOnce(int64_t hits, Output& out) {
 Status JoinProbe::FindPairs(Output& out) {
   matched_.assign(found_.size(), 0);
   rows_.Clear();
-  const bool first_match_decides = !spec_.emits_pairs && streamed_ == kLeft;
+  if (!spec_.emits_pairs && streamed_ == kLeft) return FindFirstMatches(out);
   const bool keys_decide = !emits_pairs_ && !spec_.where;
   const bool misses_cache = emits_pairs_ && table_.rows().rows() > kMaxBatchRows;
   for (size_t row = 0; row < found_.size(); ++row) {
@@ -159,8 +159,6 @@ Status JoinProbe::FindPairs(Output& out) {
       WarmChains(table_, std::span(found_).subspan(row));
     }
     for (RowId id = found_[row]; id != kNoRow; id = table_.Next(id)) {
-      if (first_match_decides && keys_decide) matched_[row] = 1;
-      if (first_match_decides && matched_[row]) break;
       if (!emits_pairs_ && held_matched_ && (*held_matched_)[table_.rows().Position(id)]) {
         if (keys_decide) break;
         continue;
@@ -175,6 +173,28 @@ Status JoinProbe::FindPairs(Output& out) {
     }
   }
   return TakePairs(out);
+}
+
+/// Tries one partner of each row, then twice as many of each row that has none yet, and so on.
+Status JoinProbe::FindFirstMatches(Output& out) {
+  std::vector<std::pair<uint32_t, RowId>> open;
+  for (uint32_t row = 0; row < found_.size(); ++row) {
+    if (!spec_.where) matched_[row] = static_cast<uint8_t>(found_[row] != kNoRow);
+    if (spec_.where && found_[row] != kNoRow) open.emplace_back(row, found_[row]);
+  }
+  for (size_t tries = 1; !open.empty(); tries *= 2) {
+    for (auto& [row, id] : open) {
+      for (size_t i = 0; i < tries && id != kNoRow && !matched_[row]; ++i, id = table_.Next(id)) {
+        rows_.ids[streamed_].push_back(MakeRowId(0, row));
+        rows_.ids[held_].push_back(id);
+        if (rows_.size() == kDefaultBatchRows) ARROW_RETURN_NOT_OK(TakePairs(out));
+      }
+    }
+    ARROW_RETURN_NOT_OK(TakePairs(out));
+    std::erase_if(open,
+                  [&](const auto& one) { return matched_[one.first] || one.second == kNoRow; });
+  }
+  return context_.CheckCancelled();
 }
 
 Status JoinProbe::JoinInGeneral(Output& out) {

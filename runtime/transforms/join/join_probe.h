@@ -69,6 +69,7 @@ class JoinProbe final : public Transform {
   Status JoinAtMostOnce(int64_t hits, Output& out);
   Status JoinInGeneral(Output& out);
   Status FindPairs(Output& out);
+  Status FindFirstMatches(Output& out);
   Status TakePairs(Output& out);
   void MarkHeld(std::span<const RowId> ids);
   Status EmitAlone(int side, std::vector<RowId> ids, Output& out);

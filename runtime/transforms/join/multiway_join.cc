@@ -252,6 +252,12 @@ Result<OperatorPtr> BindMultiwayJoin(const v1::MultiwayJoin& options, Binding& b
                             .can_stream = side == 0 || side < required,
                             .spread = side < required ? Spread::kFreely : Spread::kNever});
   }
+  for (int side = 0; std::cmp_less(side, required); ++side) {
+    traits.latitude.passages.push_back(columns.PassageTo(side, required == sides.size()));
+    for (int other = 0; other < std::ssize(sides); ++other) {
+      if (other != side) traits.latitude.pairings.push_back({side, other});
+    }
+  }
   return std::make_unique<MultiwayJoin>(std::move(traits), std::move(sides), std::move(columns),
                                         required);
 }

@@ -56,6 +56,17 @@ Result<Appender> Appender::Bind(SchemaPtr input, KeySpec input_key, const arrow:
   return appender;
 }
 
+Latitude Appender::latitude() const {
+  if (on_miss_ == v1::ON_MISS_FAIL) return {};
+  Places carried = SamePlaces(input_->num_fields());
+  Places found(carried.size(), -1);
+  carried.resize(output_->num_fields(), -1);
+  for (const Field& field : fields_) found.push_back(field.fallback ? -1 : field.column);
+  Latitude latitude{{{0, std::move(carried)}}, Latitude::Passage{1, std::move(found)}, {{0, 1}}};
+  if (on_miss_ == v1::ON_MISS_DROP) latitude.pairings.push_back({1, 0});
+  return latitude;
+}
+
 void Appender::Prune(const Demand& demand, ColumnSet& input, ColumnSet& lookup) {
   demand_ = demand;
   const size_t own = input_->num_fields();

@@ -28,6 +28,9 @@ class Appender {
                                                                         : Drops::kToRejected;
   }
 
+  /// For a lookup whose port 0 is the input and port 1 the rows that it finds.
+  Latitude latitude() const;
+
   /// Says that only `key` decides which rows can match, of the columns that were given to Bind.
   void set_matched_key(KeySpec key) { matched_key_ = std::move(key); }
 

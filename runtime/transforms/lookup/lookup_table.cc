@@ -1,8 +1,12 @@
 #include "runtime/transforms/lookup/lookup_table.h"
 
+#include <arrow/type.h>
 #include <algorithm>
+#include <array>
 
 namespace tenon {
+
+constexpr int64_t kSearchesAtOnce = 32;
 
 Status LookupRule::NoteDuplicate(const Batch& batch, int64_t row, Context& context) const {
   KeySpec shown = lookup_key;
@@ -69,8 +73,63 @@ Status LookupTable::SortByMoment(const LookupRule::AsOf& as_of, Context& context
       series_.insert(series_.end(), series.begin(), series.end());
     }
   }
+  if (!arrow::is_binary_like(as_of.type->id())) NumberSeries();
   if (repeated == kNoRow) return Status::OK();
   return rule_.NoteDuplicate(batches[BatchOf(repeated)], RowOf(repeated), context);
+}
+
+void LookupTable::NumberSeries() {
+  numbers_.resize(series_.size());
+  for (size_t start = 0; start < series_.size(); start += series_[start] + 1) {
+    for (size_t i = start + 1; i <= start + series_[start]; ++i) {
+      numbers_[i] = MomentOf(series_[i]).value_or(OrderedValue()).number;
+    }
+  }
+}
+
+void LookupTable::SearchTexts(const Moments& moments, std::span<RowId> found) const {
+  for (int64_t row = 0; row < std::ssize(found); ++row) {
+    if (found[row] == kNoRow) continue;
+    const RowId* count = &series_[series_starts_[rows().Position(found[row])]];
+    const std::span series(count + 1, *count);
+    // NULL is before every moment, and so finds nothing.
+    const auto later = std::ranges::upper_bound(series, moments[row], {},
+                                                [this](RowId id) { return MomentOf(id); });
+    found[row] = later == series.begin() ? kNoRow : *(later - 1);
+  }
+}
+
+// The binary searches go step by step together, so that their cache misses overlap.
+void LookupTable::SearchNumbers(const Moments& moments, int64_t first,
+                                std::span<RowId> found) const {
+  struct Search {
+    Int128 moment = 0;
+    uint32_t start = 0;
+
+    /// The latest place known not to be after the moment, and how many from there may be that.
+    uint32_t low = 0;
+    uint32_t left = 1;
+  };
+  std::array<Search, kSearchesAtOnce> all;
+  const std::span searches(all.data(), found.size());
+  uint32_t longest = 1;
+  for (int64_t i = 0; i < std::ssize(found); ++i) {
+    const std::optional<OrderedValue> moment = moments[first + i];
+    if (found[i] == kNoRow || !moment) continue;
+    const uint32_t start = series_starts_[rows().Position(found[i])];
+    searches[i] = {moment->number, start, start, series_[start] + 1};
+    longest = std::max(longest, searches[i].left);
+  }
+  for (; longest > 1; longest -= longest / 2) {
+    for (Search& search : searches) {
+      const uint32_t half = search.left / 2;
+      search.low += half & -static_cast<uint32_t>(numbers_[search.low + half] <= search.moment);
+      search.left -= half;
+    }
+  }
+  for (size_t i = 0; i < found.size(); ++i) {
+    found[i] = searches[i].low == searches[i].start ? kNoRow : series_[searches[i].low];
+  }
 }
 
 Status LookupTable::Find(const Batch& input, std::vector<RowId>& found) const {
@@ -79,14 +138,10 @@ Status LookupTable::Find(const Batch& input, std::vector<RowId>& found) const {
   if (!rule_.as_of) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(const Moments moments,
                         Moments::Of(input.columns[rule_.as_of->column], rule_.as_of->type));
-  for (int64_t row = 0; row < input.rows; ++row) {
-    if (found[row] == kNoRow) continue;
-    const RowId* count = &series_[series_starts_[rows().Position(found[row])]];
-    const std::span series(count + 1, *count);
-    // NULL is before every moment, and so finds nothing.
-    const auto later = std::ranges::upper_bound(series, moments[row], {},
-                                                [this](RowId id) { return MomentOf(id); });
-    found[row] = later == series.begin() ? kNoRow : *(later - 1);
+  if (numbers_.empty()) SearchTexts(moments, found);
+  for (int64_t first = 0; !numbers_.empty() && first < input.rows; first += kSearchesAtOnce) {
+    SearchNumbers(moments, first,
+                  std::span(found).subspan(first, std::min(kSearchesAtOnce, input.rows - first)));
   }
   return Status::OK();
 }
@@ -96,7 +151,8 @@ void LookupTable::NoteMatches(bool spread, Context& context) const {
 }
 
 int64_t LookupTable::index_bytes() const {
-  return table_.index_bytes() + 4 * (std::ssize(series_) + std::ssize(series_starts_));
+  return table_.index_bytes() + 4 * (std::ssize(series_) + std::ssize(series_starts_)) +
+         16 * std::ssize(numbers_);
 }
 
 }  // namespace tenon

@@ -7,6 +7,7 @@
 #include "runtime/keys/join_table.h"
 #include "runtime/operator/operator.h"
 #include "runtime/transforms/lookup/moments.h"
+#include "runtime/values/decimal.h"
 #include "tenon/v1/columns.pb.h"
 
 namespace tenon {
@@ -56,6 +57,13 @@ class LookupTable final : public Cache {
 
  private:
   Status SortByMoment(const LookupRule::AsOf& as_of, Context& context);
+  void NumberSeries();
+
+  /// Turns the first row of each key that was `found` into its latest row that is not after the
+  /// moment. `first` is the input's row that `found` starts at.
+  void SearchTexts(const Moments& moments, std::span<RowId> found) const;
+  void SearchNumbers(const Moments& moments, int64_t first, std::span<RowId> found) const;
+
   std::optional<OrderedValue> MomentOf(RowId id) const { return moments_[BatchOf(id)][RowOf(id)]; }
 
   const LookupRule& rule_;
@@ -64,6 +72,7 @@ class LookupTable final : public Cache {
   // With as_of. For each key, `series_` has a count and then its rows, oldest first.
   std::vector<Moments> moments_;
   std::vector<RowId> series_;
+  std::vector<Int128> numbers_;          // Beside `series_`, unless the moments are text.
   std::vector<uint32_t> series_starts_;  // By the position of a key's first row.
 };
 

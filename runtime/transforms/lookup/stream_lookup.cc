@@ -223,6 +223,7 @@ Result<OperatorPtr> BindStreamLookup(const v1::StreamLookup& options, Binding& b
                 .uses_order = lookup.ordered && options.on_duplicate() != v1::ON_DUPLICATE_FAIL,
                 .ports = {{rule.input_key, true, Spread::kFreely}, {rule.lookup_key}},
                 .drops = appender.drops()};
+  if (options.on_duplicate() != v1::ON_DUPLICATE_FAIL) traits.latitude = appender.latitude();
   return std::make_unique<StreamLookup>(std::move(traits), std::move(rule), std::move(appender));
 }
 

@@ -136,7 +136,10 @@ class Router final : public Transform {
 class Sort final : public Operator {
  public:
   Sort(const SchemaPtr& schema, std::vector<SortColumn> by, KeySpec key)
-      : Operator({.shape = Shape::kByRange, .output = schema, .uses_order = true}),
+      : Operator({.shape = Shape::kByRange,
+                  .output = schema,
+                  .uses_order = true,
+                  .latitude = {.passages = {{0, SamePlaces(schema->num_fields())}}}}),
         by_(std::move(by)),
         key_(std::move(key)),
         key_columns_(schema->num_fields()) {

@@ -7,8 +7,10 @@
 
 #include "runtime/base/names.h"
 #include "runtime/expression/expression.h"
+#include "runtime/expression/syntax.h"
 #include "runtime/operator/changes.h"
 #include "runtime/transforms/steps/divide.h"
+#include "runtime/values/types.h"
 #include "tenon/v1/steps.pb.h"
 
 namespace tenon {
@@ -60,7 +62,7 @@ class Select final : public Stateless {
   int input_width_;
 };
 
-class Compute final : public Stateless {
+class Compute final : public Operator {
  public:
   struct Assignment {
     std::string name;
@@ -69,7 +71,7 @@ class Compute final : public Stateless {
   };
 
   Compute(Traits traits, std::vector<Assignment> assignments, int input_width)
-      : Stateless(std::move(traits)),
+      : Operator(std::move(traits)),
         assignments_(std::move(assignments)),
         input_width_(input_width) {}
 
@@ -88,15 +90,52 @@ class Compute final : public Stateless {
     return {needed};
   }
 
+  Result<std::unique_ptr<Transform>> Start(const Step& /*step*/,
+                                           Context& /*context*/) const override {
+    return std::make_unique<Computer>(*this);
+  }
+
  private:
-  Status Apply(Batch batch, Output& out) const override {
+  /// Takes as many rows at a time as the last ones suggest will give about kBatchBytes of text.
+  class Computer final : public Transform {
+   public:
+    explicit Computer(const Compute& step) : step_(step) {
+      for (const Assignment& assignment : step.assignments_) {
+        if (arrow::is_binary_like(assignment.value.type()->storage_id()))
+          texts_.push_back(assignment.column);
+      }
+      if (!texts_.empty()) at_once_ = kFirstRows;
+    }
+
+    Status Push(Batch batch, Output& out) override {
+      for (int64_t first = 0; first < batch.rows;) {
+        Batch piece = batch.Slice(first, std::min(at_once_, batch.rows - first));
+        first += piece.rows;
+        ARROW_RETURN_NOT_OK(step_.Apply(piece));
+        int64_t bytes = 1;
+        for (const int column : texts_) bytes += Batch{piece.rows, {piece.columns[column]}}.Bytes();
+        at_once_ = std::clamp<int64_t>(kBatchBytes * piece.rows / bytes, 1, kMaxBatchRows);
+        ARROW_RETURN_NOT_OK(out.Emit(piece.Keep(step_.wanted_)));
+      }
+      return Status::OK();
+    }
+
+   private:
+    static constexpr int64_t kFirstRows = 64;
+
+    const Compute& step_;
+    std::vector<int> texts_;
+    int64_t at_once_ = kMaxBatchRows;
+  };
+
+  Status Apply(Batch& batch) const {
     batch.columns.resize(wanted_.size());
     for (const auto& [name, column, value] : assignments_) {
       Result<Column> computed = value.Evaluate(batch);
       if (!computed.ok()) return Prefix("column " + Quote(name), computed.status());
       batch.columns[column] = *std::move(computed);
     }
-    return out.Emit(batch.Keep(wanted_));
+    return Status::OK();
   }
 
   std::vector<Assignment> assignments_;
@@ -106,25 +145,71 @@ class Compute final : public Stateless {
 
 class Filter final : public Stateless {
  public:
-  Filter(const SchemaPtr& schema, Drops drops, Expression condition)
-      : Stateless({.output = schema, .rejected = schema, .drops = drops}),
+  Filter(const SchemaPtr& schema, Drops drops, Latitude latitude, Expression condition)
+      : Stateless({.output = schema,
+                   .rejected = schema,
+                   .drops = drops,
+                   .latitude = std::move(latitude)}),
         condition_(std::move(condition)) {}
 
   std::vector<ColumnSet> Prune(const Demand& demand) override {
     demand_ = demand;
     ColumnSet needed = WantedOfEither(demand);
-    condition_.MarkColumns(needed);
+    if (!demand.tested) condition_.MarkColumns(needed);
     return {needed};
   }
 
  private:
   Status Apply(Batch batch, Output& out) const override {
+    if (demand_.tested) return out.Emit(std::move(batch));
     ARROW_ASSIGN_OR_RAISE(const std::vector<uint32_t> kept, condition_.Select(batch));
     return Divide(batch, kept, demand_, out);
   }
 
   Expression condition_;
   Demand demand_;
+};
+
+/// The columns of a compute, as they grow. A schema is made anew only for an expression that reads
+/// what has changed, so that thousands of columns bind in linear time.
+class Widening {
+ public:
+  explicit Widening(SchemaPtr input)
+      : schema_(std::move(input)), fields_(schema_->fields()), names_(schema_->field_names()) {}
+
+  const SchemaPtr& schema() { return schema_ = arrow::schema(fields_); }
+
+  const arrow::Schema& For(std::string_view sql) {
+    const Result<expression::Syntax> root = expression::Parse(sql);
+    return root.ok() && IsCurrent(*root) ? *schema_ : *schema();
+  }
+
+  /// Gives the column's place.
+  int Set(const std::string& name, const TypePtr& type) {
+    int place = schema_->GetFieldIndex(name);
+    if (place < 0 || names_[place] != name) place = FindName(names_, name);
+    if (place < 0) {
+      place = static_cast<int>(fields_.size());
+      fields_.emplace_back();
+      names_.emplace_back();
+    }
+    fields_[place] = arrow::field(name, type);
+    names_[place] = name;
+    return place;
+  }
+
+ private:
+  bool IsCurrent(const expression::Syntax& node) const {
+    if (node.form == expression::Syntax::Form::kColumn) {
+      const int place = schema_->GetFieldIndex(node.word);
+      return place >= 0 && schema_->field(place) == fields_[place];
+    }
+    return std::ranges::all_of(node.operands, std::bind_front(&Widening::IsCurrent, this));
+  }
+
+  SchemaPtr schema_;
+  arrow::FieldVector fields_;
+  std::vector<std::string> names_;
 };
 
 /// The names that a select gives its input's primary key; none if it drops part of it.
@@ -183,7 +268,8 @@ Result<OperatorPtr> BindSelect(const v1::Select& options, Binding& binding) {
     fields.push_back(schema.field(i));
   }
   Traits traits{.output = arrow::schema(fields),
-                .primary_key = SelectedKey(input, sources, fields)};
+                .primary_key = SelectedKey(input, sources, fields),
+                .latitude = {.passages = {{0, sources}}}};
   return std::make_unique<Select>(std::move(traits), std::move(sources), schema.num_fields());
 }
 
@@ -192,26 +278,26 @@ Result<OperatorPtr> BindCompute(const v1::Compute& options, Binding& binding) {
   if (options.columns().empty()) {
     return Status::Invalid("there is nothing to compute; add 'columns', each with a name and expr");
   }
-  SchemaPtr schema = input.schema;
+  Widening columns(input.schema);
+  Places carried = SamePlaces(input.schema->num_fields());
+  bool may_fail = false;
   std::vector<Compute::Assignment> assignments;
   for (const v1::NamedExpression& column : options.columns()) {
     if (column.name().empty()) {
       return Status::Invalid("the column for ", Quote(column.expr()), " has no name; add 'name'");
     }
     ARROW_RETURN_NOT_OK(CheckKeepsOp(input, column.name()));
-    const Result<Expression> value = Expression::Bind(column.expr(), *schema);
+    const Result<Expression> value = Expression::Bind(column.expr(), columns.For(column.expr()));
     ARROW_RETURN_NOT_OK(Prefix("column " + Quote(column.name()), value.status()));
-    arrow::FieldVector fields = schema->fields();
-    int place = FindName(schema->field_names(), column.name());
-    if (place < 0) {
-      place = schema->num_fields();
-      fields.emplace_back();
-    }
-    fields[place] = arrow::field(column.name(), value->type());
-    schema = arrow::schema(std::move(fields));
+    const int place = columns.Set(column.name(), value->type());
+    carried.resize(std::max<size_t>(carried.size(), place + 1));
+    carried[place] = -1;
+    may_fail = may_fail || value->may_fail();
     assignments.push_back({column.name(), place, *value});
   }
+  const SchemaPtr schema = columns.schema();
   Traits traits{.output = schema};
+  if (!may_fail) traits.latitude.passages = {{0, std::move(carried)}};
   if (input.changes && !KeepsKey(input, assignments, schema->num_fields())) {
     traits.primary_key.emplace();
   }
@@ -228,7 +314,12 @@ Result<OperatorPtr> BindFilter(const v1::Filter& options, Binding& binding) {
   ColumnSet read(input.schema->num_fields());
   condition.MarkColumns(read);
   const Drops drops = input.changes && read.back() ? Drops::kNever : Drops::kAlways;
-  return std::make_unique<Filter>(input.schema, drops, std::move(condition));
+  Latitude latitude;
+  if (!condition.may_fail() && !binding.streaming()) {
+    latitude.passages = {{0, SamePlaces(input.schema->num_fields())}};
+    ARROW_ASSIGN_OR_RAISE(latitude.condition, Condition::Bind(options.where(), *input.schema));
+  }
+  return std::make_unique<Filter>(input.schema, drops, std::move(latitude), std::move(condition));
 }
 
 }  // namespace tenon

@@ -5,6 +5,7 @@
 #include <parquet/column_page.h>
 #include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
+#include <numeric>
 
 #include <algorithm>
 #include <cstring>
@@ -12,7 +13,10 @@
 #include <vector>
 
 #include "runtime/base/copy_text.h"
+#include "runtime/base/vectorized.h"
 #include "runtime/connectors/files/columnar/hybrid.h"
+#include "runtime/connectors/files/columnar/snappy.h"
+#include "runtime/values/decimal.h"
 
 namespace tenon {
 namespace {
@@ -42,15 +46,18 @@ std::shared_ptr<arrow::ResizableBuffer> Allocate(int64_t size) {
 // Each kind of value has a class that builds a column: it gathers the values that are not NULL
 // side by side, from plain pages or by their numbers, and then spreads them over their rows.
 
-template <class Word>
+/// A page has each Word as a `Stored`, or if that is void in `width` bytes with the highest first.
+template <class Word, class Stored = Word>
 class Words {
  public:
+  explicit Words(int width) : width_(width) {}
+
   int64_t RowBytes() const { return sizeof(Word); }
 
   void SetDictionary(Bytes page, int64_t entries) {
-    const Bytes bytes = Take(page, entries * sizeof(Word));
+    const Bytes bytes = Take(page, entries * width_);
     dictionary_.resize(entries);
-    std::ranges::copy(bytes, reinterpret_cast<uint8_t*>(dictionary_.data()));
+    Convert(bytes.data(), entries, dictionary_.data());
   }
 
   void Begin(int64_t rows) {
@@ -59,7 +66,7 @@ class Words {
   }
 
   void AppendPlain(Bytes& page, int64_t count) {
-    std::ranges::copy(Take(page, count * sizeof(Word)), reinterpret_cast<uint8_t*>(out_));
+    Convert(Take(page, count * width_).data(), count, out_);
     out_ += count;
   }
 
@@ -87,6 +94,25 @@ class Words {
   void End(arrow::BufferVector& buffers) { buffers.push_back(std::move(buffer_)); }
 
  private:
+  void Convert(const uint8_t* in, int64_t count, Word* out) const {
+    if constexpr (std::is_void_v<Stored>) {
+      for (int64_t i = 0; i < count; ++i, in += width_) {
+        __uint128_t word = in[0] < 0x80 ? 0 : ~__uint128_t{0};
+        for (int byte = 0; byte < width_; ++byte) word = word << 8 | in[byte];
+        out[i] = static_cast<Word>(word);
+      }
+    } else if constexpr (std::is_same_v<Stored, Word>) {
+      std::copy_n(in, count * sizeof(Word), reinterpret_cast<uint8_t*>(out));
+    } else {
+      for (int64_t i = 0; i < count; ++i) {
+        Stored value = 0;
+        std::memcpy(&value, in + i * sizeof value, sizeof value);
+        out[i] = value;
+      }
+    }
+  }
+
+  const int width_;
   std::vector<Word> dictionary_;
   std::shared_ptr<arrow::ResizableBuffer> buffer_;
   Word* out_ = nullptr;
@@ -94,6 +120,8 @@ class Words {
 
 class Texts {
  public:
+  explicit Texts(int /*width*/) {}
+
   int64_t RowBytes() const { return row_bytes_; }
 
   void SetDictionary(Bytes page, int64_t entries) {
@@ -207,32 +235,85 @@ class Texts {
   int32_t* last_offset_ = nullptr;
 };
 
+/// Few enough that long texts take little memory.
+constexpr int64_t kSkippedAtOnce = 1024;
+
+int StoredWidth(const parquet::ColumnDescriptor& column) {
+  const bool fixed = column.physical_type() == parquet::Type::FIXED_LEN_BYTE_ARRAY;
+  return fixed ? column.type_length() : parquet::GetTypeByteSize(column.physical_type());
+}
+
 template <class Values>
 class DirectDecoder final : public ColumnDecoder {
  public:
-  DirectDecoder(Pages pages, bool optional, TypePtr type)
-      : pages_(std::move(pages)), optional_(optional), type_(std::move(type)) {
+  DirectDecoder(Pages pages, const parquet::ColumnDescriptor& column, TypePtr type,
+                bool has_dictionary)
+      : pages_(std::move(pages.reader)),
+        snappy_(pages.snappy),
+        optional_(column.max_definition_level() > 0),
+        type_(std::move(type)),
+        values_(StoredWidth(column)) {
+    pages_->set_data_page_filter([this](const parquet::DataPageStats& page) {
+      const bool unwanted = page.num_values > 0 && page.num_values <= skipped_;
+      if (unwanted) skipped_ -= page.num_values;
+      return unwanted;
+    });
     // The dictionary comes first, and tells RowBytes.
-    NextPage();
+    if (has_dictionary && std::is_same_v<Values, Texts>) NextPage();
   }
 
   int64_t RowBytes() const override { return values_.RowBytes(); }
 
   Result<Column> Next(int64_t rows) override {
+    ARROW_ASSIGN_OR_RAISE(Coded read, Read(rows, /*coded=*/false));
+    return std::move(read.values);
+  }
+
+  Result<Coded> NextCoded(int64_t rows) override { return Read(rows, /*coded=*/true); }
+
+ private:
+  Result<Coded> Read(int64_t rows, bool coded) {
+    ARROW_RETURN_NOT_OK(CatchUp());
     std::shared_ptr<arrow::Buffer> valid;
     if (optional_) {
       ARROW_ASSIGN_OR_RAISE(valid, arrow::AllocateEmptyBitmap(rows));
     }
-    values_.Begin(rows);
+    std::vector<uint32_t> codes;
+    coded ? codes.reserve(rows) : values_.Begin(rows);
     int64_t present = 0;
     for (int64_t done = 0, step = 0; done < rows; done += step) {
       while (page_rows_ == 0) NextPage();
+      if (coded && !numbered_) {
+        coded = false;
+        values_.Begin(rows);
+        values_.AppendEntries(codes);
+      }
       step = std::min(rows - done, page_rows_);
       page_rows_ -= step;
       const int64_t count = optional_ ? levels_.ReadBits(step, valid->mutable_data(), done) : step;
-      AppendValues(count);
+      coded ? AppendCodes(count, codes) : AppendValues(count);
       present += count;
     }
+    if (coded) return WithDictionary(std::move(codes), valid.get(), rows);
+    ARROW_ASSIGN_OR_RAISE(Column column, End(std::move(valid), rows, present));
+    return Coded{std::move(column)};
+  }
+
+  Status CatchUp() {
+    while (skipped_ > 0) {
+      if (page_rows_ == 0) {
+        NextPage();
+        continue;
+      }
+      const int64_t rows = std::min({skipped_, page_rows_, kSkippedAtOnce});
+      const int64_t later = std::exchange(skipped_, 0) - rows;
+      ARROW_RETURN_NOT_OK(Read(rows, /*coded=*/true));
+      skipped_ = later;
+    }
+    return Status::OK();
+  }
+
+  Result<Column> End(std::shared_ptr<arrow::Buffer> valid, int64_t rows, int64_t present) {
     if (present < rows) values_.Spread(valid->data(), rows, present);
     arrow::BufferVector buffers = {present < rows ? std::move(valid) : nullptr};
     values_.End(buffers);
@@ -242,7 +323,47 @@ class DirectDecoder final : public ColumnDecoder {
     return column;
   }
 
- private:
+  /// A NULL gets the code after the last entry.
+  Result<Coded> WithDictionary(std::vector<uint32_t> codes, const arrow::Buffer* valid,
+                               int64_t rows) {
+    uint32_t beyond = 0;
+    Vectorized([&beyond, all = Numbers(codes), entries = entries_] {
+      uint32_t count = 0;
+      for (const uint32_t code : all) count += static_cast<uint32_t>(code >= entries);
+      beyond = count;
+    });
+    if (beyond > 0) ThrowBadEntry();
+    if (!with_null_) ARROW_RETURN_NOT_OK(MakeDictionary());
+    int64_t present = std::ssize(codes);
+    if (present == rows) return Coded{without_null_, std::move(codes)};
+    codes.resize(rows);
+    for (int64_t row = rows - 1; row >= present; --row) {
+      codes[row] = GetBit(valid->data(), row) ? codes[--present] : entries_;
+    }
+    return Coded{with_null_, std::move(codes)};
+  }
+
+  Status MakeDictionary() {
+    std::vector<uint32_t> all(entries_);
+    std::iota(all.begin(), all.end(), 0);
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> valid,
+                          arrow::AllocateEmptyBitmap(entries_ + 1));
+    arrow::bit_util::SetBitsTo(valid->mutable_data(), 0, entries_, true);
+    values_.Begin(entries_ + 1);
+    values_.AppendEntries(all);
+    ARROW_ASSIGN_OR_RAISE(with_null_, End(std::move(valid), entries_ + 1, entries_));
+    without_null_ = with_null_->Slice(0, entries_);
+    return Status::OK();
+  }
+
+  void AppendCodes(int64_t count, std::vector<uint32_t>& codes) {
+    while (count > 0) {
+      const Numbers numbers = numbers_.Read(count);
+      codes.insert(codes.end(), numbers.begin(), numbers.end());
+      count -= std::ssize(numbers);
+    }
+  }
+
   void AppendValues(int64_t count) {
     if (!numbered_) return values_.AppendPlain(plain_, count);
     while (count > 0) {
@@ -252,18 +373,26 @@ class DirectDecoder final : public ColumnDecoder {
     }
   }
 
+  Bytes Inflate(Bytes bytes) { return snappy_ && !bytes.empty() ? inflater_.Decode(bytes) : bytes; }
+
   void NextPage() {
     page_ = pages_->NextPage();
     if (!page_) ThrowCorrupt("a column has fewer values than its row group has rows");
     Bytes bytes(page_->data(), page_->size());
+    if (page_->type() != parquet::PageType::DATA_PAGE_V2) bytes = Inflate(bytes);
     if (page_->type() == parquet::PageType::DICTIONARY_PAGE) {
-      return values_.SetDictionary(bytes,
-                                   static_cast<parquet::DictionaryPage&>(*page_).num_values());
+      if (entries_ > 0) ThrowCorrupt("a column has two dictionaries");
+      const int32_t entries = static_cast<parquet::DictionaryPage&>(*page_).num_values();
+      values_.SetDictionary(bytes, entries);
+      entries_ = entries;
+      with_null_ = nullptr;
+      return;
     }
     if (page_->type() == parquet::PageType::DATA_PAGE_V2) {
       const auto& page = static_cast<parquet::DataPageV2&>(*page_);
       Take(bytes, page.repetition_levels_byte_length());
       levels_.Reset(Take(bytes, page.definition_levels_byte_length()), 1);
+      if (page.is_compressed()) bytes = Inflate(bytes);
     } else if (optional_) {
       if (static_cast<parquet::DataPageV1&>(*page_).definition_level_encoding() != Encoding::RLE) {
         ThrowCorrupt("a page's levels have an encoding that its column does not list");
@@ -284,10 +413,17 @@ class DirectDecoder final : public ColumnDecoder {
     numbers_.Reset(bytes, width);
   }
 
-  Pages pages_;
+  std::unique_ptr<parquet::PageReader> pages_;
+  bool snappy_;
+  SnappyDecoder inflater_;
   bool optional_;
   TypePtr type_;
   Values values_;
+
+  /// The dictionary, as a column once it is asked for.
+  uint32_t entries_ = 0;
+  Column with_null_;
+  Column without_null_;
 
   /// The current page, and what is left of it.
   std::shared_ptr<parquet::Page> page_;
@@ -356,18 +492,25 @@ std::unique_ptr<ColumnDecoder> MakeDirectDecoder(const parquet::ColumnDescriptor
                                                  const TypePtr& type,
                                                  const std::function<Pages()>& open) {
   const bool optional = column.max_definition_level() > 0;
-  if (StoredAs(*type) == parquet::Type::UNDEFINED || StoredAs(*type) != column.physical_type() ||
-      !HasCommonEncodings(chunk, optional)) {
-    return nullptr;
+  if (!HasCommonEncodings(chunk, optional)) return nullptr;
+  const auto make = [&]<class Values>() -> std::unique_ptr<ColumnDecoder> {
+    const bool has_dictionary = std::ranges::any_of(chunk.encodings(), [](Encoding::type used) {
+      return used == Encoding::PLAIN_DICTIONARY || used == Encoding::RLE_DICTIONARY;
+    });
+    return std::make_unique<DirectDecoder<Values>>(open(), column, type, has_dictionary);
+  };
+  const parquet::Type::type stored = column.physical_type();
+  if (type->id() == arrow::Type::DECIMAL128) {
+    if (stored == parquet::Type::INT32) return make.operator()<Words<Int128, int32_t>>();
+    if (stored == parquet::Type::INT64) return make.operator()<Words<Int128, int64_t>>();
+    const bool fits = stored == parquet::Type::FIXED_LEN_BYTE_ARRAY && column.type_length() > 0 &&
+                      column.type_length() <= type->byte_width();
+    return fits ? make.operator()<Words<Int128, void>>() : nullptr;
   }
-  Pages pages = open();
-  if (column.physical_type() == parquet::Type::BYTE_ARRAY) {
-    return std::make_unique<DirectDecoder<Texts>>(std::move(pages), optional, type);
-  }
-  if (type->byte_width() == sizeof(uint32_t)) {
-    return std::make_unique<DirectDecoder<Words<uint32_t>>>(std::move(pages), optional, type);
-  }
-  return std::make_unique<DirectDecoder<Words<uint64_t>>>(std::move(pages), optional, type);
+  if (StoredAs(*type) == parquet::Type::UNDEFINED || StoredAs(*type) != stored) return nullptr;
+  if (stored == parquet::Type::BYTE_ARRAY) return make.operator()<Texts>();
+  return type->byte_width() == sizeof(uint32_t) ? make.operator()<Words<uint32_t>>()
+                                                : make.operator()<Words<uint64_t>>();
 }
 
 Status CheckText(const arrow::Array& column) {

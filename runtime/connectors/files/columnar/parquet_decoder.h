@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "runtime/batch/batch.h"
+#include "runtime/sieve/sieve.h"
 
 namespace parquet {
 class ColumnChunkMetaData;
@@ -22,15 +23,31 @@ class ColumnDecoder {
   /// Gives exactly the next `rows` rows.
   virtual Result<Column> Next(int64_t rows) = 0;
 
+  /// As Next, but as codes if all of the rows are in the chunk's dictionary.
+  virtual Result<Coded> NextCoded(int64_t rows) {
+    return Next(rows).Map([](Column values) { return Coded{std::move(values)}; });
+  }
+
+  /// Passes over rows. That costs nothing unless later ones are asked for.
+  void Skip(int64_t rows) { skipped_ += rows; }
+
   /// About the memory that each of the next rows will take, if that is known better than a file's
   /// metadata tells; else 0.
   virtual int64_t RowBytes() const = 0;
+
+ protected:
+  int64_t skipped_ = 0;
 };
 
-using Pages = std::unique_ptr<parquet::PageReader>;
+struct Pages {
+  std::unique_ptr<parquet::PageReader> reader;
 
-/// Decodes the commonest columns straight from their pages: flat numbers, times and text that are
-/// plain or in a dictionary. Gives null for the rest. `type` is the column's CarriedType.
+  /// Whether it leaves them in Snappy.
+  bool snappy = false;
+};
+
+/// Decodes the commonest columns straight from their pages: flat numbers, decimals, times and text
+/// that are plain or in a dictionary. Gives null for the rest. `type` is the column's CarriedType.
 std::unique_ptr<ColumnDecoder> MakeDirectDecoder(const parquet::ColumnDescriptor& column,
                                                  const parquet::ColumnChunkMetaData& chunk,
                                                  const TypePtr& type,

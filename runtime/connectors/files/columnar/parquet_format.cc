@@ -14,8 +14,10 @@
 #include <mutex>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/files/columnar/hybrid.h"
 #include "runtime/connectors/files/columnar/parquet_annotations.h"
 #include "runtime/connectors/files/columnar/parquet_decoder.h"
+#include "runtime/connectors/files/columnar/parquet_extent.h"
 #include "runtime/connectors/files/filesystem.h"
 #include "runtime/connectors/files/parquet_guard.h"
 #include "runtime/connectors/files/table_format.h"
@@ -193,6 +195,15 @@ class LibraryDecoder final : public ColumnDecoder {
   int64_t RowBytes() const override { return row_bytes_; }
 
   Result<Column> Next(int64_t rows) override {
+    for (int64_t step = 0; skipped_ > 0; skipped_ -= step) {
+      step = std::min(skipped_, rows);
+      ARROW_RETURN_NOT_OK(Read(step));
+    }
+    return Read(rows);
+  }
+
+ private:
+  Result<Column> Read(int64_t rows) {
     std::shared_ptr<arrow::ChunkedArray> read;
     ARROW_RETURN_NOT_OK(reader_->NextBatch(rows, &read));
     if (!read || read->length() != rows) return Status::Invalid("it has too few values");
@@ -212,7 +223,6 @@ class LibraryDecoder final : public ColumnDecoder {
     return whole.columns[0];
   }
 
- private:
   std::unique_ptr<parquet::arrow::ColumnReader> reader_;
   TypePtr type_;
   int64_t row_bytes_ = 0;
@@ -220,13 +230,16 @@ class LibraryDecoder final : public ColumnDecoder {
 
 class ParquetReader final : public Reader {
  public:
-  ParquetReader(OpenFile file, FooterPtr footer, const TablePiece& piece, const ColumnSet& wanted,
-                int64_t batch_rows)
+  ParquetReader(OpenFile file, FooterPtr footer, const TablePiece& piece, Sieve sieve,
+                Context& context)
       : file_(std::move(file)),
         footer_(std::move(footer)),
         next_group_(static_cast<int>(piece.begin)),
         end_group_(static_cast<int>(piece.end)),
-        batch_rows_(batch_rows) {
+        batch_rows_(context.job.batch_rows),
+        counters_(context.counters),
+        sieve_(std::move(sieve)) {
+    const ColumnSet wanted = sieve_.needed();
     for (int field = 0; field < std::ssize(wanted); ++field) {
       if (wanted[field]) columns_.push_back({field});
     }
@@ -237,8 +250,8 @@ class ParquetReader final : public Reader {
   }
 
   Result<bool> Read(Output& out) override {
-    if (rows_left_ == 0 && next_group_ == end_group_) return false;
-    Result<Batch> batch = GuardParquet([&] { return Decode(); });
+    if (ended()) return false;
+    Result<Batch> batch = GuardParquet([&] { return sieve_.empty() ? Decode() : Collect(); });
     if (!batch.ok()) {
       std::string place = "row group " + std::to_string(next_group_ - 1);
       if (field_ >= 0) place += ", column " + Quote(footer_->schema->field(field_)->name());
@@ -255,6 +268,64 @@ class ParquetReader final : public Reader {
     int64_t row_bytes = 0;
   };
 
+  bool ended() const { return rows_left_ == 0 && next_group_ == end_group_; }
+
+  /// Puts together what little the sieve leaves of several batches.
+  Result<Batch> Collect() {
+    constexpr int kMostParts = 64;
+    std::vector<Batch> parts;
+    int64_t rows = 0;
+    int64_t bytes = 0;
+    for (int i = 0; i < kMostParts && !ended() && 4 * rows < batch_rows_ && 4 * bytes < kBatchBytes;
+         ++i) {
+      ARROW_ASSIGN_OR_RAISE(Batch part, Decode());
+      rows += part.rows;
+      bytes += part.Bytes();
+      if (part.rows > 0) parts.push_back(std::move(part));
+    }
+    if (parts.size() > 1) return Concatenate(parts);
+    return parts.empty() ? Batch() : std::move(parts.front());
+  }
+
+  Result<Batch> Sift(int64_t rows) {
+    ColumnSet decoded(columns_.size());
+    ARROW_ASSIGN_OR_RAISE(Batch passed, sieve_.Sift(rows, [&](int field) {
+      const auto column = std::ranges::lower_bound(columns_, field, {}, &Wanted::field);
+      decoded[column - columns_.begin()] = true;
+      field_ = field;
+      return column->decoder->NextCoded(rows);
+    }));
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      if (!decoded[i]) columns_[i].decoder->Skip(rows);
+    }
+    counters_.Count(Effect::kSkippedRows, rows - passed.rows);
+    return passed;
+  }
+
+  /// Gives whether the group's statistics allow that a row passes, and counts what stays unread.
+  bool IsNeeded(const parquet::RowGroupMetaData& group) {
+    const bool needed = sieve_.MayPass([&](int field) {
+      const TypePtr& type = footer_->schema->field(field)->type();
+      return type->num_fields() > 0 ? Extent()
+                                    : ExtentOf(*group.ColumnChunk(footer_->leaves[field]), type);
+    });
+    const auto bytes = [&](int first, int end) {
+      int64_t sum = 0;
+      for (int leaf = first; leaf < end; ++leaf) {
+        sum +=
+            std::clamp<int64_t>(group.ColumnChunk(leaf)->total_compressed_size(), 0, kMaxGroupRows);
+      }
+      return sum;
+    };
+    int64_t unread = bytes(0, footer_->leaves.back());
+    for (const Wanted& column : columns_) {
+      if (needed) unread -= bytes(footer_->leaves[column.field], footer_->leaves[column.field + 1]);
+    }
+    counters_.Count(Effect::kSkippedBytes, unread);
+    counters_.Count(Effect::kSkippedRows, needed ? 0 : group.num_rows());
+    return needed;
+  }
+
   Result<Batch> Decode() {
     if (rows_left_ == 0) ARROW_RETURN_NOT_OK(OpenGroup(next_group_++));
     Batch batch{0, std::vector<Column>(footer_->schema->num_fields())};
@@ -267,11 +338,12 @@ class ParquetReader final : public Reader {
     // Batches of even size leave no short one at a group's end.
     const int64_t batches = (rows_left_ + most - 1) / most;
     batch.rows = (rows_left_ + batches - 1) / batches;
+    rows_left_ -= batch.rows;
+    if (!sieve_.empty()) return Sift(batch.rows);
     for (const Wanted& column : columns_) {
       field_ = column.field;
       ARROW_ASSIGN_OR_RAISE(batch.columns[field_], column.decoder->Next(batch.rows));
     }
-    rows_left_ -= batch.rows;
     return batch;
   }
 
@@ -281,8 +353,8 @@ class ParquetReader final : public Reader {
     library_.reset();
     if (!reader_) reader_ = parquet::ParquetFileReader::Open(file_, properties_, footer_->metadata);
     group_ = reader_->RowGroup(index);
+    if (group_->metadata()->num_rows() == 0 || !IsNeeded(*group_->metadata())) return Status::OK();
     rows_left_ = group_->metadata()->num_rows();
-    if (rows_left_ == 0) return Status::OK();
     for (Wanted& column : columns_) {
       field_ = column.field;
       column.row_bytes = DecodedBytes(*footer_, *group_->metadata(), field_) / rows_left_;
@@ -291,14 +363,37 @@ class ParquetReader final : public Reader {
     return Status::OK();
   }
 
+  Pages OpenPages(const parquet::ColumnChunkMetaData& chunk, int leaf) {
+    using Version = parquet::ApplicationVersion;
+    const Version& writer = footer_->metadata->writer_version();
+    // The library makes up for what some old writers got wrong.
+    if (chunk.compression() != arrow::Compression::SNAPPY || chunk.crypto_metadata() ||
+        writer.VersionLt(Version::PARQUET_816_FIXED_VERSION()) ||
+        writer.VersionLt(Version::PARQUET_CPP_10353_FIXED_VERSION())) {
+      return {group_->GetColumnPageReader(leaf)};
+    }
+    int64_t start = chunk.data_page_offset();
+    if (chunk.has_dictionary_page() && chunk.dictionary_page_offset() > 0) {
+      start = std::min(start, chunk.dictionary_page_offset());
+    }
+    const int64_t size = chunk.total_compressed_size();
+    PARQUET_ASSIGN_OR_THROW(const int64_t file_size, file_->GetSize());
+    if (start < 0 || size < 0 || size > file_size - start)
+      ThrowCorrupt("a column lies outside the file");
+    return {parquet::PageReader::Open(properties_.GetStream(file_, start, size), chunk.num_values(),
+                                      arrow::Compression::UNCOMPRESSED, properties_,
+                                      *footer_->metadata->schema()->Column(leaf)),
+            true};
+  }
+
   Result<std::unique_ptr<ColumnDecoder>> MakeDecoder(int group) {
     const TypePtr& type = footer_->schema->field(field_)->type();
     if (!arrow::is_nested(type->id())) {
       const int leaf = footer_->leaves[field_];
       const auto chunk = group_->metadata()->ColumnChunk(leaf);
       const parquet::ColumnDescriptor& column = *footer_->metadata->schema()->Column(leaf);
-      auto direct = MakeDirectDecoder(column, *chunk, type,
-                                      [&] { return group_->GetColumnPageReader(leaf); });
+      auto direct =
+          MakeDirectDecoder(column, *chunk, type, [&] { return OpenPages(*chunk, leaf); });
       if (direct) return direct;
     }
     if (!library_) {
@@ -319,6 +414,8 @@ class ParquetReader final : public Reader {
   int next_group_;
   int end_group_;
   int64_t batch_rows_;
+  Counters& counters_;
+  Sieve sieve_;
   parquet::ReaderProperties properties_;
   std::unique_ptr<parquet::ParquetFileReader> reader_;
   std::shared_ptr<parquet::RowGroupReader> group_;
@@ -342,17 +439,21 @@ class Parquet final : public TableFormat {
 
   Result<std::unique_ptr<Reader>> Open(const OpenFile& file, const TablePiece& piece,
                                        const ColumnSet& wanted, Context& context) const override {
-    const auto footers = context.job.shared.Get(kFooters);
-    ARROW_ASSIGN_OR_RAISE(FooterPtr footer, footers->Get(*file));
-    if (std::ssize(wanted) != footer->schema->num_fields()) {
-      return Status::IOError("it changed while the job ran; run the job again");
-    }
-    return std::make_unique<ParquetReader>(file, std::move(footer), piece, wanted,
-                                           context.job.batch_rows);
+    return SiftParquet(file, piece, [&](const arrow::Schema&) { return Sieve(wanted); }, context);
   }
 };
 
 }  // namespace
+
+Result<std::unique_ptr<Reader>> SiftParquet(const OpenFile& file, const TablePiece& piece,
+                                            const SieveChoice& choose, Context& context) {
+  ARROW_ASSIGN_OR_RAISE(FooterPtr footer, context.job.shared.Get(kFooters)->Get(*file));
+  Sieve sieve = choose(*footer->schema);
+  if (std::ssize(sieve.needed()) != footer->schema->num_fields()) {
+    return Status::IOError("it changed while the job ran; run the job again");
+  }
+  return std::make_unique<ParquetReader>(file, std::move(footer), piece, std::move(sieve), context);
+}
 
 const TableFormat& ParquetFormat() {
   static const Parquet format;

@@ -18,6 +18,8 @@
 
 #include "runtime/base/copy_text.h"
 #include "runtime/connectors/files/write/parquet_dictionary.h"
+#include "runtime/values/columns.h"
+#include "runtime/values/decimal.h"
 
 namespace tenon {
 namespace {
@@ -106,6 +108,12 @@ class Numbers {
 
   void Load(const arrow::Array& array) {
     values_ = {array.data()->GetValues<T>(1), static_cast<size_t>(array.length())};
+    if (array.type_id() == arrow::Type::DECIMAL128) {
+      const Values<Int128> wide(array);
+      dense_.resize(values_.size());
+      for (int64_t row = 0; row < array.length(); ++row) dense_[row] = static_cast<T>(wide[row]);
+      values_ = dense_;
+    }
     if (array.null_count() == 0) return;
     dense_.resize(values_.size());
     size_t kept = 0;
@@ -200,7 +208,7 @@ class Texts {
   uint8_t* PutPlain(uint8_t* out) {
     Bounds bounds = KnownBounds();
     ForEach(0, array_->length(), [&](std::string_view text, uint64_t head, bool padded) {
-      bounds.Add(text, head);
+      bounds.Add(text, head, padded);
       out = Put(static_cast<uint32_t>(text.size()), out);
       CopyText(out, text.data(), std::ssize(text), padded);
       out += text.size();
@@ -252,10 +260,11 @@ class Texts {
   /// A text of under eight bytes is its own key; a longer one's is its hash with this bit.
   static constexpr uint64_t kHashed = uint64_t{1} << 63;
 
-  /// Most texts are placed by their first eight bytes alone.
+  /// Most texts are placed by their first sixteen bytes alone.
   struct Bounds {
-    void Add(std::string_view text, uint64_t head) {
-      const uint64_t rank = __builtin_bswap64(head);
+    void Add(std::string_view text, uint64_t head, bool padded = false) {
+      const uint64_t next = text.size() > sizeof head ? Head(text.substr(sizeof head), padded) : 0;
+      const __uint128_t rank = __uint128_t{__builtin_bswap64(head)} << 64 | __builtin_bswap64(next);
       if (rank > min_rank && rank < max_rank) [[likely]]
         return;
       if (!any || text < min) min = text, min_rank = rank;
@@ -265,8 +274,8 @@ class Texts {
 
     bool any = false;
     std::string_view min, max;
-    uint64_t min_rank = UINT64_MAX;
-    uint64_t max_rank = 0;
+    __uint128_t min_rank = ~__uint128_t{0};
+    __uint128_t max_rank = 0;
   };
 
   /// The first eight bytes, filled up with zeros.
@@ -446,6 +455,11 @@ std::unique_ptr<ParquetColumn> ParquetColumn::Make(const arrow::DataType& type,
     case arrow::Type::INT32:
     case arrow::Type::DATE32:
       return std::make_unique<TypedColumn<Numbers<int32_t>>>(scratch);
+    case arrow::Type::DECIMAL128: {
+      // The integers that the library gives them in the schema.
+      const int digits = static_cast<const arrow::DecimalType&>(type).precision();
+      return digits > 18 ? nullptr : Make(digits > 9 ? *arrow::int64() : *arrow::int32(), scratch);
+    }
     case arrow::Type::DOUBLE:
       return std::make_unique<TypedColumn<Numbers<double>>>(scratch);
     case arrow::Type::STRING:

@@ -319,6 +319,7 @@ Result<EncodingPtr> MakeParquetEncoding(const OutputFormat& format, SchemaPtr co
                             .created_by("tenon")
                             ->compression(format.compression)
                             ->compression_level(CompressionLevel(format.compression))
+                            ->enable_store_decimal_as_integer()
                             ->disable_write_page_index()
                             ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
                             ->build();
