@@ -4,9 +4,11 @@ import argparse
 import json
 import random
 import re
+import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from servers import ENV, Database, output_of, postgres_server
 
 TARGET_SPEEDUP = 8
 TARGET_UPDATE_SPEEDUP = 10
+FEW_KEYS = 1000
+TARGET_JOIN_RATIO = 2
 PEER_SECONDS = 4
 PAIRS_PER_TRANSACTION = 100
 
@@ -60,8 +64,27 @@ class Bench:
             sys.exit("the lookup gave wrong rows")
         return timed
 
-    def run(self, found: dict[str, object], *flags: str) -> tuple[float, int]:
+    def fetch_few(self, by_join: bool) -> float:
+        """The median seconds to find FEW_KEYS rows of the large table."""
+        keys = random.Random(3).sample(range(1, 10 * self.rows + 1), FEW_KEYS)
+        (self.folder / "keys.csv").write_text("id\n" + "".join(f"{key}\n" for key in keys))
+        table = {"connection": "db", "table": "orders"}
+        found: dict[str, object] = {"database_lookup": table | {"input": "keys", "keys": "id"}}
+        sources: list[object] = []
+        if by_join:
+            found = {"join": {"left": "keys", "right": "orders", "keys": "id"}}
+            sources = [{"name": "orders", "read_sql": table}]
+        seconds = [self.run({"name": "found"} | found, sources=sources)[0] for _ in range(9)]
+        lines = (self.folder / "out.csv").read_text().splitlines()[1:]
+        if sorted(lines) != sorted(f"{key},{key % 97}" for key in keys):
+            sys.exit("the few keys gave wrong rows")
+        return statistics.median(seconds)
+
+    def run(
+        self, found: dict[str, object], *flags: str, sources: Sequence[object] = ()
+    ) -> tuple[float, int]:
         transforms = [
+            *sources,
             {"name": "keys", "read_file": {"path": "keys.csv"}},
             found,
             {"name": "out", "write_file": {"input": "found", "path": "out.csv"}},
@@ -167,6 +190,20 @@ def measure_update(bench: Bench) -> bool:
     return speedup >= TARGET_UPDATE_SPEEDUP
 
 
+def measure_join(bench: Bench) -> bool:
+    bench.database.sql(f"""
+        create table orders as
+          select n::int8 as id, n % 97 as region from generate_series(1, {10 * bench.rows}) n;
+        alter table orders add primary key (id);
+        analyze orders""")
+    lookup, join = bench.fetch_few(by_join=False), bench.fetch_few(by_join=True)
+    print(
+        f"{FEW_KEYS:,} keys by read_sql and join: {join:.2f} s, {join / lookup:.2f} times as long "
+        f"as by database_lookup; the target is {TARGET_JOIN_RATIO}"
+    )
+    return join / lookup <= TARGET_JOIN_RATIO
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenon", type=Path, required=True)
@@ -174,7 +211,7 @@ def main() -> int:
     args = parser.parse_args()
     with postgres_server() as url, tempfile.TemporaryDirectory() as folder:
         bench = Bench(args.tenon, Path(folder), Database(url), args.rows)
-        return 0 if all([measure(bench), measure_update(bench)]) else 1
+        return 0 if all([measure(bench), measure_update(bench), measure_join(bench)]) else 1
 
 
 if __name__ == "__main__":

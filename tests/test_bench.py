@@ -21,6 +21,12 @@ def test_every_workload_agrees_with_duckdb(tenon, tmp_path, workloads):
     assert "tenon / DuckDB: mean" in done.stdout
 
 
+def test_every_whole_pipeline_agrees_with_duckdb(tenon, tmp_path):
+    subprocess.run([BENCH / "make-warehouse", tmp_path, "1", "7"], check=True)
+    options = ["--tenon", tenon, "--data", tmp_path, "--runs", "1"]
+    subprocess.run([sys.executable, BENCH / "warehouse.py", *options], check=True)
+
+
 def test_the_change_join_agrees_with_duckdb(tenon: Path) -> None:
     options = ["--tenon", tenon, "--left", "20000", "--right", "5000", "speed"]
     subprocess.run([sys.executable, BENCH / "changes.py", *options], check=True)

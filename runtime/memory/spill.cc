@@ -2,6 +2,7 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/buffer.h>
+#include <arrow/type.h>
 #include <arrow/type_traits.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -13,7 +14,6 @@
 
 #include "runtime/base/names.h"
 #include "runtime/batch/frame.h"
-#include "runtime/values/types.h"
 
 namespace tenon {
 namespace {
@@ -39,7 +39,11 @@ int OpenUnnamed(const std::string& folder) {
 /// Numbers alone shrink too little for the time that LZ4 takes over them.
 bool IsWorthCompressing(const Batch& batch) {
   return std::ranges::any_of(batch.columns, [](const Column& column) {
-    return column && !arrow::is_primitive(column->type_id()) && !IsNumeric(*column->type());
+    if (!column) return false;
+    // The extension type of a fixed width is the numeric.
+    const bool extends = column->type_id() == arrow::Type::EXTENSION;
+    return extends ? !arrow::is_fixed_width(column->type()->storage_id())
+                   : !arrow::is_primitive(column->type_id());
   });
 }
 

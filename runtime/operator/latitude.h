@@ -30,7 +30,8 @@ struct Latitude {
 
   std::vector<Pairing> pairings;
 
-  /// For a filter: all that it does is to drop the rows that fail this.
+  /// Whether all that it does is to drop rows; and their test, unless that could fail.
+  bool filters = false;
   std::optional<Condition> condition;
 };
 

@@ -65,7 +65,9 @@ def losing_commit(url: str, delivered: bool) -> Iterator[str]:
         with suppress(OSError):
             while data := source.recv(65536):
                 wrote = wrote or b"INSERT INTO" in data
-                commits = wrote and b"COMMIT" in data.replace(b"COMMITTED", b"").replace(b"ON COMMIT", b"")
+                commits = wrote and b"COMMIT" in data.replace(b"COMMITTED", b"").replace(
+                    b"ON COMMIT", b""
+                )
                 if commits and first.acquire(blocking=False):
                     source.shutdown(socket.SHUT_RDWR)
                     if delivered:

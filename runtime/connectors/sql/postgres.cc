@@ -94,7 +94,8 @@ class Postgres final : public Database {
       sql = "SELECT * FROM (" + sql + ") AS q LIMIT " + std::to_string(*statement.limit);
     }
     if (statement.parameters.columns.empty()) {
-      if (columns.empty()) return session_.Pipeline(sql, {}, statement, columns);
+      const bool copies = !columns.empty() && !sql.starts_with("EXPLAIN ");
+      if (!copies) return session_.Pipeline(sql, {}, statement, columns);
       return session_.CopyOut("COPY (" + sql + ") TO STDOUT (FORMAT binary)", columns);
     }
     std::vector<Oid> types;

@@ -61,7 +61,7 @@ class KeyPush {
       const Node& own = nodes_[node];
       Guess guess{static_cast<double>(own.estimated_rows),
                   !own.early_tests.empty() || !own.key_tests.empty() ||
-                      (own.type == "filter" && !own.demand.tested)};
+                      (own.traits().latitude.filters && !own.demand.tested)};
       const bool tests = guess.tested;
       for (int port = 0; port < std::ssize(own.inputs); ++port) {
         const Guess input = GuessOf(node, port);

@@ -7,8 +7,8 @@
 #include <memory>
 #include <string>
 
+#include "runtime/stream/state/bloom_filter.h"
 #include "runtime/stream/state/cold_store.h"
-#include "runtime/stream/state/key_filter.h"
 
 namespace tenon {
 
@@ -45,7 +45,7 @@ class DiskStore {
 
   const std::unique_ptr<ColdStore> keys_;
   const int64_t memory_bytes_;
-  KeyFilter filter_;
+  BloomFilter filter_;
   ValueFile file_;
 
   /// The size of the file when it was last rid of outdated values.

@@ -314,7 +314,7 @@ Result<OperatorPtr> BindFilter(const v1::Filter& options, Binding& binding) {
   ColumnSet read(input.schema->num_fields());
   condition.MarkColumns(read);
   const Drops drops = input.changes && read.back() ? Drops::kNever : Drops::kAlways;
-  Latitude latitude;
+  Latitude latitude{.filters = true};
   if (!condition.may_fail() && !binding.streaming()) {
     latitude.passages = {{0, SamePlaces(input.schema->num_fields())}};
     ARROW_ASSIGN_OR_RAISE(latitude.condition, Condition::Bind(options.where(), *input.schema));

@@ -10,9 +10,9 @@
 #include <map>
 #include <random>
 
+#include "runtime/connectors/files/s3/part_size.h"
 #include "runtime/connectors/files/write/relay.h"
 #include "tenon/v1/files.pb.h"
-#include "runtime/connectors/files/s3/part_size.h"
 #include "tests/support/batches.h"
 
 namespace {
@@ -20,7 +20,8 @@ std::vector<std::filesystem::path> flushed;
 }
 
 /// Stands in for the C library's.
-extern "C" int fsync(int descriptor) {  // NOLINT(readability-inconsistent-declaration-parameter-name)
+extern "C" int fsync(
+    int descriptor) {  // NOLINT(readability-inconsistent-declaration-parameter-name)
   flushed.push_back(std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor)));
   return 0;
 }

@@ -8,9 +8,9 @@ namespace tenon {
 
 /// A Bloom filter of a fixed size over keys' hashes. It never denies a key that it was given, and
 /// wrongly admits more as it fills.
-class KeyFilter {
+class BloomFilter {
  public:
-  explicit KeyFilter(int64_t bytes) : words_(std::max<size_t>(bytes / sizeof(uint64_t), 1)) {}
+  explicit BloomFilter(int64_t bytes) : words_(std::max<size_t>(bytes / sizeof(uint64_t), 1)) {}
 
   void Clear() { std::ranges::fill(words_, 0); }
   void Add(uint32_t hash) { words_[WordOf(hash)] |= BitsOf(hash); }
