@@ -233,7 +233,7 @@ Result<TermPtr> BindOperator(Terms& operands) {
                                           ExplainOperator(kOperator, type));
   }
   if (KindOf(operands[0]) == Kind::kFloat) {
-    const TypePtr real = arrow::float64();
+    const TypePtr& real = arrow::float64();
     for (TermPtr& operand : operands) {
       ARROW_ASSIGN_OR_RAISE(operand, Convert(operand, real));
     }

@@ -125,7 +125,7 @@ class Binder {
   }
 
   Result<TermPtr> BindOperand(const Syntax& node) {
-    ARROW_ASSIGN_OR_RAISE(const TermPtr term, Bind(node));
+    ARROW_ASSIGN_OR_RAISE(TermPtr term, Bind(node));
     if (term->type()->id() != arrow::Type::EXTENSION) return term;
     return Convert(term, PlainType(term->type()));
   }

@@ -120,7 +120,7 @@ class CodeSplicer {
     // As in sales_${month}, it may be only the end of a name.
     const bool goes_on = !before.empty() && InWord(before.back());
     if (RE2::FullMatch(goes_on ? "x" + text : text, name)) return text;
-    if (RE2::FullMatch(text, number) && !(goes_on && (text[0] == '-' || text[0] == '+'))) {
+    if (RE2::FullMatch(text, number) && (!goes_on || (text[0] != '-' && text[0] != '+'))) {
       return before.ends_with('-') && text[0] == '-' ? " " + text : text;
     }
     return Refuse(value, "stands outside quotes, and " + Quote(text) +

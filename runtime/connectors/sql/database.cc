@@ -209,7 +209,7 @@ Result<Column> Database::Conform(const Column& values, const SqlColumn& column) 
     cast = CastWhole(values, column.type);
   }
   if (cast.ok() && column.length > 0) {
-    if (Status fits = CheckLength(**cast, column.length); !fits.ok()) cast = std::move(fits);
+    if (const Status fits = CheckLength(**cast, column.length); !fits.ok()) cast = fits;
   }
   if (cast.ok()) return cast;
   return Refused(Refusal::kRow, Prefix("column " + Quote(column.name), cast.status()));

@@ -20,7 +20,8 @@ Result<std::string> LimitText(Database& database, const SqlColumn& column, const
   const Kind kind = KindOf(*column.type);
   const bool typed = database.dialect() != Dialect::kSqlite && !column.loose;
   const bool time = typed && IsTime(kind) && !IsZoned(*column.type);
-  if (!limit || !(kind == Kind::kInteger || (typed && kind == Kind::kDecimal) || time)) return "";
+  const bool ordered = kind == Kind::kInteger || (typed && kind == Kind::kDecimal) || time;
+  if (!limit || !ordered) return "";
   ARROW_ASSIGN_OR_RAISE(const Datums datums, Datums::Of(limit, Datums::Forms::kAll));
   ARROW_ASSIGN_OR_RAISE(const bool held, database.CouldHold(column, datums[0]));
   ARROW_ASSIGN_OR_RAISE(const Column texts, FormatColumn(limit));

@@ -166,7 +166,7 @@ Result<Table> Table::Decode(std::string_view bytes) {
 
 TypePtr ReadTypeOf(const TypePtr& given) {
   if (IsDeclaredNumeric(given)) return NumericType();
-  const TypePtr type = PlainType(StoredType(given));
+  TypePtr type = PlainType(StoredType(given));
   switch (KindOf(*type)) {
     case Kind::kBoolean:
     case Kind::kDecimal:

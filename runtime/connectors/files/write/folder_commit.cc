@@ -82,7 +82,7 @@ Status FolderCommit::Apply(FolderClaim& claim) const {
   ARROW_RETURN_NOT_OK(claim.Remove(folder / kSuccessName));
   std::set<std::string, std::less<>> names;
   for (const auto& [staged, name] : moves) {
-    const Status moved = claim.Move(staged, folder / name);
+    Status moved = claim.Move(staged, folder / name);
     if (!moved.ok()) {
       ARROW_ASSIGN_OR_RAISE(const FileInfo left, files_.Stat(staged));
       ARROW_ASSIGN_OR_RAISE(const FileInfo part, files_.Stat((folder / name).string()));
