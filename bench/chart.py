@@ -1,4 +1,4 @@
-"""Draws docs/benchmarks.svg from the first table of docs/benchmarks.md."""
+"""Draws docs/benchmarks.svg from the table of single joins in docs/benchmarks.md."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,7 @@ def bar(x: float, y: float, width: float, colour: str) -> str:
 
 
 def main() -> None:
-    table = (DOCS / "benchmarks.md").read_text().split("\n\n|")[1].split("\n\n")[0]
+    table = (DOCS / "benchmarks.md").read_text().split("\n\n| Workload")[1].split("\n\n")[0]
     rows = re.findall(r"^\| `(.+?)` \|.*?\| ([\d.]+) \| ([\d.]+) \|", table, re.MULTILINE)
     bottom, peer = TOP + ROW * len(rows), LEFT + PIXELS_FOR_PEER
     width = LEFT + PIXELS_FOR_PEER * max(1.3, *(float(r) for row in rows for r in row[1:])) + 50
