@@ -7,7 +7,7 @@
 namespace tenon {
 
 /// Undoes Snappy, whose pieces in a page of numbers are a few bytes each. For those the library
-/// takes over twice as long: see bench/parquet.cc.
+/// takes about twice as long: see bench/parquet.cc.
 class SnappyDecoder {
  public:
   /// The result holds until the next call. Never reads outside `compressed`; throws if it is
