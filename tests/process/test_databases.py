@@ -280,6 +280,17 @@ def test_a_table_that_cannot_roll_back_is_refused(pipelines: Pipelines, database
     assert "InnoDB" in pipelines.run(rows("r", "k int64", "1"), write, status=1).errors
 
 
+@on_mysql
+def test_a_script_of_a_plain_user_cannot_commit_early(pipelines, database) -> None:
+    database.sql("create table t (k integer)")
+    pipelines.url = with_user(database, "pw", "all on *")
+    write = step("w", "write_sql", input="r", table="t")
+    script = step("s", "execute_sql", after="w", input="r", sql="create table u (k integer)")
+    outcome = pipelines.run(rows("r", "k int64", "1"), write, script, secret="pw", status=1)
+    assert "would commit" in outcome.errors
+    assert database.sql("select k from t") == []
+
+
 @on_servers
 def test_passwords(pipelines: Pipelines, database: Database) -> None:
     database.sql("create table t (k integer)")

@@ -325,7 +325,8 @@ class Mysql final : public Database {
   Status Begin(const std::string& token, bool guarded) override {
     ARROW_RETURN_NOT_OK(LockName(token));
     // MySQL allows temporary tables in one only with this setting, which takes a privilege.
-    guarded = guarded && Run("SET @tenon = 0 /*!80029 , xa_detach_on_prepare = 0 */").ok();
+    // Without it, the server refuses such a table by naming the setting.
+    if (guarded) std::ignore = Run("SET @tenon = 0 /*!80029 , xa_detach_on_prepare = 0 */");
     xid_ = guarded ? "'tenon " + std::to_string(std::hash<std::string>()(token)) + "'" : "";
     return Run(guarded ? "XA START " + xid_ : "START TRANSACTION");
   }
