@@ -85,15 +85,16 @@ class Planner::Impl {
 
   std::vector<Stage> Advance(const ClusterShape& cluster) {
     cluster_ = cluster;
-    for (size_t before = SIZE_MAX; std::exchange(before, planned_ + keyed_) != planned_ + keyed_;)
-      Sweep();
+    for (bool moved = true; moved;) moved = Sweep();
     return std::exchange(fresh_, {});
   }
 
-  /// A scan comes before the join whose keys it waits for, and so may need another sweep.
-  void Sweep() {
+  /// A scan comes before the join whose keys it waits for, and so may need another sweep. Gives
+  /// whether it got anywhere.
+  bool Sweep() {
+    bool moved = false;
     for (int node = 0; node < std::ssize(nodes_); ++node) {
-      StoreKeys(node);
+      moved |= StoreKeys(node);
       NodeState& state = nodes_[node];
       if (state.planned) continue;
       if (!state.coroutine && InputsReady(node)) state.coroutine.emplace(Begin(node));
@@ -103,7 +104,9 @@ class Planner::Impl {
       state.keys = nullptr;
       state.key_port = -1;
       ++planned_;
+      moved = true;
     }
+    return moved;
   }
 
   void Measure(uint32_t stage, const std::vector<v1::StoredSize>& sizes) {
@@ -193,18 +196,20 @@ class Planner::Impl {
 
   bool HasKeys(int join) const { return nodes_[join].keys && nodes_[join].keys->measured(); }
 
-  void StoreKeys(int join) {
+  bool StoreKeys(int join) {
     NodeState& state = nodes_[join];
-    if (state.key_port < 0 || state.keys || !IsReady(NodeAt(join).inputs[state.key_port])) return;
-    if (!std::ranges::all_of(Awaited(join), &Stored::measured)) return;
+    if (state.key_port < 0 || state.keys || !IsReady(NodeAt(join).inputs[state.key_port]) ||
+        !std::ranges::all_of(Awaited(join), &Stored::measured)) {
+      return false;
+    }
     state.keys = StoreInput(TakeInput(join, state.key_port), join, state.key_port);
-    ++keyed_;
+    return true;
   }
 
   /// Has a node's rows pass its early tests, and the key tests that are worth their cost.
   void Sift(int node, Fragment& fragment) {
     v1::Step step = StepOf(node, v1::Step::PHASE_SIEVE);
-    std::string what;
+    std::string what = NodeAt(node).early_tests.empty() ? "" : "by conditions";
     for (const int number : NodeAt(node).key_tests) {
       const KeyTest& test = plan_->key_tests[number];
       const StoredPtr& keys = nodes_[test.join].keys;
@@ -213,11 +218,12 @@ class Planner::Impl {
                             sizing().ShouldShip(keys->Total(), fragment.estimate, 0);
       if (needless || !sizing().ShouldTestKeys(keys->Total(), fragment.estimate)) continue;
       fragment.ShipKeys(keys, std::ssize(nodes_) + number, step);
-      what += (what.empty() ? " and by the keys of stage " : ", ") + std::to_string(keys->stage);
+      what += step.caches_size() > 1 ? ", "
+              : what.empty()         ? "by the keys of stage "
+                                     : " and by the keys of stage ";
+      what += std::to_string(keys->stage);
     }
-    if (NodeAt(node).early_tests.empty() && what.empty()) return;
-    fragment.Then(step, NodeAt(node).early_tests.empty() ? "sift" + what.substr(4)
-                                                         : "sift by conditions" + what);
+    if (!what.empty()) fragment.Then(step, "sift " + what);
   }
 
   bool InputsReady(int node) {
@@ -543,7 +549,6 @@ class Planner::Impl {
   ClusterShape cluster_;
   std::vector<NodeState> nodes_;
   size_t planned_ = 0;
-  size_t keyed_ = 0;
   uint32_t stages_ = 0;
   std::vector<Stage> fresh_;
   Stage epoch_;

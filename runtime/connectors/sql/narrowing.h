@@ -9,7 +9,7 @@ namespace tenon::sql {
 /// parameters. It has only what the database compares as tenon does, and may be empty.
 Result<Statement> Narrowing(Database& database, const Table& table, const Sieve& sieve);
 
-/// About how many rows a table has, by what the database knows without reading it; else 0.
+/// About how many rows a table has, or 0. A server estimates them, and SQLite counts them.
 int64_t EstimateRows(Database& database, const Table& table);
 
 }  // namespace tenon::sql
