@@ -58,7 +58,7 @@ Exit Inspect(const Options& options, const std::string& format) {
     Say("warning: " + streams.Rename(warning));
   if (format.empty()) {
     Say(options.pipeline.file +
-        " is valid: " + Count(explanation->plan->nodes.size(), "transform") + " in " +
+        " is valid: " + Count(explanation->job.pipeline().transforms_size(), "transform") + " in " +
         Count(explanation->stages.size(), "stage"));
     return Leave(Exit::kDone);
   }

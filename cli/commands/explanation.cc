@@ -58,7 +58,7 @@ Texts InputsOf(const Plan& plan, const Node& node) {
 }
 
 /// What has moved to a node's output.
-Texts EarlyTestsOf(const Plan& plan, const Node& node) {
+Texts TestsOfOneNode(const Plan& plan, const Node& node) {
   Texts texts = Each(node.early_tests, [&](const Node::EarlyTest& test) {
     return test.condition.text() + ", from filter " + plan.nodes[test.filter].name;
   });
@@ -72,6 +72,18 @@ Texts EarlyTestsOf(const Plan& plan, const Node& node) {
                     Joined(givers, " or ") +
                     (test.condition.always() ? "" : " where " + test.condition.text()) + ", from " +
                     join.type + " " + join.name);
+  }
+  return texts;
+}
+
+Texts EarlyTestsOf(const Plan& plan, const Node& node) {
+  Texts texts;
+  const bool several = std::ranges::count(plan.nodes, node.name, &Node::name) > 1;
+  int scans = 0;
+  for (const Node& scan : plan.nodes) {
+    if (scan.name != node.name) continue;
+    const std::string which = several ? ", in scan " + std::to_string(++scans) : "";
+    for (const std::string& test : TestsOfOneNode(plan, scan)) texts.push_back(test + which);
   }
   return texts;
 }
@@ -158,6 +170,7 @@ std::string ExplainAsText(const Explanation& explanation) {
   out << "Transforms\n";
   for (size_t i = 0; i < plan.nodes.size(); ++i) {
     const Node& node = plan.nodes[i];
+    if (node.copy) continue;
     const v1::Discovery& discovery = DiscoveryOf(explanation, node);
     out << "  " << node.name << ": " << node.type;
     if (!node.inputs.empty()) out << " of " << Joined(InputsOf(plan, node));
@@ -202,6 +215,10 @@ std::string ExplainAsJson(const Explanation& explanation) {
                    {"moved_here", Array(Each(EarlyTestsOf(plan, node), Quoted))},
                    {"columns", Array(Each(ColumnsOf(node), column))}});
   };
+  Texts transforms;
+  for (const Node& node : plan.nodes) {
+    if (!node.copy) transforms.push_back(transform(node));
+  }
   auto stage = [&](const Stage& each) {
     return Object({{"id", Number(each.id)},
                    {"tasks", Number(each.tasks.size())},
@@ -215,7 +232,7 @@ std::string ExplainAsJson(const Explanation& explanation) {
                    {"buckets", Number(each.buckets)}});
   };
   return Object({{"name", Quoted(explanation.job.pipeline().name())},
-                 {"transforms", TallArray(Each(plan.nodes, transform))},
+                 {"transforms", TallArray(transforms)},
                  {"stages", TallArray(Each(explanation.stages, stage))},
                  {"exchanges", TallArray(Each(ExchangesOf(explanation), exchange))},
                  {"warnings", TallArray(Each(explanation.warnings, Quoted))}},

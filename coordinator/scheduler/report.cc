@@ -9,24 +9,42 @@ namespace {
 /// The rest is for the commit.
 constexpr double kProgressOfTasks = 0.99;
 
+void Add(const v1::NodeCounters& part, v1::NodeCounters& total) {
+  total.set_rows_out(total.rows_out() + part.rows_out());
+  total.set_rejected_rows(total.rejected_rows() + part.rejected_rows());
+  total.set_unmatched_rows(total.unmatched_rows() + part.unmatched_rows());
+  total.set_spilled_bytes(total.spilled_bytes() + part.spilled_bytes());
+  total.set_cache_hits(total.cache_hits() + part.cache_hits());
+  total.set_cache_misses(total.cache_misses() + part.cache_misses());
+  total.set_queries(total.queries() + part.queries());
+  total.set_busy_nanos(total.busy_nanos() + part.busy_nanos());
+  total.set_elapsed_nanos(total.elapsed_nanos() + part.elapsed_nanos());
+  for (int i = 0; i < part.effects_size(); ++i) {
+    if (i == total.effects_size()) total.add_effects(0);
+    total.set_effects(i, total.effects(i) + part.effects(i));
+  }
+}
+
 void Add(const Counts& counts, std::vector<v1::NodeCounters>& totals) {
   for (const v1::NodeCounters& part : counts) {
-    if (part.node() >= totals.size()) continue;
-    v1::NodeCounters& total = totals[part.node()];
-    total.set_rows_out(total.rows_out() + part.rows_out());
-    total.set_rejected_rows(total.rejected_rows() + part.rejected_rows());
-    total.set_unmatched_rows(total.unmatched_rows() + part.unmatched_rows());
-    total.set_spilled_bytes(total.spilled_bytes() + part.spilled_bytes());
-    total.set_cache_hits(total.cache_hits() + part.cache_hits());
-    total.set_cache_misses(total.cache_misses() + part.cache_misses());
-    total.set_queries(total.queries() + part.queries());
-    total.set_busy_nanos(total.busy_nanos() + part.busy_nanos());
-    total.set_elapsed_nanos(total.elapsed_nanos() + part.elapsed_nanos());
-    for (int i = 0; i < part.effects_size(); ++i) {
-      if (i == total.effects_size()) total.add_effects(0);
-      total.set_effects(i, total.effects(i) + part.effects(i));
-    }
+    if (part.node() < totals.size()) Add(part, totals[part.node()]);
   }
+}
+
+/// Adds up the work of a source's scans. Its rows are those of the scan that gave most.
+v1::NodeCounters OfAllScans(const std::vector<int>& scans,
+                            const std::vector<v1::NodeCounters>& totals) {
+  const auto rows_of = [&](int scan) { return totals[scan].rows_out(); };
+  const int fullest = std::ranges::max(scans, {}, rows_of);
+  v1::NodeCounters all = totals[fullest];
+  for (const int scan : scans) {
+    if (scan == fullest) continue;
+    v1::NodeCounters work = totals[scan];
+    work.clear_rows_out();
+    if (!work.effects().empty()) work.set_effects(static_cast<int>(Effect::kSkippedRows), 0);
+    Add(work, all);
+  }
+  return all;
 }
 
 uint64_t RowsOf(std::span<const OutputRef> sources, const std::vector<v1::NodeCounters>& totals) {
@@ -150,18 +168,19 @@ void Report::FillTransforms(v1::JobStatus& status) const {
   }
 
   const auto& nodes = source_->outline().nodes;
-  std::map<std::string_view, int> numbers;
-  for (size_t node = 0; node < nodes.size(); ++node) numbers[nodes[node].name] = node;
+  std::map<std::string_view, std::vector<int>> numbers;
+  for (int node = 0; node < std::ssize(nodes); ++node) numbers[nodes[node].name].push_back(node);
   for (v1::TransformReport& line : *status.mutable_transforms()) {
-    const auto number = numbers.find(line.name());
-    if (number == numbers.end()) continue;
-    const PlanOutline::Node& node = nodes[number->second];
-    const v1::NodeCounters& total = totals[number->second];
+    const auto named = numbers.find(line.name());
+    if (named == numbers.end()) continue;
+    const int number = named->second.front();
+    const PlanOutline::Node& node = nodes[number];
+    const v1::NodeCounters total = OfAllScans(named->second, totals);
     line.set_rows_in(RowsOf(node.sources, totals));
     line.set_rows_out(node.is_sink
                           ? line.rows_in() - std::min(line.rows_in(), total.rejected_rows())
                           : total.rows_out());
-    line.set_strategy(source_->strategy(number->second));
+    line.set_strategy(source_->strategy(number));
     line.set_rejected_rows(total.rejected_rows());
     line.set_unmatched_rows(total.unmatched_rows());
     line.set_spilled_bytes(total.spilled_bytes());
@@ -176,7 +195,7 @@ void Report::FillTransforms(v1::JobStatus& status) const {
           v1::TransformReport::kInsertedRowsFieldNumber + i);
       v1::TransformReport::GetReflection()->SetUInt64(&line, field, total.effects(i));
     }
-    FillMatch(number->second, totals, line);
+    FillMatch(number, totals, line);
     AllowForThinning(node.thinned, totals, line);
     // A row that has just been inserted has matched nothing.
     if (line.inserted_rows() > 0) line.clear_match();

@@ -83,7 +83,7 @@ ColumnSource::ColumnSource(std::span<const Batch> batches, int column) {
     part.offsets = data.GetValues<int32_t>(1);
     const bool has_text = data.buffers[2] && data.buffers[2]->size() > 0;
     part.values = has_text ? data.buffers[2]->data() : kZeros.data();
-    part.values_end = part.values + (has_text ? data.buffers[2]->size() : 0);
+    part.values_end = part.values + (has_text ? data.buffers[2]->capacity() : 0);
   }
   beyond_cache_ = rows > kCachedRows;
 }

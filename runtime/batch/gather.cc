@@ -51,13 +51,13 @@ Result<Batch> RowStore::Gather(std::span<const RowId> ids) const {
   return batch;
 }
 
-size_t RowStore::Fitting(std::span<const RowId> ids) const {
+size_t RowStore::Fitting(std::span<const RowId> ids, int64_t most_bytes) const {
   if (widest_row_ <= kNarrowRow) {
-    return std::min<size_t>(ids.size(), kBatchBytes / std::max<int64_t>(widest_row_, 1));
+    return std::min<size_t>(ids.size(), most_bytes / std::max<int64_t>(widest_row_, 1));
   }
   int64_t bytes = 0;
   size_t count = 0;
-  for (; count < ids.size() && bytes < kBatchBytes; ++count) {
+  for (; count < ids.size() && bytes < most_bytes; ++count) {
     for (const ColumnSource& source : sources_) bytes += source.Width(ids[count]);
   }
   return count;

@@ -46,8 +46,8 @@ class RowStore {
   /// Gathers every column that the batches hold. Requires at least one batch.
   Result<Batch> Gather(std::span<const RowId> ids) const;
 
-  /// How many of the first `ids` can be gathered within about kBatchBytes; at least one.
-  size_t Fitting(std::span<const RowId> ids) const;
+  /// How many of the first `ids` can be gathered within about `most_bytes`; at least one.
+  size_t Fitting(std::span<const RowId> ids, int64_t most_bytes = kBatchBytes) const;
 
  private:
   std::vector<Batch> batches_;

@@ -44,6 +44,7 @@ Partitioner::Partitioner(int buckets, int ways, MemoryBudget& memory, Sink sink)
 
 Status Partitioner::Add(Batch batch, std::vector<uint16_t> buckets) {
   if (batch.rows == 0) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(batch, packer_.Pack(std::move(batch)));
   ARROW_ASSIGN_OR_RAISE(batch, Compact(std::move(batch)));
   const int64_t bytes = memory_.bytes() + batch.Footprint() + batch.rows * sizeof(uint16_t);
   rows_ += batch.rows;
@@ -60,7 +61,7 @@ Status Partitioner::Flush() {
   int64_t bytes = 1;
   for (const Batch& batch : batches) bytes += batch.Bytes();
   const int64_t most_rows =
-      std::clamp<int64_t>(kBatchBytes * std::exchange(rows_, 0) / bytes, 1, kMaxBatchRows);
+      std::clamp<int64_t>(kBatchBytes * std::exchange(rows_, 0) / bytes, 1, kMostPieceRows);
   Destinations to{.pieces = std::exchange(places_, {})};
   const std::vector<int> bucket_of = CutIntoPieces(buckets_, most_rows, to);
 

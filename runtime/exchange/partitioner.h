@@ -4,13 +4,13 @@
 #include <functional>
 #include <vector>
 
-#include "runtime/batch/batch.h"
+#include "runtime/batch/packing.h"
 #include "runtime/memory/budget.h"
 
 namespace tenon {
 
 /// Deals rows to buckets, in order within each. Collects enough rows first, as memory allows,
-/// that each bucket gets pieces of a useful size.
+/// that each bucket gets pieces of a useful size. They may be packed.
 class Partitioner {
  public:
   using Sink = std::function<Status(int bucket, Batch piece)>;
@@ -27,6 +27,7 @@ class Partitioner {
   const int64_t most_bytes_;
   const Sink sink_;
   Reservation memory_;
+  Packer packer_;
   std::vector<Batch> batches_;
   std::vector<std::vector<uint16_t>> places_;
   int64_t rows_ = 0;

@@ -88,11 +88,12 @@ class DecimalOperation {
   /// Whether the result's type holds every result, with no rounding.
   bool exact() const { return exact_; }
 
-  /// Gives the operation for operands that mostly fit 64 bits, which need no check if it is exact.
+  /// Gives the operation for operands that mostly fit 64 bits. Their result fits 38 digits.
   template <char kOperator>
   auto Quickly() const {
     constexpr int kMostShift = 18;
-    const bool quick = exact_ && std::max(left_shift_, right_shift_) <= kMostShift;
+    const bool quick = symbol_ != '/' && symbol_ != '%' && dropped_ == 0 &&
+                       std::max(left_shift_, right_shift_) <= kMostShift;
     const auto unit = [&](int shift) {
       return static_cast<int64_t>(kPowersOfTen[quick ? shift : 0]);
     };

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
 #include <utility>
+
+#include "runtime/base/vectorized.h"
 
 namespace tenon {
 namespace {
@@ -14,11 +17,13 @@ constexpr size_t kCachedSlots = 1 << 14;
 /// A table of fewer grows fourfold, which moves fewer groups.
 constexpr size_t kSmallSlots = 1 << 16;
 
-}  // namespace
+/// An array may have this many places for each key that could be in it.
+constexpr uint64_t kPlacesPerKey = 32;
 
-GroupTable::GroupTable(size_t groups)
-    : slots_(std::bit_ceil(std::max<size_t>(2 * groups, 16))),
-      shift_(std::countl_zero(slots_.size()) + 1) {}
+/// Beyond this many, it takes no more memory than a hash table would.
+constexpr uint64_t kMostSparePlaces = 1 << 19;
+
+}  // namespace
 
 inline size_t GroupTable::Locate(const Keys& keys, int64_t row) const {
   const Key key = keys[row];
@@ -42,6 +47,9 @@ inline void GroupTable::Prefetch(const Keys& keys, int64_t row) const {
 
 void GroupTable::Insert(const Keys& keys, std::vector<uint32_t>& groups) {
   groups.resize(keys.size());
+  if (keys.size() == 0) return;
+  if (in_array_ && WidenArray(keys)) return InsertInArray(keys, groups.data());
+  if (in_array_) LeaveArray();
   if (keys.tags() == nullptr) return InsertWords(keys, groups.data());
   for (int64_t row = 0; row < keys.size(); ++row) {
     Prefetch(keys, row + kPrefetchAhead);
@@ -59,6 +67,70 @@ void GroupTable::Insert(const Keys& keys, std::vector<uint32_t>& groups) {
     groups[row] = size_++;
     if (IsCrowded(size_)) Grow();
   }
+}
+
+/// Gives whether the array now has a place for each key.
+bool GroupTable::WidenArray(const Keys& keys) {
+  if (keys.tags() != nullptr) return false;
+  int64_t low = INT64_MAX;
+  int64_t high = INT64_MIN;
+  Vectorized([&low, &high, words = std::span(keys.words(), keys.size())] {
+    int64_t least = INT64_MAX;
+    int64_t most = INT64_MIN;
+    for (const uint64_t word : words) {
+      least = std::min(least, static_cast<int64_t>(word));
+      most = std::max(most, static_cast<int64_t>(word));
+    }
+    low = least;
+    high = most;
+  });
+  // Far from the ends, nothing below can overflow.
+  if (low < INT64_MIN / 4 || high > INT64_MAX / 4) return false;
+  const int64_t first = array_.empty() ? low : static_cast<int64_t>(lowest_);
+  const int64_t end = first + std::ssize(array_);
+  if (low >= first && high < end) return true;
+  // Spare places on the side that grows keep the copies few.
+  const int64_t spare = std::ssize(array_) / 2;
+  const int64_t new_first = low < first ? low - spare : first;
+  const int64_t new_end = high >= end ? high + 1 + spare : end;
+  const uint64_t most =
+      std::min(kPlacesPerKey * (size_ + keys.size()), kPlacesPerKey / 4 * size_ + kMostSparePlaces);
+  if (std::cmp_greater(new_end - new_first, most)) return false;
+  std::vector<uint32_t> wider(new_end - new_first, kNoGroup);
+  std::ranges::copy(array_, wider.begin() + (first - new_first));
+  array_ = std::move(wider);
+  lowest_ = new_first;
+  return true;
+}
+
+void GroupTable::InsertInArray(const Keys& keys, uint32_t* groups) {
+  uint32_t* const array = array_.data();
+  const uint64_t lowest = lowest_;
+  uint32_t size = size_;
+  for (const uint64_t word : std::span(keys.words(), keys.size())) {
+    // kNoGroup is the highest number, and a known group is below `size`.
+    const uint32_t group = std::min(array[word - lowest], size);
+    size += static_cast<uint32_t>(group == size);
+    *groups++ = array[word - lowest] = group;
+  }
+  size_ = size;
+}
+
+void GroupTable::LeaveArray() {
+  in_array_ = false;
+  slots_.assign(std::bit_ceil(std::max<size_t>(2 * std::max<size_t>(size_ + 1, expected_), 16)),
+                {});
+  shift_ = std::countl_zero(slots_.size()) + 1;
+  for (uint64_t word = lowest_; const uint32_t group : std::exchange(array_, {})) {
+    if (group != kNoGroup) Place({word, Key::kWord, group});
+    ++word;
+  }
+}
+
+void GroupTable::Place(const Slot& slot) {
+  size_t place = Key{slot.word, slot.tag}.Hash() >> shift_;
+  while (slots_[place].group != kNoGroup) place = (place + 1) & (slots_.size() - 1);
+  slots_[place] = slot;
 }
 
 /// Of a run of equal keys only the first is looked up, and a block's cache misses overlap.
@@ -106,6 +178,11 @@ bool GroupTable::IsCrowded(size_t groups) const {
 void GroupTable::Find(const Keys& keys, std::vector<uint32_t>& groups) const {
   groups.resize(keys.size());
   for (int64_t row = 0; row < keys.size(); ++row) {
+    if (in_array_) {
+      const uint64_t place = keys[row].word - lowest_;
+      groups[row] = keys[row].tag == Key::kWord && place < array_.size() ? array_[place] : kNoGroup;
+      continue;
+    }
     Prefetch(keys, row + kPrefetchAhead);
     groups[row] = slots_[Locate(keys, row)].group;
   }
@@ -116,16 +193,13 @@ void GroupTable::Grow() {
   const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(slots_.size() << bits));
   shift_ -= bits;
   for (const Slot& slot : old) {
-    if (slot.group == kNoGroup) continue;
-    size_t place = Key{slot.word, slot.tag}.Hash() >> shift_;
-    while (slots_[place].group != kNoGroup) place = (place + 1) & (slots_.size() - 1);
-    slots_[place] = slot;
+    if (slot.group != kNoGroup) Place(slot);
   }
 }
 
 int64_t GroupTable::bytes() const {
-  return static_cast<int64_t>(slots_.size() * sizeof(Slot) + long_bytes_.capacity() +
-                              long_ends_.capacity() * sizeof(size_t));
+  return static_cast<int64_t>(array_.size() * sizeof(uint32_t) + slots_.size() * sizeof(Slot) +
+                              long_bytes_.capacity() + long_ends_.capacity() * sizeof(size_t));
 }
 
 }  // namespace tenon

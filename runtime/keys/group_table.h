@@ -16,8 +16,8 @@ class GroupTable {
 
   GroupTable() = default;
 
-  /// Starts with room for some groups.
-  explicit GroupTable(size_t groups);
+  /// Expects this many groups.
+  explicit GroupTable(size_t groups) : expected_(groups) {}
 
   /// Fills `groups` with each key's number, adding new keys.
   void Insert(const Keys& keys, std::vector<uint32_t>& groups);
@@ -37,9 +37,19 @@ class GroupTable {
 
   size_t Locate(const Keys& keys, int64_t row) const;
   void Prefetch(const Keys& keys, int64_t row) const;
+  bool WidenArray(const Keys& keys);
+  void InsertInArray(const Keys& keys, uint32_t* groups);
+  void LeaveArray();
   void InsertWords(const Keys& keys, uint32_t* groups);
   bool IsCrowded(size_t groups) const;
+  void Place(const Slot& slot);
   void Grow();
+
+  /// While all keys are integers in a narrow range: the group of each, from `lowest_` on.
+  bool in_array_ = true;
+  std::vector<uint32_t> array_;
+  uint64_t lowest_ = 0;
+  size_t expected_ = 0;
 
   std::vector<Slot> slots_ = std::vector<Slot>(16);
   int shift_ = 60;

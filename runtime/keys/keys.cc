@@ -9,6 +9,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "runtime/base/copy_text.h"
 #include "runtime/keys/normal_form.h"
 
 namespace tenon {
@@ -41,6 +42,9 @@ constexpr std::array<Key, Key::kShortBytes + 1> kShortMasks = [] {
   return masks;
 }();
 
+/// A shorter text's size takes one byte.
+constexpr int32_t kLongText = 254;
+
 /// Puts several columns end to end, each so that its end can be told; a NULL is one zero byte.
 Result<NormalColumn> Pack(const std::vector<NormalColumn>& columns,
                           const std::vector<NullMask>& nulls, int64_t rows) {
@@ -49,7 +53,7 @@ Result<NormalColumn> Pack(const std::vector<NormalColumn>& columns,
     most += rows * kMaxPackedWord + (column.words ? 0 : column.offsets[rows] - column.offsets[0]);
   }
   if (most > INT32_MAX) return Status::CapacityError("one batch has over 2 GiB of keys");
-  const auto scratch = std::make_unique_for_overwrite<char[]>(most);
+  const auto scratch = std::make_unique_for_overwrite<char[]>(most + kShortCopy);
   PackedBytes packed;
   packed.offsets.resize(rows + 1);
   char* out = scratch.get();
@@ -61,9 +65,11 @@ Result<NormalColumn> Pack(const std::vector<NormalColumn>& columns,
       } else if (column.words) {
         out = PackWord(column.words[row], out);
       } else {
-        const int32_t size = column.offsets[row + 1] - column.offsets[row];
-        out = PackWord(size, out);
-        std::memcpy(out, column.bytes + column.offsets[row], size);
+        const int32_t start = column.offsets[row];
+        const int32_t size = column.offsets[row + 1] - start;
+        *out++ = static_cast<char>(std::min(size, kLongText) + 1);
+        if (size >= kLongText) out = PackWord(size, out);
+        CopyText(out, column.bytes + start, size, column.offsets[rows] - start >= kShortCopy);
         out += size;
       }
     }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/batch/batch.h"
+#include "runtime/batch/packing.h"
 
 namespace tenon {
 
@@ -60,7 +60,8 @@ class SpilledRows {
   Status Append(const Batch& batch);
 
   size_t batches() const { return extents_.size(); }
-  Result<Batch> Read(size_t batch) const { return file_->Read(extents_[batch]); }
+  Result<Batch> Read(size_t batch) const { return ReadPacked(batch).Map(Unpack); }
+  Result<Batch> ReadPacked(size_t batch) const { return file_->Read(extents_[batch]); }
 
   /// Calls `Status use(Batch)` on each batch in turn, up to the first error.
   template <class Use>

@@ -125,6 +125,9 @@ struct Traits {
 
   /// For a source: whether it applies Context::sieve itself, and reads less for it.
   bool sifts = false;
+
+  /// For a source: whether a scan for each reader costs less than storing its rows for all.
+  bool rereads = false;
 };
 
 /// What is wanted of an operator's outputs.

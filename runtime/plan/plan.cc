@@ -2,6 +2,7 @@
 
 #include <arrow/type.h>
 #include <optional>
+#include <set>
 
 #include <algorithm>
 #include <map>
@@ -42,8 +43,13 @@ bool OrderShows(const Node& node, size_t port) {
 /// Binds each transform when another first names it, so that every node follows its inputs.
 class Binder {
  public:
-  Binder(const v1::JobPlan& job, const std::map<std::string, Turn>& turns, Typing& typing)
-      : job_(job), turns_(turns), typing_(typing), streaming_(IsStreaming(job.pipeline())) {
+  Binder(const v1::JobPlan& job, const std::map<std::string, Turn>& turns, Typing& typing,
+         std::set<std::string> reread = {})
+      : job_(job),
+        turns_(turns),
+        typing_(typing),
+        reread_(std::move(reread)),
+        streaming_(IsStreaming(job.pipeline())) {
     for (const v1::Transform& spec : job.pipeline().transforms()) specs_[spec.name()] = &spec;
   }
 
@@ -85,7 +91,7 @@ class Binder {
     bool streaming() const override { return binder_.streaming_; }
 
     void Warn(std::string warning) override {
-      binder_.plan_.warnings.push_back(node_.label + ": " + warning);
+      if (!node_.copy) binder_.plan_.warnings.push_back(node_.label + ": " + warning);
     }
 
    private:
@@ -117,10 +123,15 @@ class Binder {
     if (const auto bound = numbers_.find(spec.name()); bound != numbers_.end()) {
       return bound->second;
     }
+    return AddNode(spec);
+  }
+
+  Result<int> AddNode(const v1::Transform& spec) {
     Node node{.name = spec.name(),
               .type = TypeName(spec),
               .label = Label(job_.pipeline(), spec),
-              .joins = TraitsOfType(spec).joins};
+              .joins = TraitsOfType(spec).joins,
+              .copy = numbers_.contains(spec.name())};
     NodeBinding binding(*this, node);
     path_.push_back(spec.name());
     Status bound = binding.Await(turns_.at(spec.name()));
@@ -141,6 +152,7 @@ class Binder {
   void NoteSource(Node& node, Binding& binding) {
     node.doubtful_row = binding.discovery().doubtful_row();
     node.estimated_rows = static_cast<int64_t>(binding.discovery().estimated_rows());
+    if (node.copy) return;
     typing_.AddSource(node.name, *node.traits().output);
     for (const auto& field : node.traits().output->fields()) {
       const auto column = InferenceOf(field->type());
@@ -232,6 +244,9 @@ class Binder {
     const int port = output.ends_with(kRejectedSuffix) ? kRejectedPort : kMainPort;
     const std::string name = TransformOf(output);
     ARROW_ASSIGN_OR_RAISE(int node, BindNamed(option, name));
+    if (reread_.contains(name) && !read_.insert(name).second) {
+      ARROW_ASSIGN_OR_RAISE(node, AddNode(*specs_.at(name)));
+    }
     if (SchemaOf(plan_.nodes[node], port)) return OutputRef{node, port};
     return Status::Invalid("'", option, "' names ", Quote(name), ", but a ", plan_.nodes[node].type,
                            port == kMainPort
@@ -243,6 +258,11 @@ class Binder {
   const v1::JobPlan& job_;
   const std::map<std::string, Turn>& turns_;
   Typing& typing_;
+
+  /// The sources that get a node for each reader, and those of them that have had a reader.
+  const std::set<std::string> reread_;
+  std::set<std::string> read_;
+
   const bool streaming_;
   std::map<std::string, const v1::Transform*> specs_;
   std::map<std::string, int> numbers_;
@@ -266,11 +286,17 @@ void Want(const Node::Port& port, bool in_order, std::vector<Node>& nodes) {
   }
 }
 
-void Rewrite(const v1::Tuning& tuning, Plan& plan) {
+Status Rewrite(const v1::JobPlan& job, const std::map<std::string, Turn>& turns, Typing& typing,
+               Plan& plan) {
   constexpr int64_t kSmallBatches = 4;
-  const int64_t batch_rows = tuning.batch_rows() == 0 ? kDefaultBatchRows : tuning.batch_rows();
+  const int64_t batch_rows = job.tuning().batch_rows();
+  const int64_t small = kSmallBatches * (batch_rows == 0 ? kDefaultBatchRows : batch_rows);
+  if (auto reread = Descent(plan.nodes).SharedScans(small); !reread.empty()) {
+    ARROW_ASSIGN_OR_RAISE(plan, Binder(job, turns, typing, std::move(reread)).BindAll());
+  }
   Descent descent(plan.nodes);
-  PushKeys(descent, PushConditions(descent), kSmallBatches * batch_rows, plan.key_tests);
+  PushKeys(descent, PushConditions(descent), small, plan.key_tests);
+  return Status::OK();
 }
 
 void Prune(Plan& plan) {
@@ -308,7 +334,9 @@ Result<std::shared_ptr<const Plan>> Plan::Bind(const v1::JobPlan& job) {
   for (Typing typing(job);;) {
     Result<Plan> plan = Binder(job, turns, typing).BindAll();
     if (plan.ok()) {
-      if (!job.tuning().as_drawn() && !IsStreaming(job.pipeline())) Rewrite(job.tuning(), *plan);
+      if (!job.tuning().as_drawn() && !IsStreaming(job.pipeline())) {
+        ARROW_RETURN_NOT_OK(Rewrite(job, turns, typing, *plan));
+      }
       Prune(*plan);
       return std::make_shared<const Plan>(*std::move(plan));
     }

@@ -105,6 +105,9 @@ struct Node {
   /// For a source, if it can tell.
   int64_t estimated_rows = 0;
 
+  /// Whether it is a further scan, for one reader, of the earlier source with its name.
+  bool copy = false;
+
   /// What its main output is tested for early: parts of later filters' conditions, and some of the
   /// plan's key tests.
   struct EarlyTest {

@@ -5,14 +5,12 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/batch/packing.h"
 #include "runtime/operator/operator.h"
 #include "runtime/stream/change.h"
 #include "runtime/stream/state/state_store.h"
 
 namespace tenon {
-
-/// Gives the next batch, or nothing at the end.
-using BatchSource = std::function<Result<std::optional<Batch>>()>;
 
 /// What one transform has to do one epoch's work in one lane.
 struct EpochContext {

@@ -5,14 +5,10 @@
 #include <utility>
 
 #include "runtime/batch/frame.h"
+#include "runtime/batch/packing.h"
 
 namespace tenon {
 namespace {
-
-/// Pieces are merged until they are this large.
-constexpr int64_t kEnoughRows = 4096;
-constexpr int64_t kEnoughBytes = 256 << 10;
-constexpr size_t kEnoughPieces = 256;
 
 /// Streams are opened before their turn, up to this many, so that peers send while we work.
 constexpr int kStreamsAhead = 4;
@@ -80,19 +76,7 @@ void ExchangeReader::OpenStreams() {
 }
 
 Result<std::optional<Batch>> ExchangeReader::Next() {
-  std::vector<Batch> pieces;
-  int64_t rows = 0;
-  int64_t bytes = 0;
-  while (rows < kEnoughRows && bytes < kEnoughBytes && pieces.size() < kEnoughPieces) {
-    ARROW_ASSIGN_OR_RAISE(std::optional<Batch> piece, NextPiece());
-    if (!piece) break;
-    rows += piece->rows;
-    bytes += piece->Bytes();
-    pieces.push_back(std::move(*piece));
-  }
-  if (pieces.empty()) return std::nullopt;
-  if (pieces.size() == 1) return std::move(pieces.front());
-  return Concatenate(pieces);
+  return Reassemble([this] { return NextPiece(); });
 }
 
 Result<std::optional<Batch>> ExchangeReader::NextPiece() {

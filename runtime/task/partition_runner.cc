@@ -117,10 +117,17 @@ Status PartitionRunner::RunPart(const Part& part, Output& out) const {
   runner.shift_ = shift_ + kSplitBits;
   for (int i = 1; i <= ports_; ++i) {
     const int port = (step_.streamed_port + i) % ports_;
-    ARROW_RETURN_NOT_OK(part.ports[port].ForEach([&](Batch batch) {
+    const BatchSource pieces = [&rows = part.ports[port],
+                                next = size_t{0}]() mutable -> Result<std::optional<Batch>> {
+      if (next == rows.batches()) return std::nullopt;
+      return rows.ReadPacked(next++);
+    };
+    while (true) {
       ARROW_RETURN_NOT_OK(context_.CheckCancelled());
-      return runner.Push(port, std::move(batch), out);
-    }));
+      ARROW_ASSIGN_OR_RAISE(std::optional<Batch> batch, Reassemble(pieces));
+      if (!batch) break;
+      ARROW_RETURN_NOT_OK(runner.Push(port, std::move(*batch), out));
+    }
   }
   return runner.Finish(out);
 }

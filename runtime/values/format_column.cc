@@ -32,18 +32,19 @@ Result<Column> EachRow(const arrow::Array& column, Append append) {
 
 template <class T, class Format>
 Result<Column> EachValue(const arrow::Array& column, Format format) {
-  constexpr int64_t kBlock = 64;
   const Values<T> values(column);
   const int64_t rows = column.length();
+  // Room is made for a block of the longest values, which must not dwarf a short column.
+  const int64_t block = std::min<int64_t>(rows / 16 + 1, 64);
   const bool has_nulls = column.null_count() > 0;
   Validity validity(column);
   ARROW_ASSIGN_OR_RAISE(BufferPtr offsets, arrow::AllocateBuffer((rows + 1) * sizeof(int32_t)));
   int32_t* ends = offsets->mutable_data_as<int32_t>();
   *ends++ = 0;
   arrow::BufferBuilder text;
-  ARROW_RETURN_NOT_OK(text.Reserve(rows * 10));
+  ARROW_RETURN_NOT_OK(text.Reserve(rows * 10 + block * kMaxFormatted));
   for (int64_t row = 0; row < rows;) {
-    const int64_t stop = std::min(row + kBlock, rows);
+    const int64_t stop = std::min(row + block, rows);
     ARROW_RETURN_NOT_OK(text.Reserve((stop - row) * kMaxFormatted));
     char* const start = text.mutable_data_as<char>();
     char* out = start + text.length();

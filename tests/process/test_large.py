@@ -4,6 +4,8 @@ import json
 import subprocess
 
 import pytest
+from copying import duckdb
+from pipelines import Pipelines, step
 
 
 def summarise(tenon, folder, join, sums, *flags):
@@ -43,3 +45,23 @@ def test_one_key_is_larger_than_memory_on_both_sides(tenon, tmp_path, flags):
     assert got == [rows * 4 // 3, rows, rows, 2 * sum(range(rows // 3, rows))]
     assert int(line["unmatched_rows"]) == rows * 2 // 3
     assert int(line["spilled_bytes"]) > 2 * rows * len(padding)
+
+
+def test_rows_of_very_many_columns_survive_exchanges_and_spilled_sorts(tenon, tmp_path):
+    kinds = ["(i * {n})::bigint", "'t' || i * {n}", "i * {n} / 8", "i % {n} = 0", "[i, {n}]"]
+    kinds += ["(i * {n} * 0.01)::decimal(12,2)", "date '2031-01-01' + (i % {n})::int"]
+    columns = [
+        f"if((i + {n}) % 9 > 0, {kinds[n % 7].format(n=n)}, null) c{n}" for n in range(1, 400)
+    ]
+    duckdb(tmp_path, f"copy (select i, {','.join(columns)} from range(3000) t(i)) to 'in.parquet'")
+    done = Pipelines(tenon, tmp_path, "sqlite:unused.db").run(
+        step("in", "read_file", path="in.parquet"),
+        step("both", "join", left="in", right="in", keys="i", type="semi"),
+        step("sorted", "sort", input="both", by=[{"name": "i", "descending": True}]),
+        step("out", "write_file", input="sorted", path="out.parquet"),
+        flags="--memory 64MiB --threads 4 --strategy partitioned",
+    )
+    assert done.counter("sorted", "spilled_bytes") > 0
+    assert duckdb(tmp_path, "from 'out.parquet'") == duckdb(
+        tmp_path, "from 'in.parquet' order by -i"
+    )

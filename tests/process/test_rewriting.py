@@ -156,6 +156,16 @@ def test_other_readers_see_every_row(files):
     assert outcome.counter("rest", "rows_out") == outcome.counter("first", "rows_out") == 10240
 
 
+def test_a_shared_source_is_scanned_for_each_reader(files):
+    low = step("low", "filter", input="facts", where="id < 100")
+    high = step("high", "filter", input="facts", where="id >= 20000")
+    pairs = step("pairs", "join", left="low", right="high", keys="g")
+    facts = line_of(run_both(files, FACTS, low, high, pairs), "facts")
+    assert int(facts["rows_out"]) + int(facts["skipped_rows"]) == 20480
+    assert int(facts["rows_out"]) <= 480
+    assert facts["read_files"] == "2"
+
+
 def test_explain_shows_what_moved(files):
     joined = step("j", "join", left="facts", right="dims", keys="k")
     condition = "k > 3 and (g = 1 and kind = 2 or g in (2, 3) and kind = 4)"

@@ -147,7 +147,9 @@ class SplitReader final : public Reader {
 class ReadFile final : public Source {
  public:
   ReadFile(const ScanPlan& plan, const v1::ReadFile& options)
-      : Source(plan, {.waits = plan.detail.remote(), .sifts = plan.detail.tables()}),
+      : Source(plan, {.waits = plan.detail.remote(),
+                      .sifts = plan.detail.tables(),
+                      .rereads = plan.detail.tables()}),
         max_rejected_(options.has_max_rejected() ? options.max_rejected() : UINT64_MAX),
         warns_of_empty_rows_(!options.has_skip_empty_rows() && !plan.detail.surveyed()) {}
 

@@ -23,6 +23,17 @@ const Latitude* Descent::LatitudeOf(int node) const {
   return readers_[node][kRejectedPort] > 0 ? nullptr : &nodes[node].traits().latitude;
 }
 
+std::set<std::string> Descent::SharedScans(int64_t small) const {
+  std::set<std::string> names;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (nodes[i].traits().rereads && nodes[i].estimated_rows > small &&
+        readers_[i][kMainPort] > 1 && readers_[i][kRejectedPort] == 0) {
+      names.insert(nodes[i].name);
+    }
+  }
+  return names;
+}
+
 void Descent::Enter(int node, int port, const Places& places, Path& path,
                     const Visitor& visit) const {
   const Node::Port& input = nodes[node].inputs[port];

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <set>
+#include <string>
 
 #include "runtime/plan/plan.h"
 
@@ -24,6 +26,10 @@ class Descent {
 
   /// Null if the node's rejected output is read.
   const Latitude* LatitudeOf(int node) const;
+
+  /// The sources of over `small` rows that had better be scanned for each of their readers, so that
+  /// each one's tests can reach its own scan.
+  std::set<std::string> SharedScans(int64_t small) const;
 
   /// Visits the nodes that feed a port and nothing else. `places` are in the port's columns.
   void Enter(int node, int port, const Places& places, Path& path, const Visitor& visit) const;

@@ -3,7 +3,7 @@
 #include "runtime/plan/rewrite/descent.h"
 
 /// The rules only add tests, which drop rows early that a later transform would drop anyway. So the
-/// plan keeps its nodes, and its rows keep their order.
+/// plan keeps its transforms, and its rows keep their order.
 namespace tenon {
 
 /// A join's or lookup's rows that can pass a later filter only with a partner that passes this.

@@ -14,6 +14,9 @@ namespace {
 /// Each window costs a few statements, and each of those may cost a scan of the table.
 constexpr int64_t kBatchesInWindow = 4;
 
+/// Waiting rows are joined into one batch, and a window takes several times its input.
+constexpr int64_t kCopiesWhileWaiting = 4;
+
 struct Spec {
   Layout layout;
   KeyAppender appender;
@@ -28,6 +31,7 @@ class Updating final : public Transform {
       : spec_(spec),
         table_(std::move(table)),
         context_(context),
+        memory_(context.memory()),
         most_rows_(std::min(kBatchesInWindow * context.job.batch_rows, kMaxBatchRows)),
         wanted_(table_->layout().table().columns.size()),
         given_keys_(std::make_shared<SpillFile>(context.spill())) {}
@@ -44,11 +48,13 @@ class Updating final : public Transform {
   }
 
   Status Push(Batch batch, Output& out) override {
-    if (rows_ + batch.rows > most_rows_ || bytes_ > kBatchesInWindow * kBatchBytes) {
+    if (rows_ + batch.rows > most_rows_ || bytes_ > kBatchesInWindow * kBatchBytes ||
+        !memory_.TryResize(kCopiesWhileWaiting * (bytes_ + batch.Footprint()))) {
       ARROW_RETURN_NOT_OK(Flush(out));
     }
     rows_ += batch.rows;
-    bytes_ += batch.Bytes();
+    bytes_ += batch.Footprint();
+    memory_.Resize(kCopiesWhileWaiting * bytes_);
     waiting_.push_back(std::move(batch));
     return Status::OK();
   }
@@ -64,6 +70,7 @@ class Updating final : public Transform {
   Status Flush(Output& out) {
     if (waiting_.empty()) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(const Batch all, Concatenate(std::exchange(waiting_, {})));
+    memory_.Resize(bytes_);
     rows_ = bytes_ = 0;
     for (int64_t start = 0; start < all.rows;) {
       ARROW_RETURN_NOT_OK(context_.CheckCancelled());
@@ -96,6 +103,7 @@ class Updating final : public Transform {
   const Spec& spec_;
   const std::unique_ptr<LockedTable> table_;
   Context& context_;
+  Reservation memory_;
   const int64_t most_rows_;
   ColumnSet wanted_;
   SpilledRows given_keys_;

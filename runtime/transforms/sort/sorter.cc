@@ -19,13 +19,20 @@ constexpr size_t kMaxMergedRuns = 128;
 /// Hands the listed rows to `sink`, in batches of at most `batch_rows`.
 Status Deliver(const RowStore& rows, std::span<const RowId> ids, size_t batch_rows,
                const Sink& sink) {
+  const int64_t bytes = kBatchBytes * static_cast<int64_t>(batch_rows) / kDefaultBatchRows;
   while (!ids.empty()) {
-    const size_t count = rows.Fitting(ids.first(std::min(ids.size(), batch_rows)));
+    const size_t count = rows.Fitting(ids.first(std::min(ids.size(), batch_rows)), bytes);
     ARROW_ASSIGN_OR_RAISE(Batch batch, rows.Gather(ids.first(count)));
     ARROW_RETURN_NOT_OK(sink(std::move(batch)));
     ids = ids.subspan(count);
   }
   return Status::OK();
+}
+
+std::vector<int> ColumnsOf(const std::vector<SortColumn>& by) {
+  std::vector<int> columns(by.size());
+  std::ranges::transform(by, columns.begin(), &SortColumn::column);
+  return columns;
 }
 
 struct Run {
@@ -41,7 +48,7 @@ class Merge {
 
   Status Drain() {
     for (const Run& run : runs_) {
-      ARROW_ASSIGN_OR_RAISE(Batch batch, run.rows.Read(0));
+      ARROW_ASSIGN_OR_RAISE(Batch batch, run.rows.ReadPacked(0));
       cursors_.push_back({.keys = SortKeys(by_, batch), .slot = held_.size()});
       heap_.push_back({cursors_.back().keys.At(0, 0, 0), heap_.size()});
       held_.push_back(std::move(batch));
@@ -104,7 +111,7 @@ class Merge {
     spent_bytes_ += held_[cursor.slot].Bytes();
     cursor.ended = ++cursor.batch == runs_[run].rows.batches();
     if (cursor.ended) return Status::OK();
-    ARROW_ASSIGN_OR_RAISE(Batch batch, runs_[run].rows.Read(cursor.batch));
+    ARROW_ASSIGN_OR_RAISE(Batch batch, runs_[run].rows.ReadPacked(cursor.batch));
     cursor.keys = SortKeys(by_, batch);
     cursor.slot = held_.size();
     cursor.row = 0;
@@ -141,9 +148,10 @@ class Merge {
 class Sorter final : public Transform {
  public:
   Sorter(std::vector<SortColumn> by, Context& context)
-      : by_(std::move(by)), context_(context), memory_(context.memory()) {}
+      : by_(std::move(by)), context_(context), memory_(context.memory()), packer_(ColumnsOf(by_)) {}
 
   Status Push(Batch batch, Output& /*out*/) override {
+    ARROW_ASSIGN_OR_RAISE(batch, packer_.Pack(std::move(batch)));
     ARROW_RETURN_NOT_OK(held_.Add(std::move(batch)));
     const bool fits = ++held_batches_ < RowStore::kMaxBatches / 2 &&
                       memory_.TryResize(held_.bytes() + held_.rows() * kSortBytesPerRow);
@@ -151,7 +159,10 @@ class Sorter final : public Transform {
   }
 
   Status Finish(Output& out) override {
-    const Sink emit = [&](Batch batch) { return out.Emit(std::move(batch)); };
+    const Sink emit = [&](Batch packed) -> Status {
+      ARROW_ASSIGN_OR_RAISE(Batch batch, Unpack(std::move(packed)));
+      return out.Emit(std::move(batch));
+    };
     if (runs_.empty()) return SortHeld(kDefaultBatchRows, emit);
     if (held_.rows() > 0) ARROW_RETURN_NOT_OK(SpillHeld());
     while (ReserveMerge(runs_) < runs_.size()) ARROW_RETURN_NOT_OK(MergePass());
@@ -217,6 +228,7 @@ class Sorter final : public Transform {
   const std::vector<SortColumn> by_;
   Context& context_;
   Reservation memory_;
+  Packer packer_;
   Coalescer held_;
   size_t held_batches_ = 0;
   std::shared_ptr<SpillFile> file_;

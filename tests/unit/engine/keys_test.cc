@@ -27,6 +27,27 @@ bool Meet(const Column& a, const Column& b) {
   return groups[0] != GroupTable::kNoGroup;
 }
 
+TEST(GroupTable, NumbersKeysAlikeInAnArrayAndOnceItOutgrowsThat) {
+  const SchemaPtr schema = arrow::schema({arrow::field("k", arrow::int64())});
+  const KeySpec spec = BindKeys({{"k", schema, {0}}}, /*nulls_equal=*/true)->sides[0];
+  GroupTable table;
+  const auto insert = [&](std::string_view json) {
+    const Column column = ColumnOf(arrow::int64(), json);
+    const Keys keys = Keys::Encode(spec, {column->length(), {column}}).ValueOrDie();
+    std::vector<uint32_t> groups;
+    std::vector<uint32_t> found;
+    table.Insert(keys, groups);
+    table.Find(keys, found);
+    EXPECT_EQ(found, groups);
+    return groups;
+  };
+  using Groups = std::vector<uint32_t>;
+  EXPECT_EQ(insert("[5, 7, 5]"), (Groups{0, 1, 0}));
+  EXPECT_EQ(insert("[-3, 7, 20]"), (Groups{2, 1, 3}));
+  EXPECT_EQ(insert("[9223372036854775807, -3, 5]"), (Groups{4, 2, 0}));
+  EXPECT_EQ(insert("[null, 20, 0]"), (Groups{5, 3, 6}));
+}
+
 TEST(Keys, CompareByExactValue) {
   using arrow::TimeUnit;
   struct Case {

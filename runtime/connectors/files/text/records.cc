@@ -12,6 +12,10 @@ namespace {
 /// A block, its index and its columns fit a core's cache.
 constexpr int64_t kBlockBytes = 512 << 10;
 
+/// Each column costs some allocations for each block, so very many make a block longer.
+constexpr int64_t kBlockBytesPerColumn = 240;
+constexpr int64_t kMostBlockBytes = 3 << 20;
+
 /// How far to read past a stop, for the record that spans it.
 constexpr int64_t kOverreadBytes = 4 << 10;
 
@@ -63,7 +67,9 @@ Result<bool> RecordReader::Next() {
   faults_.clear();
   const int64_t left = stop_ - position().offset;
   if (left <= 0) return false;
-  for (size_t size = std::min(left, kBlockBytes) + kOverreadBytes;;) {
+  const int64_t block =
+      std::clamp(kBlockBytesPerColumn * std::ssize(names_), kBlockBytes, kMostBlockBytes);
+  for (size_t size = std::min(left, block) + kOverreadBytes;;) {
     ARROW_RETURN_NOT_OK(Fill(size));
     ARROW_ASSIGN_OR_RAISE(consumed_, Parse({buffer_.get(), filled_}, at_end_, left));
     if (consumed_ > 0 || at_end_) return consumed_ > 0;

@@ -188,8 +188,9 @@ class Inspector {
   Result<std::deque<LastLine>> LastRows(size_t count) const {
     constexpr int64_t kTailBytes = 8 << 10;
     const char delimiter = pinned_.dialect().delimiter()[0];
-    const int64_t tail = pinned_.size() - kTailBytes;
-    if (IsStoredAsRead(pinned_) && tail > start_.offset) {
+    for (int64_t size = kTailBytes;
+         IsStoredAsRead(pinned_) && pinned_.size() - size > start_.offset; size *= 4) {
+      const int64_t tail = pinned_.size() - size;
       ARROW_ASSIGN_OR_RAISE(const ByteSource source, bytes_.Text(tail));
       // The first line that it sees may have started earlier.
       ARROW_ASSIGN_OR_RAISE(auto lines, LastLines(source, tail, delimiter, count + 1));

@@ -134,7 +134,7 @@ class TextEncoder final : public Encoder {
 
   Status Write(const Batch& batch, const PieceSink& sink) override {
     const int64_t bytes = batch.Bytes() + batch.rows * glue_bytes_;
-    const int64_t pieces = bytes / kBatchBytes + 1;
+    const int64_t pieces = bytes / (2 * kBatchBytes) + 1;
     const int64_t step = (batch.rows + pieces - 1) / pieces;
     for (int64_t row = 0; row < batch.rows; row += step) {
       const Batch part = pieces == 1 ? batch : batch.Slice(row, std::min(step, batch.rows - row));
