@@ -172,7 +172,10 @@ class Program final : public CommandLine {
     constexpr const char* kHelp = "A file, glob or folder, or - for CSV on standard input";
     Argument(first, line.first, kHelp);
     Argument(second, line.second, kHelp);
-    List("-k,--keys", "A,B", line.keys, "The key columns").CommaSeparated().Required();
+    List("-k,--keys", "A,B", line.keys, "The key columns").CommaSeparated();
+    List("--ignore", "A,B", line.ignore,
+         "Differences between keys that do not count: case, blanks, accents, leading_zeros")
+        .CommaSeparated();
     Value("-o,--output", "FILE", &line.output, "Where rows go (default: CSV on standard output)");
     List("--type-of", "COLUMN=TYPE", line.types,
          "Declare a column's type in both files; a date's may end in :FORMAT");
@@ -189,7 +192,7 @@ class Program final : public CommandLine {
         .CommaSeparated();
     Choice("--type", line.type, {"inner", "left", "right", "full", "semi", "anti"},
            "Which rows to give (default: inner)");
-    Value("--where", "SQL", &line.where, "A further condition for a match");
+    Value("--where", "SQL", &line.where, "A condition for a match, beside --keys or alone");
     Choice("--expect", line.expect, {"many_to_many", "many_to_one", "one_to_many", "one_to_one"},
            "Fail if a key repeats on a 'one' side");
     Value("--indicator", "NAME", &line.indicator, "Add a column that says both, left or right");

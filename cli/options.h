@@ -56,6 +56,7 @@ struct Options {
     std::vector<std::string> keys;
     std::vector<std::string> right_keys;
     std::vector<std::string> compare;
+    std::vector<std::string> ignore;
     std::string type;
     std::string expect;
     std::string where;

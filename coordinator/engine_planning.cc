@@ -20,6 +20,8 @@ PlanOutline OutlineOf(const Plan& plan) {
     line.is_sink = node.traits().output == nullptr;
     line.joins = node.joins;
     line.thinned = node.thinned;
+    line.most_rows = node.traits().most_rows;
+    line.too_many_rows = node.label + ": " + node.traits().too_many_rows;
     for (const Node::Port& port : node.inputs) {
       line.sources.insert(line.sources.end(), port.sources.begin(), port.sources.end());
       line.port_sizes.push_back(port.sources.size());

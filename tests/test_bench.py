@@ -37,3 +37,8 @@ def test_the_hop_pipeline_agrees_with_the_native_one(tenon: Path, tmp_path: Path
     options = ["--tenon", tenon, "--data", tmp_path, "--runs", "1"]
     path = {"PYTHONPATH": str(BENCH.parent / "tests/process")}
     subprocess.run([sys.executable, BENCH / "hop.py", *options], check=True, env=os.environ | path)
+
+
+def test_fuzzy_lookups_and_range_joins_agree_with_duckdb(tenon: Path) -> None:
+    options = ["--tenon", tenon, "--rows", "20000"]
+    subprocess.run([sys.executable, BENCH / "matching.py", *options], check=True)

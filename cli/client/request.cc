@@ -192,6 +192,19 @@ Enum Chosen(std::string prefix, const std::string& choice) {
   return value != nullptr ? static_cast<Enum>(value->number()) : Enum{};
 }
 
+template <class Transform>
+Status AddIgnored(const std::vector<std::string>& names, Transform& transform) {
+  for (const std::string& name : names) {
+    const auto ignored = Chosen<v1::Ignore>("IGNORE_", name);
+    if (ignored == v1::IGNORE_UNSPECIFIED) {
+      return Status::Invalid("--ignore cannot be ", Quote(name),
+                             "; list any of case, blanks, accents and leading_zeros");
+    }
+    transform.add_ignore(ignored);
+  }
+  return Status::OK();
+}
+
 }  // namespace
 
 Result<v1::Pipeline> LoadPipeline(const Options& all, Passwords passwords) {
@@ -243,6 +256,9 @@ Result<v1::Pipeline> LoadPipeline(const Options& all, Passwords passwords) {
 
 Result<v1::Pipeline> JoinPipeline(const Options::OneLiner& options) {
   v1::Transform step;
+  if (options.keys.empty() && options.where.empty()) {
+    return Status::Invalid("--keys is required, unless --where says which rows match");
+  }
   v1::Join& join = *step.mutable_join();
   join.add_left("left");
   join.add_right("right");
@@ -253,16 +269,19 @@ Result<v1::Pipeline> JoinPipeline(const Options::OneLiner& options) {
   join.set_where(options.where);
   join.set_indicator(options.indicator);
   join.set_nulls_equal(options.nulls_equal);
+  ARROW_RETURN_NOT_OK(AddIgnored(options.ignore, join));
   return AroundFiles(options, "left", "right", std::move(step));
 }
 
 Result<v1::Pipeline> DiffPipeline(const Options::OneLiner& options) {
   v1::Transform step;
+  if (options.keys.empty()) return Status::Invalid("--keys is required");
   v1::Diff& diff = *step.mutable_diff();
   diff.add_old("old");
   diff.add_new_("new");
   for (const std::string& key : options.keys) diff.add_keys(key);
   for (const std::string& column : options.compare) diff.add_compare(column);
+  ARROW_RETURN_NOT_OK(AddIgnored(options.ignore, diff));
   diff.set_flag(options.flag);
   diff.set_changes(options.changes);
   diff.set_old_columns(options.old_columns);

@@ -30,6 +30,10 @@ struct PlanOutline {
     std::vector<size_t> port_sizes;
 
     std::vector<Thinning> thinned;
+
+    /// As in Traits.
+    uint64_t most_rows = UINT64_MAX;
+    std::string too_many_rows;
   };
 
   std::vector<Node> nodes;

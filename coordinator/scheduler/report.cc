@@ -121,6 +121,18 @@ void Report::Count(const Worker& worker, const v1::TaskResult& result) {
   progress_ = std::max(progress_, kProgressOfTasks * estimate);
 }
 
+Status Report::CheckRows(const v1::TaskResult& result) const {
+  for (const v1::NodeCounters& counters : result.counters()) {
+    if (counters.node() >= totals_.size()) continue;
+    const v1::NodeCounters& total = totals_[counters.node()];
+    const PlanOutline::Node& node = source_->outline().nodes[counters.node()];
+    const uint64_t skipped =
+        total.effects().empty() ? 0 : total.effects(static_cast<int>(Effect::kSkippedRows));
+    if (total.rows_out() + skipped > node.most_rows) return Status::Invalid(node.too_many_rows);
+  }
+  return Status::OK();
+}
+
 void Report::NoteWarnings(const v1::TaskResult& result) {
   const TaskKey task{result.id().stage(), result.id().task()};
   for (const v1::Warning& warning : result.warnings()) {

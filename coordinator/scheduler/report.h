@@ -27,6 +27,9 @@ class Report {
   /// Takes in the attempt that counts for a task.
   void Count(const Worker& worker, const v1::TaskResult& result);
 
+  /// Fails if a transform that the task ran has given more rows than it may.
+  Status CheckRows(const v1::TaskResult& result) const;
+
   /// Keeps the earliest task's warning on each topic, however the tasks were timed.
   void NoteWarnings(const v1::TaskResult& result);
   void NoteUsage(const Worker& worker, const v1::JobUsage& usage);

@@ -269,6 +269,9 @@ void Run::OnFinish(const Worker& worker, TaskKey task, const v1::TaskResult& res
   dispatcher_.NoteCaches(worker.key, stage.stage().tasks[task.task]);
   if (stage.Finish(task.task, worker.key, result)) {
     report_.Count(worker, result);
+    if (const Status rows = report_.CheckRows(result); !rows.ok()) {
+      return End(Outcome::kFailed, rows.message());
+    }
     if (stage.finished()) {
       source_->Measure(task.stage, stage.TakeSizes());
       PlanStages();

@@ -34,10 +34,6 @@ using Form = Syntax::Form;
 /// A longer list after IN is not worth its bounds.
 constexpr size_t kMostConstants = 256;
 
-bool IsOperator(const Syntax& node, std::string_view word) {
-  return node.form == Form::kOperator && node.word == word;
-}
-
 /// Gives a literal in a column's type, or null unless the two are then equal.
 Column Exactly(const Syntax& column, const Syntax& literal, const arrow::Schema& alone) {
   const Syntax& spelt = IsOperator(literal, "cast") ? literal.operands[0] : literal;
@@ -99,7 +95,13 @@ Places SamePlaces(int columns) {
 
 Result<Condition> Condition::Bind(std::string_view sql, const arrow::Schema& schema) {
   ARROW_ASSIGN_OR_RAISE(const Syntax root, expression::Parse(sql));
-  return Bind(root, sql, schema);
+  Condition leading;
+  for (const Syntax& part : Conjuncts(root)) {
+    ARROW_ASSIGN_OR_RAISE(const Expression bound, Expression::BindCondition(part, sql, schema));
+    if (bound.may_fail()) break;
+    ARROW_ASSIGN_OR_RAISE(leading.parts_.emplace_back(), Bind(part, sql, schema));
+  }
+  return leading.parts_.size() == 1 ? leading.parts_[0] : leading;
 }
 
 Result<Condition> Condition::Bind(const Syntax& node, std::string_view sql,

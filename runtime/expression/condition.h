@@ -37,7 +37,8 @@ class Condition {
     Column values;
   };
 
-  /// Requires that Expression::BindCondition takes `sql`, and that it cannot fail.
+  /// Requires that Expression::BindCondition takes `sql`. Leaves out the first of its ANDed parts
+  /// that could fail, and those after it.
   static Result<Condition> Bind(std::string_view sql, const arrow::Schema& schema);
 
   bool always() const { return !test_ && parts_.empty(); }

@@ -28,8 +28,9 @@ constexpr std::pair<std::string_view, AggregateFunction> kAggregates[] = {
 
 Result<const Function*> FindFunction(const Syntax& node) {
   std::vector<std::string> known;
-  for (const Family& family : {LogicFamily(), ComparisonFamily(), ArithmeticFamily(), TextFamily(),
-                               TimeFamily(), SearchFamily(), PatternFamily(), ByteFamily()}) {
+  for (const Family& family :
+       {LogicFamily(), ComparisonFamily(), ArithmeticFamily(), TextFamily(), TimeFamily(),
+        SearchFamily(), PatternFamily(), ByteFamily(), SimilarityFamily()}) {
     for (const Function& function :
          node.form == Form::kOperator ? family.operators : family.functions) {
       if (function.name == node.word) return &function;
@@ -80,12 +81,21 @@ class Binder {
   Binder(std::string_view sql, const arrow::Schema& schema, const Grouping* grouping = nullptr)
       : sql_(sql), schema_(schema), grouping_(grouping) {}
 
-  Result<TermPtr> BindWhole() {
-    ARROW_ASSIGN_OR_RAISE(const Syntax root, Parse(sql_));
-    return Bind(root);
+  Result<TermPtr> Bind(const Syntax& node) {
+    if (node.form == Form::kColumn) return At(node, BindColumn(node.word));
+    if (node.form == Form::kNumber) return At(node, NumberLiteral(node.word));
+    if (node.form == Form::kText) return TextLiteral(node.word);
+    if (node.form == Form::kStar) return ErrorAt(sql_, node.place, "only count takes *");
+    for (const auto& [name, function] : kAggregates) {
+      if (node.word == name) return BindAggregate(node, function);
+    }
+    ARROW_ASSIGN_OR_RAISE(const Function* function, At(node, FindFunction(node)));
+    Terms operands;
+    for (const Syntax& operand : node.operands) {
+      ARROW_ASSIGN_OR_RAISE(operands.emplace_back(), BindOperand(operand));
+    }
+    return At(node, Apply(*function, node, operands));
   }
-
-  Result<TermPtr> BindPart(const Syntax& part) { return Bind(part); }
 
   /// Gives an expression whose failures show the SQL.
   Expression Finish(const TermPtr& root) const {
@@ -106,22 +116,6 @@ class Binder {
     if (result.ok()) return result;
     return ErrorAt(sql_, node.place, result.status().message())
         .WithDetail(result.status().detail());
-  }
-
-  Result<TermPtr> Bind(const Syntax& node) {
-    if (node.form == Form::kColumn) return At(node, BindColumn(node.word));
-    if (node.form == Form::kNumber) return At(node, NumberLiteral(node.word));
-    if (node.form == Form::kText) return TextLiteral(node.word);
-    if (node.form == Form::kStar) return ErrorAt(sql_, node.place, "only count takes *");
-    for (const auto& [name, function] : kAggregates) {
-      if (node.word == name) return BindAggregate(node, function);
-    }
-    ARROW_ASSIGN_OR_RAISE(const Function* function, At(node, FindFunction(node)));
-    Terms operands;
-    for (const Syntax& operand : node.operands) {
-      ARROW_ASSIGN_OR_RAISE(operands.emplace_back(), BindOperand(operand));
-    }
-    return At(node, Apply(*function, node, operands));
   }
 
   Result<TermPtr> BindOperand(const Syntax& node) {
@@ -185,8 +179,14 @@ using expression::Binder;
 using expression::TermPtr;
 
 Result<Expression> Expression::Bind(std::string_view sql, const arrow::Schema& schema) {
+  ARROW_ASSIGN_OR_RAISE(const expression::Syntax whole, expression::Parse(sql));
+  return Bind(whole, sql, schema);
+}
+
+Result<Expression> Expression::Bind(const expression::Syntax& part, std::string_view sql,
+                                    const arrow::Schema& schema) {
   Binder binder(sql, schema);
-  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindWhole());
+  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.Bind(part));
   return binder.Finish(root);
 }
 
@@ -198,17 +198,24 @@ Result<Expression> Expression::BindCondition(std::string_view sql, const arrow::
 Result<Expression> Expression::BindCondition(const expression::Syntax& part, std::string_view sql,
                                              const arrow::Schema& schema) {
   Binder binder(sql, schema);
-  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindPart(part));
+  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.Bind(part));
   const Result<TermPtr> condition = expression::Require(root, arrow::boolean());
   if (!condition.ok()) return Prefix("the condition " + Quote(sql), condition.status());
-  return binder.Finish(*condition);
+  if (!root->may_fail() || !IsOperator(part, "and")) return binder.Finish(*condition);
+  // As in PostgreSQL's WHERE, a part that is NULL keeps a row from the later ones too.
+  expression::Syntax guarded{.word = "and"};
+  for (const expression::Syntax& each : Conjuncts(part)) {
+    guarded.operands.push_back({.word = "is true", .operands = {each}});
+  }
+  return Bind(guarded, sql, schema);
 }
 
 Result<Expression> BindOverGroups(std::string_view sql, const arrow::Schema& input,
                                   const arrow::Schema& groups, const AggregatePlanner& plan) {
   const Binder::Grouping grouping{input, plan};
   Binder binder(sql, groups, &grouping);
-  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.BindWhole());
+  ARROW_ASSIGN_OR_RAISE(const expression::Syntax whole, expression::Parse(sql));
+  ARROW_ASSIGN_OR_RAISE(const TermPtr root, binder.Bind(whole));
   return binder.Finish(root);
 }
 
@@ -219,7 +226,21 @@ bool Expression::may_fail() const { return root_->may_fail(); }
 void Expression::MarkColumns(ColumnSet& columns) const { root_->MarkColumns(columns); }
 
 Result<Column> Expression::Evaluate(const Batch& batch) const {
-  ARROW_ASSIGN_OR_RAISE(Column values, root_->Evaluate({batch, [](int64_t) { return true; }}));
+  return Evaluate(expression::Scope{batch, [](int64_t) { return true; }});
+}
+
+Result<Column> Expression::Try(const Batch& batch, std::vector<int64_t>& failed) const {
+  // Whether a row is reached is asked only of one that fails.
+  const auto note = [&](int64_t row) {
+    failed.push_back(row);
+    return false;
+  };
+  return Evaluate(expression::Scope{batch, note});
+}
+
+Result<Column> Expression::Evaluate(const expression::Scope& scope) const {
+  const Batch& batch = scope.batch;
+  ARROW_ASSIGN_OR_RAISE(Column values, root_->Evaluate(scope));
   if (values->length() == batch.rows) return values;
   return PickValues(type(), {values}, std::vector<Pick>(batch.rows, {0, 0}));
 }

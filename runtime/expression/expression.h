@@ -11,6 +11,7 @@ namespace tenon {
 
 namespace expression {
 class Term;
+struct Scope;
 struct Syntax;
 }  // namespace expression
 
@@ -26,6 +27,8 @@ class Expression {
   static Result<Expression> BindCondition(std::string_view sql, const arrow::Schema& schema);
 
   /// For a part of `sql` that has been parsed.
+  static Result<Expression> Bind(const expression::Syntax& part, std::string_view sql,
+                                 const arrow::Schema& schema);
   static Result<Expression> BindCondition(const expression::Syntax& part, std::string_view sql,
                                           const arrow::Schema& schema);
 
@@ -39,10 +42,15 @@ class Expression {
 
   Result<Column> Evaluate(const Batch& batch) const;
 
+  /// Lists the rows that would fail it in `failed`, and gives anything for them.
+  Result<Column> Try(const Batch& batch, std::vector<int64_t>& failed) const;
+
   /// Gives the rows for which a condition is true, in order.
   Result<std::vector<uint32_t>> Select(const Batch& batch) const;
 
  private:
+  Result<Column> Evaluate(const expression::Scope& scope) const;
+
   std::shared_ptr<const expression::Term> root_;
 };
 

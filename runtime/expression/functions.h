@@ -33,6 +33,7 @@ Family ComparisonFamily();
 Family LogicFamily();
 Family PatternFamily();
 Family SearchFamily();
+Family SimilarityFamily();
 Family TextFamily();
 Family TimeFamily();
 

@@ -350,6 +350,19 @@ Result<Syntax> Parse(std::string_view sql) {
   return Parser(sql, std::move(tokens)).Whole();
 }
 
+bool IsOperator(const Syntax& node, std::string_view word) {
+  return node.form == Form::kOperator && node.word == word;
+}
+
+std::vector<Syntax> Conjuncts(const Syntax& condition) {
+  if (!IsOperator(condition, "and") && !IsOperator(condition, "is true")) return {condition};
+  std::vector<Syntax> all;
+  for (const Syntax& operand : condition.operands) {
+    std::ranges::move(Conjuncts(operand), std::back_inserter(all));
+  }
+  return all;
+}
+
 std::string Spell(const Syntax& node) {
   if (node.form == Form::kText) return Quote(node.word);
   if (node.operands.empty()) return node.word;

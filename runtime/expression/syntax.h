@@ -40,6 +40,11 @@ struct Syntax {
 
 Result<Syntax> Parse(std::string_view sql);
 
+bool IsOperator(const Syntax& node, std::string_view word);
+
+/// The parts of a condition that must all be true, in order.
+std::vector<Syntax> Conjuncts(const Syntax& condition);
+
 /// Gives a node much as SQL has it, for people to read.
 std::string Spell(const Syntax& node);
 

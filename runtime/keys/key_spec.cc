@@ -217,8 +217,17 @@ TypePtr Wider(const TypePtr& a, const TypePtr& b) {
 
 }  // namespace
 
-Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal) {
-  return Bind(sides, nulls_equal, /*keys=*/true);
+Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal,
+                           std::optional<Ignored> ignored) {
+  ARROW_ASSIGN_OR_RAISE(BoundKeys bound, Bind(sides, nulls_equal, /*keys=*/true));
+  for (KeySpec& key : bound.sides) {
+    for (KeyColumn& column : key) {
+      if (ignored) column.ignored = column.form == KeyForm::kBytes ? *ignored : 0;
+    }
+  }
+  // The only warning is that 7 does not match '007'.
+  if ((ignored.value_or(0) & kIgnoreZeros) != 0) bound.warnings.clear();
+  return bound;
 }
 
 Result<BoundKeys> BindValues(const std::vector<KeySide>& sides, bool nulls_equal) {

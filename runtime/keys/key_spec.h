@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "runtime/batch/batch.h"
+#include "runtime/values/loosen.h"
 
 namespace tenon {
 
@@ -25,8 +27,18 @@ struct KeyColumn {
   int64_t scale = 1;  // For kInstant: what a value is multiplied by.
   bool nulls_equal = false;
 
-  /// If set, gives the values that are compared in place of the column's own, in the same type.
+  /// If set, gives the values that are compared in place of the column's own, in the type
+  /// that was bound.
   std::function<Result<Column>(const Column&)> respell;
+
+  /// What does not count in a text. Absent if its transform has no such option.
+  std::optional<Ignored> ignored;
+
+  /// Whether it comes from a condition, and is none that the pipeline lists.
+  bool implied = false;
+
+  /// Whether the column's values are compared as they are.
+  bool exact() const { return !respell && ignored.value_or(0) == 0; }
 };
 
 /// How one input's key is encoded. Keys compare only between specs that were bound together.
@@ -45,7 +57,8 @@ struct BoundKeys {
 };
 
 /// Decides how the sides' keys compare. Fails, with the cast to add, where they cannot.
-Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal);
+Result<BoundKeys> BindKeys(const std::vector<KeySide>& sides, bool nulls_equal,
+                           std::optional<Ignored> ignored = std::nullopt);
 
 /// As BindKeys, for columns that are compared but identify no row.
 Result<BoundKeys> BindValues(const std::vector<KeySide>& sides, bool nulls_equal);

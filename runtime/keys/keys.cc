@@ -101,9 +101,15 @@ class KeyEncoder {
         ARROW_ASSIGN_OR_RAISE(column, key.respell(column));
         respelled.push_back(column);
       }
+      if (key.ignored.value_or(0) != 0) {
+        ARROW_ASSIGN_OR_RAISE(column, Loosen(column, *key.ignored));
+        respelled.push_back(column);
+      }
       ARROW_ASSIGN_OR_RAISE(columns.emplace_back(), Normalize(column, key));
       nulls.emplace_back(*column);
     }
+    for (const Column& column : respelled)
+      keys_.extra_bytes_ += Batch{batch.rows, {column}}.Bytes();
     NormalColumn whole = columns.front();
     if (spec.size() > 1) {
       ARROW_ASSIGN_OR_RAISE(whole, Pack(columns, nulls, batch.rows));

@@ -153,6 +153,7 @@ class MatchNotes::Impl {
       column.set_name(field.name());
       column.set_as_text(matching::ComparesAsText(part, side.schema));
       column.set_is_text(KindOf(*field.type()) == Kind::kText);
+      if (part.ignored) column.set_ignored(*part.ignored);
       port.has_text = port.has_text || column.as_text();
     }
     const std::scoped_lock lock(mutex);
@@ -185,11 +186,12 @@ class MatchNotes::Impl {
 
   /// Gives true if no earlier miss had the row's key.
   static bool NoteMiss(const MatchSide& side, const Batch& batch, int64_t row, Port& port) {
-    const uint64_t hash = matching::HashKey(side.key, batch, row);
+    const KeySpec& shown = side.shown != nullptr ? *side.shown : side.key;
+    const uint64_t hash = matching::HashKey(side.key.empty() ? shown : side.key, batch, row);
     if (std::ranges::count(port.missed_hashes, hash) > 0) return false;
     port.missed_hashes.push_back(hash);
     if (port.sample.unmatched_keys_size() < kKeysShown) {
-      const std::string key = DescribeKey(side.key, side.schema, batch, row);
+      const std::string key = DescribeKey(shown, side.schema, batch, row);
       if (IsUtf8(key)) port.sample.add_unmatched_keys(Access::Redact(key));
     }
     return true;
@@ -334,7 +336,7 @@ void MatchNotes::Matched(int64_t combinations) {
 }
 
 void MatchNotes::Missed(const MatchSide& side, const Batch& batch, std::span<const RowId> found) {
-  if (impl_->hide_keys || side.key.empty()) return;
+  if (impl_->hide_keys || (side.shown != nullptr ? *side.shown : side.key).empty()) return;
   Impl::Port& port = impl_->PortOf(side);
   if (port.misses_wanted() == 0) return;
   if (batch.rows > kKeysSampled && port.batches_searched++ >= kBatchesSearched) return;

@@ -25,6 +25,9 @@ struct MatchSide {
   std::string_view name;
   const arrow::Schema& schema;
   const KeySpec& key;
+
+  /// The columns that a miss shows, if more than the key decides it.
+  const KeySpec* shown = nullptr;
 };
 
 /// What one task sees of how the rows of one join or lookup match; see docs/matching.md.

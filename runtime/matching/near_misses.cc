@@ -63,29 +63,15 @@ std::string Show(const Side& side, const std::string& key) {
   return Access::Redact(text);
 }
 
-/// `differences` has an entry for each column of the key.
-std::string Fix(const Side& first, const Side& second, const std::vector<unsigned>& differences) {
-  std::string steps;
-  bool changes_table = false;
-  for (const auto& [side, other] : {std::pair(&first, &second), std::pair(&second, &first)}) {
-    std::string columns;
-    for (int i = 0; i < side->columns_size(); ++i) {
-      const std::string& name = side->columns(i).name();
-      if (differences[i] == 0 || !side->columns(i).is_text()) continue;
-      columns.append(columns.empty() ? "" : " and ").append(name).append(" = ");
-      columns += other->columns(i).is_text()
-                     ? FoldExpression(name, differences[i])
-                     : "try_cast(" + FoldExpression(name, differences[i] & ~kZeros) + " as int64)";
-    }
-    if (columns.empty()) continue;
-    steps.append(steps.empty() ? "" : ", and ").append(columns + " in " + side->name());
-    changes_table = changes_table || side->name() == kTableSide;
+std::string Fix(const Side& side, unsigned differences) {
+  bool has_option = false;
+  for (const v1::MatchSample::Column& column : side.columns()) {
+    has_option |= column.has_ignored();
+    differences |= column.ignored();
   }
-  const std::string fix = "first compute " + steps;
-  return changes_table ? "spell the input's keys as the table does; or use read_sql and "
-                         "stream_lookup, and " +
-                             fix
-                       : fix;
+  return (has_option ? "set "
+                     : "spell the input's keys as the table does; or use database_lookup with ") +
+         IgnoreOption(differences);
 }
 
 }  // namespace
@@ -103,14 +89,11 @@ std::vector<v1::MatchReport::NearMiss> FindNearMisses(const v1::MatchSample& sam
       for (const auto& [key, twin] : backward) pairs.emplace(twin, key);
       if (pairs.empty()) continue;
 
-      std::vector<unsigned> by_column(first.columns_size());
       unsigned in_all = 0;
       for (const auto& [key, twin] : pairs) {
         const std::vector<std::string> own = UnpackKey(key);
         const std::vector<std::string> other = UnpackKey(twin);
-        for (size_t i = 0; i < by_column.size(); ++i) {
-          in_all |= by_column[i] |= Differences(own[i], other[i]);
-        }
+        for (size_t i = 0; i < own.size(); ++i) in_all |= Differences(own[i], other[i]);
       }
       const bool backwards = forward.empty();
       const auto& [key, twin] = *(backwards ? backward : forward).begin();
@@ -123,7 +106,7 @@ std::vector<v1::MatchReport::NearMiss> FindNearMisses(const v1::MatchSample& sam
       miss.set_other_side(other.name());
       miss.set_other_key(Show(other, twin));
       miss.set_sampled_keys(pairs.size());
-      miss.set_fix(Fix(first, second, by_column));
+      miss.set_fix(Fix(first, in_all));
     }
   }
   std::ranges::stable_sort(found, std::greater(), &v1::MatchReport::NearMiss::sampled_keys);

@@ -6,9 +6,6 @@
 
 namespace tenon::matching {
 
-/// What a side that is a table of a database is called, to which no compute step can be added.
-constexpr const char* kTableSide = "table";
-
 /// Compares each side's strays with their twins, or else with the other side's keys. Gives an entry
 /// for each two sides that spell keys differently, whose fix mends all that was seen.
 std::vector<v1::MatchReport::NearMiss> FindNearMisses(const v1::MatchSample& sample);

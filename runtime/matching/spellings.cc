@@ -13,27 +13,8 @@ using Text = std::string_view;
 constexpr size_t kMostWidths = 3;
 constexpr size_t kWidestGuess = 12;
 
-/// The space comes first.
-constexpr std::array<Text, 5> kBlankCharacters = {" ", "\t", "\n", "\r", "\xC2\xA0"};
-
-Text Strip(Text text, std::span<const Text> blanks) {
-  for (size_t before = Text::npos; text.size() != before;) {
-    before = text.size();
-    for (const Text blank : blanks) {
-      if (text.starts_with(blank)) text.remove_prefix(blank.size());
-      if (text.ends_with(blank)) text.remove_suffix(blank.size());
-    }
-  }
-  return text;
-}
-
 bool HasLeadingZero(Text text) {
   return text.size() > 1 && text[0] == '0' && IsAsciiDigit(text[1]);
-}
-
-Text StripZeros(Text text) {
-  while (HasLeadingZero(text)) text.remove_prefix(1);
-  return text;
 }
 
 std::string Apply(void (*append)(std::string&, Text), Text text) {
@@ -64,44 +45,36 @@ void AddNew(std::vector<std::string>& texts, std::string text) {
 }  // namespace
 
 std::string Fold(Text text, unsigned differences) {
-  if ((differences & kBlanks) != 0) text = Strip(text, kBlankCharacters);
-  if ((differences & kSpaces) != 0) text = Strip(text, std::span(kBlankCharacters).first(1));
-  if ((differences & kZeros) != 0) text = StripZeros(text);
-  const std::string formed =
-      (differences & kForm) != 0 ? Apply(AppendComposed, text) : std::string(text);
-  return (differences & kCase) != 0 ? Apply(AppendLower, formed) : formed;
+  std::string out;
+  AppendLoosened(out, (differences & kForm) != 0 ? Apply(AppendComposed, text) : text, differences);
+  return out;
 }
 
 unsigned Differences(Text a, Text b) {
   unsigned needed = kAnyDifference;
-  for (const Difference way : {kBlanks, kSpaces, kZeros, kForm, kCase}) {
+  for (const unsigned way : {kIgnoreBlanks, kIgnoreZeros, kIgnoreAccents, kForm, kIgnoreCase}) {
     if (Fold(a, needed & ~way) == Fold(b, needed & ~way)) needed &= ~way;
   }
   return needed;
 }
 
 std::vector<std::string> NameDifferences(unsigned differences) {
+  constexpr std::array kNames = {"case", "blanks", "accents", "leading zeros", "Unicode form"};
   std::vector<std::string> names;
-  if ((differences & kCase) != 0) names.emplace_back("case");
-  if ((differences & (kSpaces | kBlanks)) != 0) names.emplace_back("blanks");
-  if ((differences & kZeros) != 0) names.emplace_back("leading zeros");
-  if ((differences & kForm) != 0) names.emplace_back("Unicode form");
+  for (size_t i = 0; i < kNames.size(); ++i) {
+    if ((differences >> i & 1) != 0) names.emplace_back(kNames[i]);
+  }
   return names;
 }
 
-std::string FoldExpression(Text column, unsigned differences) {
-  std::string text = "\"";
-  for (const char c : column) text.append(c == '"' ? 2 : 1, c);
-  text += '"';
-  if ((differences & kBlanks) != 0) {
-    text = "trim(" + text + ", concat(' ', chr(9), chr(10), chr(13), chr(160)))";
-  } else if ((differences & kSpaces) != 0) {
-    text = "trim(" + text + ")";
+std::string IgnoreOption(unsigned differences) {
+  if ((differences & kForm) != 0) differences = (differences & ~kForm) | kIgnoreAccents;
+  std::string list;
+  for (std::string& name : NameDifferences(differences)) {
+    std::ranges::replace(name, ' ', '_');
+    list += (list.empty() ? "" : ", ") + name;
   }
-  if ((differences & kZeros) != 0) text = "ltrim(" + text + ", '0')";
-  if ((differences & kForm) != 0) text = "normalize(" + text + ")";
-  if ((differences & kCase) != 0) text = "lower(" + text + ")";
-  return text;
+  return "ignore: [" + list + "]";
 }
 
 Padding Padding::Guess() {
@@ -116,14 +89,15 @@ void Padding::Learn(Text value) {
 }
 
 std::vector<std::string> Respell(Text text, const Padding& padding) {
-  const Text bare = Strip(text, kBlankCharacters);
+  const std::string bare = Fold(text, kIgnoreBlanks);
   std::vector<std::string> letters;
   for (const std::string& cased :
-       {std::string(bare), Apply(AppendLower, bare), Apply(AppendUpper, bare), InTitleCase(bare)}) {
+       {bare, Apply(AppendLower, bare), Apply(AppendUpper, bare), InTitleCase(bare)}) {
     AddNew(letters, cased);
     if (Length(cased) == cased.size()) continue;
     AddNew(letters, Apply(AppendComposed, cased));
     AddNew(letters, Apply(AppendDecomposed, cased));
+    AddNew(letters, Apply(AppendUnaccented, cased));
   }
   std::vector<std::string> spellings;
   for (const std::string& word : letters) {
@@ -133,7 +107,7 @@ std::vector<std::string> Respell(Text text, const Padding& padding) {
       if (width > length + 1) spellings.push_back(word + std::string(width - length, ' '));
     }
     if (word.empty() || !IsAsciiDigit(word[0])) continue;
-    const std::string number(StripZeros(word));
+    const std::string number = Fold(word, kIgnoreZeros);
     if (number != word) spellings.push_back(number);
     const size_t digits = Length(number);
     for (const size_t width : padding.with_zeros) {

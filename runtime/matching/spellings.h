@@ -7,19 +7,14 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/values/loosen.h"
+
 namespace tenon::matching {
 
-/// The ways in which one text key is commonly spelt differently, as bits.
-enum Difference : unsigned {
-  kCase = 1,
-  /// Spaces at either end.
-  kSpaces = 2,
-  /// Tabs, line ends and no-break spaces there too.
-  kBlanks = 4,
-  kZeros = 8,
-  kForm = 16,
-  kAnyDifference = 31,
-};
+/// The ways in which one text key is commonly spelt differently: those of Ignored, and this part of
+/// kIgnoreAccents, which the eye cannot see.
+constexpr unsigned kForm = 16;
+constexpr unsigned kAnyDifference = 31;
 
 /// Gives the spelling that all texts share which differ from this one only in these ways.
 std::string Fold(std::string_view text, unsigned differences = kAnyDifference);
@@ -30,8 +25,8 @@ unsigned Differences(std::string_view a, std::string_view b);
 /// Such as "case" and "leading zeros".
 std::vector<std::string> NameDifferences(unsigned differences);
 
-/// Gives an expression that does what Fold does to a column.
-std::string FoldExpression(std::string_view column, unsigned differences);
+/// Gives the option that makes up for them, such as "ignore: [case, blanks]".
+std::string IgnoreOption(unsigned differences);
 
 /// The lengths that a column's values are padded to.
 struct Padding {

@@ -30,8 +30,8 @@ std::vector<KeyValues> RespellKey(const KeyValues& key, const std::vector<size_t
   KeyValues lower = key;
   KeyValues upper = key;
   for (const size_t column : texts) {
-    bare[column] = Fold(key[column], kBlanks | kForm);
-    lower[column] = Fold(bare[column], kCase);
+    bare[column] = Fold(key[column], kIgnoreBlanks | kForm);
+    lower[column] = Fold(bare[column], kIgnoreCase);
     AppendUpper(upper[column].erase(), bare[column]);
   }
   spellings.insert(spellings.end(), {bare, lower, upper});
@@ -42,7 +42,8 @@ std::vector<KeyValues> RespellKey(const KeyValues& key, const std::vector<size_t
 
 bool ComparesAsText(const KeyColumn& column, const arrow::Schema& schema) {
   const Kind kind = KindOf(*schema.field(column.column)->type());
-  return column.form == KeyForm::kBytes && (kind == Kind::kText || IsNumber(kind));
+  return column.form == KeyForm::kBytes && !column.implied &&
+         (kind == Kind::kText || IsNumber(kind));
 }
 
 Result<std::vector<std::string>> PackKeys(const KeySpec& key, const Batch& batch) {

@@ -30,7 +30,8 @@ struct Latitude {
 
   std::vector<Pairing> pairings;
 
-  /// Whether all that it does is to drop rows; and their test, unless that could fail.
+  /// Whether all that it does is to drop rows; and their test, up to a part that could fail.
+  /// If there is such a part, it has no passage.
   bool filters = false;
   std::optional<Condition> condition;
 };

@@ -89,6 +89,18 @@ struct Traits {
   /// Phase::kWhole step gets its output, in whatever columns it likes. Keys refer to those.
   bool has_partial = false;
 
+  /// For kByKey: whether a streamed row costs about as much as there are held rows. They are then
+  /// shipped if they fit, and even a few streamed rows are dealt to many tasks.
+  bool costly = false;
+
+  /// For two ports with no keys: whether it has Phase::kSample and kRoute, by which both are
+  /// partitioned by range if the held one is too large to ship.
+  bool by_range = false;
+
+  /// The job fails with this message once its tasks have given more rows than this.
+  uint64_t most_rows = UINT64_MAX;
+  std::string too_many_rows;
+
   /// For kByKey: a last port beyond its named inputs, filled by scanning its own splits once.
   bool reads_own_input = false;
 
@@ -151,6 +163,18 @@ class Cache {
   virtual int64_t index_bytes() const = 0;
 };
 
+/// Rows as they were stored.
+struct PlainCache final : Cache {
+  explicit PlainCache(std::vector<Batch> given) : batches(std::move(given)) {}
+  int64_t index_bytes() const override { return 0; }
+
+  std::vector<Batch> batches;
+};
+
+/// The places of Traits::by_range's two PlainCaches.
+constexpr int kSamples = 2;
+constexpr int kSummaries = 3;
+
 enum class Phase {
   /// All of the operator's work, or what is left after the phases below.
   kWhole,
@@ -160,6 +184,11 @@ enum class Phase {
   kSample,
   /// Has all samples as caches[0]. Appends an int32 column: which of Step::ranges holds
   /// the row. Every task must draw the same ranges, even from samples that were taken again.
+  ///
+  /// With Traits::by_range, the held port is sampled, and the samples are caches[kSamples]. The
+  /// streamed port is routed first, and what that emits on port 1 is caches[kSummaries] for the
+  /// held
+  /// one, whose rows go to every range that may need them.
   kRoute,
   /// Comes before kWhole where Spread calls for marks. Passes on the rows that kWhole is to get,
   /// and emits on kMarksPort which held rows they match.
@@ -187,6 +216,9 @@ struct Step {
 
   /// For an operator that grows: how many rows it will get, or 0 if that is unknown.
   int64_t rows = 0;
+
+  /// How many rows all tasks stream, or 0 if that is unknown.
+  int64_t all_rows = 0;
 };
 
 /// A transform of a pipeline, bound to its inputs' schemas. Immutable after Prune, and shared by

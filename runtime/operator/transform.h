@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <utility>
 
 #include "runtime/batch/batch.h"
@@ -19,6 +20,16 @@ class Output {
   virtual ~Output() = default;
   virtual Status Emit(int port, Batch batch) = 0;
   Status Emit(Batch batch) { return Emit(kMainPort, std::move(batch)); }
+};
+
+/// Hands the rows of every port to a function.
+class OutputTo final : public Output {
+ public:
+  explicit OutputTo(std::function<Status(Batch)> take) : take_(std::move(take)) {}
+  Status Emit(int /*port*/, Batch batch) override { return take_(std::move(batch)); }
+
+ private:
+  std::function<Status(Batch)> take_;
 };
 
 /// The start of a chain: a split of a source, or stored rows.

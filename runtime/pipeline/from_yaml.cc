@@ -93,7 +93,11 @@ Status SetScalar(Message& message, const FieldDescriptor& field, std::string tex
       const auto found = std::ranges::find(choices, text);
       if (found == choices.end()) return refuse(Suggest(text, choices));
       const int index = static_cast<int>(found - choices.begin()) + 1;
-      reflection.SetEnum(&message, &field, field.enum_type()->value(index));
+      if (field.is_repeated()) {
+        reflection.AddEnum(&message, &field, field.enum_type()->value(index));
+      } else {
+        reflection.SetEnum(&message, &field, field.enum_type()->value(index));
+      }
       return Status::OK();
     }
     default:

@@ -50,9 +50,11 @@ Status RewriteTexts(Message& message, const v1::Pipeline& pipeline, const Rewrit
                               rewrite(reflection.GetRepeatedString(message, field, i), within));
         reflection.SetRepeatedString(&message, field, i, std::move(text));
       }
-    } else if (field->enum_type() != nullptr && !field->is_repeated()) {
-      const int number = reflection.GetEnumValue(message, field);
-      if (field->enum_type()->FindValueByNumber(number) == nullptr) {
+    } else if (field->enum_type() != nullptr) {
+      for (int i = 0; i < std::max(count, 1); ++i) {
+        const int number = field->is_repeated() ? reflection.GetRepeatedEnumValue(message, field, i)
+                                                : reflection.GetEnumValue(message, field);
+        if (field->enum_type()->FindValueByNumber(number) != nullptr) continue;
         return Status::Invalid(Quote(field->name()), " has the unknown value ", number);
       }
     }

@@ -66,7 +66,9 @@ void EmitItem(const Message& message, const FieldDescriptor& field, int index, Y
     }
   } else if (field.cpp_type() == FieldDescriptor::CPPTYPE_ENUM) {
     const size_t prefix = field.enum_type()->value(0)->name().rfind('_') + 1;
-    out << LowerAscii(reflection.GetEnum(message, &field)->name().substr(prefix));
+    const auto* value = field.is_repeated() ? reflection.GetRepeatedEnum(message, &field, index)
+                                            : reflection.GetEnum(message, &field);
+    out << LowerAscii(value->name().substr(prefix));
   } else {
     std::string text;
     google::protobuf::TextFormat::PrintFieldValueToString(message, &field, -1, &text);

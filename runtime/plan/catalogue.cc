@@ -22,6 +22,7 @@
 #include "runtime/transforms/database/database_join.h"
 #include "runtime/transforms/database/database_lookup.h"
 #include "runtime/transforms/dimension/dimension_lookup.h"
+#include "runtime/transforms/fuzzy/fuzzy_lookup.h"
 #include "runtime/transforms/join/cross_join.h"
 #include "runtime/transforms/join/diff.h"
 #include "runtime/transforms/join/join.h"
@@ -131,6 +132,7 @@ const std::map<Spec::TypeCase, Type>& Types() {
        Of<v1::DatabaseJoin>({BindDatabaseJoin, DiscoverDatabaseJoin, nullptr, kJoins})},
       {Spec::kChangeJoin, Of<v1::ChangeJoin>({.bind = BindChangeJoin, .traits = kJoinsChanges})},
       {Spec::kStreamLookup, Of<v1::StreamLookup>({.bind = BindStreamLookup, .traits = kLooksUp})},
+      {Spec::kFuzzyLookup, Of<v1::FuzzyLookup>({.bind = BindFuzzyLookup, .traits = kLooksUp})},
       {Spec::kDatabaseLookup, Of<v1::DatabaseLookup>({BindDatabaseLookup, DiscoverDatabaseLookup,
                                                       nullptr, kLooksUp, kStripCache})},
       {Spec::kDimensionLookup,

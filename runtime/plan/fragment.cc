@@ -79,6 +79,22 @@ Fragment Fragment::Read(const StoredPtr& stored, const Sizing& sizing) {
   return fragment;
 }
 
+Fragment Fragment::ReadInSlices(const StoredPtr& stored, int64_t tasks, const Sizing& sizing) {
+  Fragment fragment = Read(stored, sizing);
+  const int64_t rows = fragment.estimate.rows;
+  tasks = std::min(tasks, rows);
+  if (std::ssize(fragment.tasks) >= tasks) return fragment;
+  fragment.untouched = nullptr;
+  fragment.tasks.clear();
+  for (int64_t task = 0; task < tasks; ++task) {
+    v1::Chain& chain = fragment.tasks.emplace_back();
+    AddInput(chain, 0, stored->Read());
+    chain.mutable_inputs(0)->set_first_row(rows * task / tasks);
+    chain.mutable_inputs(0)->set_end_row(rows * (task + 1) / tasks);
+  }
+  return fragment;
+}
+
 Fragment Fragment::ReadInOneTask(const StoredPtr& stored) {
   Fragment fragment = Reading({stored});
   AddInput(fragment.tasks.emplace_back(), 0, stored->Read());
@@ -123,9 +139,9 @@ void Fragment::ShipKeys(const StoredPtr& stored, uint32_t cache, v1::Step& step)
   reads.push_back(stored);
 }
 
-Fragment AfterMarks(const StoredPtr& rows, const StoredPtr& marks, Spread spread,
+Fragment AfterMarks(const StoredPtr& rows, const StoredPtr& marks, Spread spread, int64_t tasks,
                     const Sizing& sizing) {
-  Fragment fragment = Fragment::Read(rows, sizing);
+  Fragment fragment = Fragment::ReadInSlices(rows, tasks, sizing);
   fragment.reads.push_back(marks);
   fragment.untouched = nullptr;
   for (v1::Chain& chain : fragment.tasks) {
@@ -153,17 +169,19 @@ Fragment MeetByKey(const std::vector<StoredPtr>& ports, const Traits& traits, co
   const int64_t target = std::min(sizing.TaskBytes(total), traits.grows ? kCachedBytes : INT64_MAX);
   const int64_t usual = std::max(target, total / std::ssize(weights));
 
-  for (Range buckets : GroupByWeight(weights, target)) {
+  const bool ranges = step.ranges() > 0;
+  for (Range buckets : GroupByWeight(weights, ranges ? 0 : target)) {
     std::vector<Size> sizes;
     sizes.reserve(ports.size());
     int64_t all = 0;
     for (const StoredPtr& port : ports) all += sizes.emplace_back(port->Total(buckets)).held();
-    const size_t streamed = Sizing::StreamedPort(sizes, can_stream);
+    const size_t streamed = ranges ? step.streamed_port() : Sizing::StreamedPort(sizes, can_stream);
     // Every task that shares a hot bucket indexes its held rows again, so each must stream as many.
     const int64_t hot = sizes[streamed].held();
+    const int64_t wanted =
+        traits.costly ? sizing.CostlyTasks(sizes, streamed) : hot / std::max(usual, all - hot);
     const std::vector<Range> shares = CutEvenly(
-        ports[streamed]->tasks,
-        traits.ports[streamed].spread == Spread::kFreely ? hot / std::max(usual, all - hot) : 1);
+        ports[streamed]->tasks, traits.ports[streamed].spread == Spread::kFreely ? wanted : 1);
     for (Range producers : shares) {
       v1::Chain& chain = fragment.tasks.emplace_back();
       for (size_t port = 0; port < ports.size(); ++port) {
@@ -173,7 +191,8 @@ Fragment MeetByKey(const std::vector<StoredPtr>& ports, const Traits& traits, co
       AddInput(chain, streamed, ports[streamed]->Read(producers, buckets));
       v1::Step& own = *chain.add_steps() = step;
       own.set_streamed_port(streamed);
-      own.set_spread(shares.size() > 1);
+      own.set_spread(ranges || shares.size() > 1);
+      own.set_all_rows(ports[streamed]->Total().rows);
     }
   }
   return fragment;

@@ -47,6 +47,10 @@ struct Fragment {
 
   /// Tasks that read a measured output: in row order if it has one, else by ranges of buckets.
   static Fragment Read(const StoredPtr& stored, const Sizing& sizing);
+
+  /// As Read, in at least `tasks` tasks if there are so many rows. Requires that they have an order
+  /// or cannot be made again.
+  static Fragment ReadInSlices(const StoredPtr& stored, int64_t tasks, const Sizing& sizing);
   static Fragment ReadInOneTask(const StoredPtr& stored);
 
   /// Puts another fragment's rows after these.
@@ -63,11 +67,12 @@ struct Fragment {
 };
 
 /// Tasks that read the measured outputs of a Phase::kMark. The last takes only the marks.
-Fragment AfterMarks(const StoredPtr& rows, const StoredPtr& marks, Spread spread,
+Fragment AfterMarks(const StoredPtr& rows, const StoredPtr& marks, Spread spread, int64_t tasks,
                     const Sizing& sizing);
 
 /// Tasks that bring together the equal keys of measured outputs, one for each port of a keyed
-/// node. Each task streams its largest port, and a bucket far above the rest is spread.
+/// node. Each task streams its largest port, and a bucket far above the rest is spread. If the
+/// step has ranges, each is one task's, and its streamed port stays.
 Fragment MeetByKey(const std::vector<StoredPtr>& ports, const Traits& traits, const v1::Step& step,
                    const Sizing& sizing);
 

@@ -43,18 +43,20 @@ bool OrderShows(const Node& node, size_t port) {
 /// Binds each transform when another first names it, so that every node follows its inputs.
 class Binder {
  public:
-  Binder(const v1::JobPlan& job, const std::map<std::string, Turn>& turns, Typing& typing,
+  Binder(const v1::JobPlan& job, const v1::Pipeline& pipeline,
+         const std::map<std::string, Turn>& turns, Typing& typing,
          std::set<std::string> reread = {})
       : job_(job),
+        pipeline_(pipeline),
         turns_(turns),
         typing_(typing),
         reread_(std::move(reread)),
         streaming_(IsStreaming(job.pipeline())) {
-    for (const v1::Transform& spec : job.pipeline().transforms()) specs_[spec.name()] = &spec;
+    for (const v1::Transform& spec : pipeline.transforms()) specs_[spec.name()] = &spec;
   }
 
   Result<Plan> BindAll() && {
-    for (const v1::Transform& spec : job_.pipeline().transforms()) {
+    for (const v1::Transform& spec : pipeline_.transforms()) {
       ARROW_RETURN_NOT_OK(BindNode(spec));
     }
     return std::move(plan_);
@@ -67,7 +69,7 @@ class Binder {
 
     const std::string& name() const override { return node_.name; }
 
-    const v1::Pipeline& pipeline() const override { return binder_.job_.pipeline(); }
+    const v1::Pipeline& pipeline() const override { return binder_.pipeline_; }
 
     const v1::Discovery& discovery() const override {
       return foreseen_ ? *foreseen_ : binder_.typing_.DiscoveryOf(node_.name);
@@ -91,7 +93,7 @@ class Binder {
     bool streaming() const override { return binder_.streaming_; }
 
     void Warn(std::string warning) override {
-      if (!node_.copy) binder_.plan_.warnings.push_back(node_.label + ": " + warning);
+      binder_.plan_.warnings.push_back(node_.label + ": " + warning);
     }
 
    private:
@@ -129,7 +131,7 @@ class Binder {
   Result<int> AddNode(const v1::Transform& spec) {
     Node node{.name = spec.name(),
               .type = TypeName(spec),
-              .label = Label(job_.pipeline(), spec),
+              .label = Label(pipeline_, spec),
               .joins = TraitsOfType(spec).joins,
               .copy = numbers_.contains(spec.name())};
     NodeBinding binding(*this, node);
@@ -152,7 +154,6 @@ class Binder {
   void NoteSource(Node& node, Binding& binding) {
     node.doubtful_row = binding.discovery().doubtful_row();
     node.estimated_rows = static_cast<int64_t>(binding.discovery().estimated_rows());
-    if (node.copy) return;
     typing_.AddSource(node.name, *node.traits().output);
     for (const auto& field : node.traits().output->fields()) {
       const auto column = InferenceOf(field->type());
@@ -256,6 +257,7 @@ class Binder {
   }
 
   const v1::JobPlan& job_;
+  const v1::Pipeline& pipeline_;
   const std::map<std::string, Turn>& turns_;
   Typing& typing_;
 
@@ -291,8 +293,12 @@ Status Rewrite(const v1::JobPlan& job, const std::map<std::string, Turn>& turns,
   constexpr int64_t kSmallBatches = 4;
   const int64_t batch_rows = job.tuning().batch_rows();
   const int64_t small = kSmallBatches * (batch_rows == 0 ? kDefaultBatchRows : batch_rows);
-  if (auto reread = Descent(plan.nodes).SharedScans(small); !reread.empty()) {
-    ARROW_ASSIGN_OR_RAISE(plan, Binder(job, turns, typing, std::move(reread)).BindAll());
+  const Descent drawn(plan.nodes);
+  const std::optional<v1::Pipeline> redrawn = Redraw(job.pipeline(), drawn, small);
+  if (auto reread = drawn.SharedScans(small); redrawn || !reread.empty()) {
+    Binder binder(job, redrawn ? *redrawn : job.pipeline(), turns, typing, std::move(reread));
+    ARROW_ASSIGN_OR_RAISE(plan.nodes, std::move(binder).BindAll().Map(
+                                          [](Plan again) { return std::move(again.nodes); }));
   }
   Descent descent(plan.nodes);
   PushKeys(descent, PushConditions(descent), small, plan.key_tests);
@@ -332,7 +338,7 @@ Result<std::shared_ptr<const Plan>> Plan::Bind(const v1::JobPlan& job) {
   ARROW_RETURN_NOT_OK(CheckPipeline(job.pipeline()));
   ARROW_ASSIGN_OR_RAISE(const auto turns, TakeTurns(job));
   for (Typing typing(job);;) {
-    Result<Plan> plan = Binder(job, turns, typing).BindAll();
+    Result<Plan> plan = Binder(job, job.pipeline(), turns, typing).BindAll();
     if (plan.ok()) {
       if (!job.tuning().as_drawn() && !IsStreaming(job.pipeline())) {
         ARROW_RETURN_NOT_OK(Rewrite(job, turns, typing, *plan));

@@ -69,6 +69,15 @@ bool Sizing::ShouldTestKeys(Size held, Size scanned) const {
   return fits && held.rows * KeyTest::kLeastGain <= scanned.rows;
 }
 
+int64_t Sizing::CostlyTasks(std::span<const Size> ports, size_t streamed) const {
+  const double pairs_in_task = least_task_bytes_ == 1 ? 1 : 1 << 20;
+  double pairs = 1;
+  for (const Size& port : ports) pairs *= static_cast<double>(port.rows);
+  const int64_t most = std::min<int64_t>(kTasksPerThread * cluster_.threads, ports[streamed].rows);
+  return static_cast<int64_t>(
+      std::max(std::min(pairs / pairs_in_task, static_cast<double>(most)), 1.0));
+}
+
 int Sizing::MostBuckets() const {
   constexpr int64_t kLeastPiece = 32 << 10;
   const int64_t buffer = std::min(cluster_.thread_budget * 3 / 8, 32 * kMiB);

@@ -44,6 +44,9 @@ class Sizing {
   /// How many buckets to cut data into, of which a task holds its part of `held`. A power of two.
   int Buckets(Size held) const;
 
+  /// How many tasks should share the streamed rows, if each may meet all rows of the other ports.
+  int64_t CostlyTasks(std::span<const Size> ports, size_t streamed) const;
+
   /// The most buckets that a task can write in pieces of a useful size.
   int MostBuckets() const;
 

@@ -40,7 +40,7 @@ Result<KeyFilter> KeyFilter::Build(const std::vector<Column>& values, KeyColumn 
   std::vector<Keys> keys;
   std::optional<Extent> extent;
   int64_t rows = 0;
-  bool as_stored = !own.respell && !other.respell;
+  bool as_stored = own.exact() && other.exact();
   for (const Column& column : values) {
     ARROW_ASSIGN_OR_RAISE(keys.emplace_back(), Keys::Encode({own}, {column->length(), {column}}));
     rows += column->length();

@@ -90,7 +90,8 @@ Status Chain::OpenStep(const v1::Step& spec, Running& running) {
   Step& step = running.step = {.streamed_port = static_cast<int>(spec.streamed_port()),
                                .carries_ordinal = spec.carries_ordinal(),
                                .ranges = static_cast<int>(spec.ranges()),
-                               .spread = spec.spread()};
+                               .spread = spec.spread(),
+                               .all_rows = static_cast<int64_t>(spec.all_rows())};
   switch (spec.phase()) {
     case v1::Step::PHASE_SIEVE:
       return OpenSieve(spec, running);
@@ -131,6 +132,7 @@ Status Chain::OpenStep(const v1::Step& spec, Running& running) {
   step.caches.resize(std::max<size_t>(traits.ports.size(), 1));
   for (const v1::CacheRef& ref : spec.caches()) {
     ARROW_ASSIGN_OR_RAISE(const auto cache, UseCache(ref, running));
+    step.caches.resize(std::max<size_t>(step.caches.size(), ref.port() + 1));
     step.caches[ref.port()] = cache->index;
     context.warnings.insert(cache->warnings.begin(), cache->warnings.end());
   }
@@ -184,11 +186,18 @@ Result<bool> Chain::Read(Output& out) {
     const Stopwatch stopwatch(
         work_.at(steps_.empty() ? spec_.stores(0).node() : steps_.front().node).times);
     ARROW_ASSIGN_OR_RAISE(std::optional<Batch> batch, inputs_[inputs_read_]->Next());
-    if (batch) {
-      ARROW_RETURN_NOT_OK(out.Emit(static_cast<int>(input.port()), std::move(*batch)));
+    const int64_t end = input.end_row() == 0 ? INT64_MAX : static_cast<int64_t>(input.end_row());
+    if (batch && input_rows_ < end) {
+      const int64_t before = std::exchange(input_rows_, input_rows_ + batch->rows);
+      const int64_t first = std::max(static_cast<int64_t>(input.first_row()), before);
+      const int64_t rows = std::min(input_rows_, end) - first;
+      if (rows <= 0) return true;
+      ARROW_RETURN_NOT_OK(
+          out.Emit(static_cast<int>(input.port()), batch->Slice(first - before, rows)));
       return true;
     }
     inputs_[inputs_read_] = nullptr;
+    input_rows_ = 0;
   }
   return false;
 }

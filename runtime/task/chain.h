@@ -72,6 +72,7 @@ class Chain final : public Output {
   std::unique_ptr<Reader> scan_;
   std::vector<std::unique_ptr<ExchangeReader>> inputs_;
   int inputs_read_ = 0;
+  int64_t input_rows_ = 0;  // Read of the current one.
   int64_t rows_ = 0;
 
   std::deque<Link> links_;

@@ -219,8 +219,13 @@ Status JobRun::BuildIndex(const v1::CacheRef& cache, const v1::Peer* holder, Shi
   ARROW_ASSIGN_OR_RAISE(built.rows, std::move(rows));
 
   Context context{.job = context_, .cancelled = released_};
-  ARROW_ASSIGN_OR_RAISE(built.index, node.op->Index(static_cast<int>(cache.port()), built.rows,
-                                                    context.threads(), context));
+  const auto port = static_cast<int>(cache.port());
+  if (node.traits().by_range && port >= kSamples) {
+    built.index = std::make_shared<PlainCache>(built.rows);
+  } else {
+    ARROW_ASSIGN_OR_RAISE(built.index,
+                          node.op->Index(port, built.rows, context.threads(), context));
+  }
   built.warnings = std::move(context.warnings);
   int64_t bytes = built.index->index_bytes();
   for (const Batch& batch : built.rows) bytes += batch.Footprint();

@@ -243,9 +243,10 @@ Digits DigitsOf(const arrow::DataType& type) {
 int64_t TicksPerDay(const arrow::DataType& type) {
   if (type.id() == Type::DATE32) return 1;
   if (type.id() == Type::DATE64) return kSecondsPerDay * 1000;
-  const arrow::TimeUnit::type unit = type.id() == Type::TIMESTAMP
-                                         ? static_cast<const arrow::TimestampType&>(type).unit()
-                                         : static_cast<const arrow::TimeType&>(type).unit();
+  const arrow::TimeUnit::type unit =
+      type.id() == Type::TIMESTAMP  ? static_cast<const arrow::TimestampType&>(type).unit()
+      : type.id() == Type::DURATION ? static_cast<const arrow::DurationType&>(type).unit()
+                                    : static_cast<const arrow::TimeType&>(type).unit();
   return kSecondsPerDay * static_cast<int64_t>(kPowersOfTen[3 * unit]);
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/values/unicode.h"
 
 #include <utf8proc.h>
+#include <utility>
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,6 +14,16 @@ namespace {
 const utf8proc_uint8_t* BytesOf(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
+
+bool IsAscii(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; });
+}
+
+/// Letters whose stroke or joint is no accent to Unicode.
+constexpr std::pair<char32_t, std::string_view> kPlainLetters[] = {
+    {U'Æ', "AE"}, {U'æ', "ae"}, {U'Ð', "D"},  {U'ð', "d"},  {U'Đ', "D"},  {U'đ', "d"}, {U'Ħ', "H"},
+    {U'ħ', "h"},  {U'ı', "i"},  {U'Ł', "L"},  {U'ł', "l"},  {U'Ø', "O"},  {U'ø', "o"}, {U'Œ', "OE"},
+    {U'œ', "oe"}, {U'ß', "ss"}, {U'ẞ', "SS"}, {U'Þ', "TH"}, {U'þ', "th"}, {U'Ŧ', "T"}, {U'ŧ', "t"}};
 
 template <bool kUpper>
 void AppendInCase(std::string& out, std::string_view text) {
@@ -35,9 +46,9 @@ void AppendInCase(std::string& out, std::string_view text) {
 }
 
 void AppendInForm(std::string& out, std::string_view text, utf8proc_option_t form) {
-  const bool ascii = std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; });
   utf8proc_uint8_t* mapped = nullptr;
-  const auto size = ascii ? -1 : utf8proc_map(BytesOf(text), std::ssize(text), &mapped, form);
+  const auto size =
+      IsAscii(text) ? -1 : utf8proc_map(BytesOf(text), std::ssize(text), &mapped, form);
   out += size < 0 ? text : std::string_view(reinterpret_cast<char*>(mapped), size);
   std::free(mapped);
 }
@@ -53,6 +64,55 @@ void AppendComposed(std::string& out, std::string_view text) {
 
 void AppendDecomposed(std::string& out, std::string_view text) {
   AppendInForm(out, text, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_DECOMPOSE));
+}
+
+void AppendFolded(std::string& out, std::string_view text) {
+  IsAscii(text) ? AppendLower(out, text) : AppendInForm(out, text, UTF8PROC_CASEFOLD);
+}
+
+void AppendUnaccented(std::string& out, std::string_view text) {
+  if (IsAscii(text)) {
+    out += text;
+    return;
+  }
+  std::string apart;
+  AppendDecomposed(apart, text);
+  std::string bare;
+  for (std::string_view rest = apart; !rest.empty();) {
+    const char* const start = rest.data();
+    const char32_t character = TakeCharacter(rest);
+    // Other scripts' marks are vowels, which tell words apart.
+    if (character >= 0x300 && character <= 0x36F) continue;
+    const auto* plain = std::ranges::find_if(
+        kPlainLetters, [&](const auto& letter) { return letter.first == character; });
+    bare += plain != std::end(kPlainLetters) ? plain->second : std::string_view(start, rest.data());
+  }
+  AppendComposed(out, bare);
+}
+
+char32_t TakeCharacter(std::string_view& text) {
+  const utf8proc_uint8_t first = *BytesOf(text);
+  utf8proc_int32_t point = 0;
+  const auto size = first < 0x80 ? 0 : utf8proc_iterate(BytesOf(text), std::ssize(text), &point);
+  text.remove_prefix(size > 0 ? size : 1);
+  return size > 0 ? point : first;
+}
+
+std::u32string CharactersOf(std::string_view text) {
+  std::u32string characters;
+  characters.reserve(text.size());
+  while (!text.empty()) characters += TakeCharacter(text);
+  return characters;
+}
+
+bool IsSpace(char32_t character) {
+  if (character < 0x80) return character == ' ' || (character >= '\t' && character <= '\r');
+  return utf8proc_category(static_cast<utf8proc_int32_t>(character)) == UTF8PROC_CATEGORY_ZS;
+}
+
+bool IsLetterOrDigit(char32_t character) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(character));
+  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_ND;
 }
 
 bool AppendCharacter(std::string& out, int64_t code_point) {

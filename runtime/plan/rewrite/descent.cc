@@ -40,7 +40,7 @@ void Descent::Enter(int node, int port, const Places& places, Path& path,
   path.push_back({node, port});
   for (size_t i = 0; i < input.sources.size(); ++i) {
     const int source = input.sources[i].node;
-    if (readers_[source] != std::array{1, 0}) continue;
+    if (!HasOneReader(source)) continue;
     Places own = places;
     for (int& place : own) {
       if (place < 0 || input.layouts[i].empty()) continue;

@@ -27,6 +27,9 @@ class Descent {
   /// Null if the node's rejected output is read.
   const Latitude* LatitudeOf(int node) const;
 
+  /// Whether one port reads the node's main output, and nothing else reads it or waits for it.
+  bool HasOneReader(int node) const { return readers_[node] == std::array{1, 0}; }
+
   /// The sources of over `small` rows that had better be scanned for each of their readers, so that
   /// each one's tests can reach its own scan.
   std::set<std::string> SharedScans(int64_t small) const;

@@ -81,7 +81,7 @@ std::vector<PartnerTest> PushConditions(Descent& descent) {
   for (int node = 0; node < std::ssize(descent.nodes); ++node) {
     const Latitude* latitude = descent.LatitudeOf(node);
     if (latitude == nullptr || !latitude->condition) continue;
-    bool moved = true;
+    bool moved = !latitude->passages.empty();
     for (Condition& part : latitude->condition->Split()) {
       moved &= ConditionPush(descent, node, std::move(part), tests).Run();
     }

@@ -1,9 +1,10 @@
 #pragma once
 
 #include "runtime/plan/rewrite/descent.h"
+#include "tenon/v1/pipeline.pb.h"
 
-/// The rules only add tests, which drop rows early that a later transform would drop anyway. So the
-/// plan keeps its transforms, and its rows keep their order.
+/// The rules drop rows early that a later transform would drop anyway. The plan keeps its
+/// transforms, and its rows keep their order.
 namespace tenon {
 
 /// A join's or lookup's rows that can pass a later filter only with a partner that passes this.
@@ -15,6 +16,11 @@ struct PartnerTest {
   /// From the filter down to the node.
   Descent::Path path;
 };
+
+/// Gives the pipeline with a filter's condition in the cross_join before it, and, if a source has
+/// over `small` rows, a deduplicate ahead of its sort. Gives nothing if it has neither pair.
+std::optional<v1::Pipeline> Redraw(const v1::Pipeline& drawn, const Descent& descent,
+                                   int64_t small);
 
 /// Has each part of each filter's condition tested as early as it can be.
 std::vector<PartnerTest> PushConditions(Descent& descent);

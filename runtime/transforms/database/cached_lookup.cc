@@ -8,7 +8,6 @@
 
 #include "runtime/connectors/sql/read_sql.h"
 #include "runtime/connectors/sql/stored_form.h"
-#include "runtime/matching/near_misses.h"
 #include "tenon/v1/databases.pb.h"
 #include "tenon/v1/discovery.pb.h"
 
@@ -390,7 +389,7 @@ Result<std::unique_ptr<Reader>> TableLookup::Scan(std::string_view /*split*/,
 
 void TableLookup::NoteMatches(const Cache* loaded, bool spread, Context& context) const {
   const SchemaPtr schema = query_.table.schema();
-  const MatchSide table{kTablePort, matching::kTableSide, *schema, query_.table_key};
+  const MatchSide table{kTablePort, "table", *schema, query_.table_key};
   if (loaded != nullptr) return context.matches.Held(table, TableOf(*loaded), spread);
   context.matches.Remote(table, [&](const Batch& spellings) -> Result<JoinTable> {
     // Enough to tell that a spelling is there, however many rows it has.

@@ -34,6 +34,15 @@ SchemaPtr WithIndicator(const SchemaPtr& schema, const Options& options) {
   return arrow::schema(std::move(fields));
 }
 
+/// A database cannot be asked for keys by tenon's loose spelling of them.
+v1::LookupCache CacheOf(const Options& options) {
+  v1::LookupCache cache = options.cache();
+  if (options.ignore().empty()) return cache;
+  cache.set_enabled(true);
+  cache.set_load_all(true);
+  return cache;
+}
+
 /// `several` lists rows in order.
 Result<Column> Indicator(const std::vector<RowId>& found, const std::vector<int64_t>& several) {
   return MakeTextColumn(arrow::utf8(), Validity(std::ssize(found)),
@@ -56,7 +65,7 @@ class DatabaseLookup final : public TableLookup {
   };
 
   DatabaseLookup(const Options& options, const Binding& binding, Parts parts, Appender appender)
-      : TableLookup(binding, options.connection(), options.cache(), std::move(parts.query),
+      : TableLookup(binding, options.connection(), CacheOf(options), std::move(parts.query),
                     WithIndicator(appender.output(), options), WithIndicator(parts.input, options),
                     appender.drops()),
         input_(std::move(parts.input)),
@@ -147,7 +156,8 @@ class Binder {
       ARROW_RETURN_NOT_OK(
           Prefix("the condition on " + Quote(condition.lookup_column()), AddCondition(condition)));
     }
-    ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys({input_, table_}, options_.nulls_equal()));
+    ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys({input_, table_}, options_.nulls_equal(),
+                                                   IgnoredOf(options_.ignore())));
     parts_.query.respelt =
         sql::MatchAsStored(*input_.schema, keys.sides[0], table(), keys.sides[1], /*rounds=*/false);
     for (const std::string& warning : keys.warnings) binding_.Warn(warning);
@@ -268,6 +278,11 @@ Result<v1::Discovery> DiscoverDatabaseLookup(const Options& options, bool survey
                                              Context& context) {
   if (options.keys().empty() && options.conditions().empty()) {
     return Status::Invalid("it has nothing to match by; add 'keys' or 'conditions'");
+  }
+  const v1::LookupCache& cache = options.cache();
+  if (!options.ignore().empty() &&
+      ((cache.has_enabled() && !cache.enabled()) || cache.size() > 0 || cache.has_ttl_ms())) {
+    return Status::Invalid("with 'ignore' the table is read whole, once; leave out 'cache'");
   }
   if (options.on_duplicate() == v1::ON_DUPLICATE_LAST) {
     return Status::Invalid(

@@ -43,7 +43,15 @@ class JoinedColumns {
   /// share a column.
   JoinedColumns(const std::vector<KeySide>& sides, size_t always_present, bool keep_keys = false);
 
+  struct Source {
+    size_t side;
+    int column;
+  };
+
   const SchemaPtr& schema() const { return schema_; }
+
+  /// Where a column comes from if all sides have a row.
+  Source SourceOf(int column) const { return sources_[column].front(); }
 
   /// Gives the columns that each side needs, keys included, for the `wanted` ones to be gathered.
   std::vector<ColumnSet> Needed(const ColumnSet& wanted) const;
@@ -60,10 +68,6 @@ class JoinedColumns {
   Status Filter(const Expression& condition, const ColumnSet& tested, Combinations& rows) const;
 
  private:
-  struct Source {
-    size_t side;
-    int column;
-  };
   using Piece = std::vector<std::span<const RowId>>;
 
   Result<Column> GatherColumn(int column, const Sides& sides, const Piece& ids) const;

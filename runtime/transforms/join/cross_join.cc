@@ -5,8 +5,8 @@
 
 #include "runtime/base/names.h"
 #include "runtime/expression/expression.h"
-#include "runtime/transforms/hold/held_rows.h"
 #include "runtime/transforms/join/combinations.h"
+#include "runtime/transforms/join/join.h"
 #include "tenon/v1/joins.pb.h"
 
 namespace tenon {
@@ -20,6 +20,12 @@ struct Crossing {
   uint64_t max_rows;
   ColumnSet wanted;
   ColumnSet tested;  // The columns that `where` reads.
+
+  std::string Excess() const {
+    return "more than max_rows (" + std::to_string(max_rows) + ") combinations " +
+           (where ? "meet 'where'; raise max_rows, or narrow 'where'"
+                  : "come of its inputs; raise max_rows, or add 'where'");
+  }
 
   /// Fails if, with no `where`, inputs of at least these sizes give too many rows.
   Status CheckSizes(const std::vector<int64_t>& sizes) const {
@@ -50,10 +56,7 @@ class Product {
         ARROW_RETURN_NOT_OK(crossing_.columns.Filter(*crossing_.where, crossing_.tested, rows));
       }
       emitted_ += rows.size();
-      if (emitted_ > crossing_.max_rows) {
-        return Status::Invalid("more than max_rows (", crossing_.max_rows,
-                               ") combinations meet 'where'; raise max_rows, or narrow 'where'");
-      }
+      if (emitted_ > crossing_.max_rows) return Status::Invalid(crossing_.Excess());
       return crossing_.columns.Gather(rows, crossing_.wanted,
                                       [&](Batch batch) { return out.Emit(std::move(batch)); });
     });
@@ -72,12 +75,12 @@ struct Stored final : Cache {
   RowStore rows;
 };
 
-/// Streams the first input past the others. With no `where` it counts that input first, so that a
-/// product that is too large fails before any of it is made.
+/// Streams the first input past the others. A product that is known to be too large fails before
+/// any of it is made.
 class Crosser final : public Transform {
  public:
   Crosser(const Crossing& crossing, Step step, Context& context)
-      : crossing_(crossing), step_(std::move(step)), product_(crossing, context), first_(context) {
+      : crossing_(crossing), step_(std::move(step)), product_(crossing, context) {
     for (size_t port = 1; port < step_.caches.size(); ++port) {
       sides_.push_back(&static_cast<const Stored&>(*step_.caches[port]).rows);
       sizes_.push_back(sides_.back()->rows());
@@ -85,29 +88,21 @@ class Crosser final : public Transform {
   }
 
   Status Push(Batch batch, Output& out) override {
-    sizes_.front() += batch.rows;
+    rows_ += batch.rows;
+    sizes_.front() = std::max(rows_, step_.all_rows);
     if (std::ranges::min(sizes_) == 0) return Status::OK();
-    if (crossing_.where) return Cross(std::move(batch), out);
     ARROW_RETURN_NOT_OK(crossing_.CheckSizes(sizes_));
-    return first_.Add(std::move(batch));
-  }
-
-  Status Finish(Output& out) override {
-    return first_.Replay([&](Batch batch) { return Cross(std::move(batch), out); });
-  }
-
- private:
-  Status Cross(Batch batch, Output& out) {
     const RowStore rows({std::move(batch)});
     Sides sides = sides_;
     sides.front() = &rows;
     return product_.Emit(sides, out);
   }
 
+ private:
   const Crossing& crossing_;
   const Step step_;
   Product product_;
-  HeldRows first_;
+  int64_t rows_ = 0;
   Sides sides_ = {nullptr};
   std::vector<int64_t> sizes_ = {0};
 };
@@ -136,11 +131,12 @@ class CrossJoin final : public Operator {
     return std::make_unique<Crosser>(crossing_, step, context);
   }
 
-  Status RunOversized(const Step& /*step*/, std::span<const SpilledRows> ports, Context& context,
+  Status RunOversized(const Step& step, std::span<const SpilledRows> ports, Context& context,
                       Output& out) const override {
     std::vector<int64_t> sizes;
     for (const SpilledRows& port : ports) sizes.push_back(port.rows());
     if (std::ranges::min(sizes) == 0) return Status::OK();
+    sizes.front() = std::max(sizes.front(), step.all_rows);
     ARROW_RETURN_NOT_OK(crossing_.CheckSizes(sizes));
     Product product(crossing_, context);
     return ForEachBlock(ports, context,
@@ -152,6 +148,10 @@ class CrossJoin final : public Operator {
 };
 
 }  // namespace
+
+bool IsGuarded(const v1::CrossJoin& options) {
+  return options.has_max_rows() && options.max_rows() < kDefaultMaxRows;
+}
 
 Result<OperatorPtr> BindCrossJoin(const v1::CrossJoin& options, Binding& binding) {
   if (options.inputs().empty()) {
@@ -170,12 +170,19 @@ Result<OperatorPtr> BindCrossJoin(const v1::CrossJoin& options, Binding& binding
     ARROW_RETURN_NOT_OK(Prefix("'where'", where.status()));
     crossing.where = *std::move(where);
   }
-  // No port spreads: one task sees all rows, which makes max_rows exact for the whole job.
   Traits traits{.shape = Shape::kByKey,
                 .output = schema,
                 .keeps_order = false,
-                .ports = std::vector<KeyedPort>(sides.size())};
-  traits.ports.front().can_stream = true;
+                .ports = std::vector<KeyedPort>(sides.size()),
+                .costly = true,
+                .most_rows = crossing.max_rows,
+                .too_many_rows = crossing.Excess()};
+  traits.ports.front() = {.can_stream = true, .spread = Spread::kFreely};
+  if (crossing.where && sides.size() == 2) {
+    ARROW_ASSIGN_OR_RAISE(OperatorPtr indexed,
+                          JoinByCondition(sides, options.where(), traits, IsGuarded(options)));
+    if (indexed) return indexed;
+  }
   return std::make_unique<CrossJoin>(std::move(traits), std::move(crossing));
 }
 

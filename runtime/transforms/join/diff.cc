@@ -223,7 +223,8 @@ Result<OperatorPtr> BindDiff(const v1::Diff& options, Binding& binding) {
     ARROW_RETURN_NOT_OK(Prefix("'keys' in " + side.label,
                                FindColumns(*side.schema, options.keys()).Value(&side.columns)));
   }
-  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys(sides, /*nulls_equal=*/true));
+  ARROW_ASSIGN_OR_RAISE(BoundKeys keys,
+                        BindKeys(sides, /*nulls_equal=*/true, IgnoredOf(options.ignore())));
   for (std::string& warning : keys.warnings) binding.Warn(std::move(warning));
   ARROW_ASSIGN_OR_RAISE(DiffLayout layout,
                         DiffLayout::Bind(options, sides[kOld], sides[kNew], binding));

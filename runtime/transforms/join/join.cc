@@ -1,10 +1,15 @@
 #include "runtime/transforms/join/join.h"
 
 #include <arrow/type.h>
+#include <algorithm>
 
 #include "runtime/base/names.h"
-#include "runtime/transforms/join/indexed_rows.h"
+#include "runtime/transforms/join/chunks.h"
 #include "runtime/transforms/join/join_probe.h"
+#include "runtime/transforms/join/pairing.h"
+#include "runtime/transforms/join/range_routing.h"
+#include "runtime/transforms/sort/sort_keys.h"
+#include "runtime/values/types.h"
 #include "tenon/v1/joins.pb.h"
 
 namespace tenon {
@@ -29,64 +34,53 @@ class Join final : public Operator {
       spec_.where->MarkColumns(spec_.where_columns);
       spec_.where->MarkColumns(used);
     }
+    spec_.prefer_columns.resize(used.size());
+    if (spec_.prefer) {
+      spec_.prefer->MarkColumns(spec_.prefer_columns);
+      spec_.prefer->MarkColumns(used);
+    }
     return spec_.columns.Needed(used);
   }
 
   Result<std::shared_ptr<const Cache>> Index(int port, std::vector<Batch> rows, int threads,
                                              Context& /*context*/) const override {
-    ARROW_ASSIGN_OR_RAISE(auto cache,
-                          IndexedRows::Build(std::move(rows), spec_.sides[port].key, threads));
-    const JoinTable& table = static_cast<const IndexedRows&>(*cache).table;
-    const RowId repeated = table.repeated();
-    if (repeated == kNoRow || !spec_.sides[port].unique) return cache;
-    return spec_.Repeated(port, table.rows().batches()[BatchOf(repeated)], RowOf(repeated));
+    return spec_.Index(port, std::move(rows), threads);
   }
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
+    if (step.phase == Phase::kSample || step.phase == Phase::kRoute) {
+      return StartRouting(spec_.inequalities, step);
+    }
+    if (spec_.pairs) return StartPairing(spec_, step, context);
     return std::make_unique<JoinProbe>(spec_, step, context);
   }
 
-  /// Holds as much as fits, streams the whole of the other side past it, and so on.
   Status RunOversized(const Step& step, std::span<const SpilledRows> ports, Context& context,
                       Output& out) const override {
-    const int held = 1 - step.streamed_port;
-    const SpilledRows& streamed = ports[step.streamed_port];
-    JoinProbe::History history{std::vector<bool>(streamed.rows())};
-    for (size_t next = 0; !history.last_chunk;) {
-      Reservation memory(context.memory());
-      Coalescer chunk;
-      // Two rows at least, so that a repeated key shows.
-      while (next < ports[held].batches() &&
-             (memory.TryResize(chunk.bytes() + chunk.rows() * JoinTable::kBytesPerRow) ||
-              chunk.rows() < 2)) {
-        ARROW_ASSIGN_OR_RAISE(Batch batch, ports[held].Read(next++));
-        ARROW_RETURN_NOT_OK(chunk.Add(std::move(batch)));
-      }
-      history.last_chunk = next == ports[held].batches();
-      Step chunked = step;
-      chunked.caches.resize(2);
-      ARROW_ASSIGN_OR_RAISE(std::vector<Batch> rows, chunk.Take());
-      ARROW_ASSIGN_OR_RAISE(chunked.caches[held], Index(held, std::move(rows), 1, context));
-      JoinProbe probe(spec_, std::move(chunked), context, &history);
-      ARROW_RETURN_NOT_OK(streamed.ForEach([&](Batch batch) {
-        ARROW_RETURN_NOT_OK(context.CheckCancelled());
-        return probe.Push(std::move(batch), out);
-      }));
-      ARROW_RETURN_NOT_OK(probe.Finish(out));
-    }
-    return Status::OK();
+    return (spec_.pairs ? PairInChunks : JoinInChunks)(spec_, step, ports, context, out);
   }
 
  private:
   JoinSpec spec_;
 };
 
+Status CheckKeyless(const v1::Join& options) {
+  if (options.where().empty()) {
+    return Status::Invalid(
+        "'keys' is missing; list the columns to join on, give a 'where', or use cross_join");
+  }
+  const bool expects = options.expect() > v1::Join::EXPECT_MANY_TO_MANY;
+  if (!expects && options.ignore().empty() && !options.nulls_equal()) return Status::OK();
+  return Status::Invalid(expects                 ? "'expect'"
+                         : options.nulls_equal() ? "'nulls_equal'"
+                                                 : "'ignore'",
+                         " is about 'keys', and there are none; list them");
+}
+
 Result<std::vector<KeySide>> BindSides(const v1::Join& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(const Input left, binding.AddInput("left", options.left()));
   ARROW_ASSIGN_OR_RAISE(const Input right, binding.AddInput("right", options.right()));
-  if (options.keys().empty()) {
-    return Status::Invalid("'keys' is missing; list the columns to join on, or use cross_join");
-  }
+  if (options.keys().empty()) ARROW_RETURN_NOT_OK(CheckKeyless(options));
   std::vector<KeySide> sides = {{"left", left.schema}, {"right", right.schema}};
   ARROW_RETURN_NOT_OK(Prefix("'keys' in the left input",
                              FindColumns(*left.schema, options.keys()).Value(&sides[0].columns)));
@@ -109,14 +103,16 @@ void ApplyType(v1::JoinType type, JoinSpec& spec) {
 }
 
 Latitude LatitudeOf(const JoinSpec& spec, int width) {
-  if (spec.sides[kLeft].unique || spec.sides[kRight].unique) return {};
+  if (spec.sides[kLeft].unique || spec.sides[kRight].unique || spec.pairs) return {};
   if (spec.where && spec.where->may_fail()) return {};
   const auto keeps_misses = [&](int side) { return spec.sides[side].alone == Alone::kUnmatched; };
   const bool inner = !keeps_misses(kLeft) && !keeps_misses(kRight);
+  const bool loose = std::ranges::any_of(
+      spec.sides[kLeft].key, [](const KeyColumn& key) { return key.ignored.value_or(0) != 0; });
   Latitude latitude;
   for (const int side : {kLeft, kRight}) {
     if (!keeps_misses(side)) latitude.pairings.push_back({1 - side, side});
-    Latitude::Passage passage = spec.columns.PassageTo(side, inner);
+    Latitude::Passage passage = spec.columns.PassageTo(side, inner && !loose);
     passage.columns.resize(width - static_cast<int>(spec.has_indicator));
     passage.columns.resize(width, -1);
     if (!keeps_misses(1 - side)) {
@@ -128,7 +124,7 @@ Latitude LatitudeOf(const JoinSpec& spec, int width) {
   return latitude;
 }
 
-Traits TraitsOf(const JoinSpec& spec, const std::string& indicator) {
+Traits TraitsOf(const JoinSpec& spec, const std::string& indicator, bool guarded) {
   arrow::FieldVector fields =
       (spec.emits_pairs ? spec.columns.schema() : spec.sides[kLeft].input.schema)->fields();
   if (spec.has_indicator) AppendField(fields, indicator, arrow::utf8());
@@ -138,8 +134,14 @@ Traits TraitsOf(const JoinSpec& spec, const std::string& indicator) {
   Traits traits{.shape = Shape::kByKey,
                 .output = arrow::schema(std::move(fields)),
                 .keeps_order = false,
-                .grows = both_unique};
-  traits.latitude = LatitudeOf(spec, traits.output->num_fields());
+                .uses_order = spec.pairs,
+                .grows = both_unique || spec.pairs,
+                .most_rows = spec.most_rows,
+                .too_many_rows = spec.too_many_rows};
+  if (spec.sides[kLeft].key.empty() && !spec.pairs) {
+    (spec.inequalities.empty() ? traits.costly : traits.by_range) = true;
+  }
+  if (!guarded) traits.latitude = LatitudeOf(spec, traits.output->num_fields());
   for (int side : {kLeft, kRight}) {
     const JoinSpec::Side& own = spec.sides[side];
     const bool marks = spec.sides[1 - side].alone != Alone::kNone;
@@ -149,17 +151,65 @@ Traits TraitsOf(const JoinSpec& spec, const std::string& indicator) {
                                       : marks    ? Spread::kMarking
                                                  : Spread::kFreely});
   }
+  // A left row's search ends at its first match, but a right row would have to find them all.
+  if (spec.pairs || (!spec.emits_pairs && !spec.inequalities.empty())) {
+    traits.ports[kLeft].can_stream = true;
+    traits.ports[kRight].can_stream = false;
+    traits.grows |= spec.sides[kLeft].unique;
+  }
+  if (spec.pairs) traits.ports[kLeft].spread = Spread::kNever;
   return traits;
 }
 
+Status BindWhere(const std::string& where, JoinSpec& spec) {
+  auto condition = Expression::BindCondition(where, *spec.inner_columns.schema());
+  ARROW_RETURN_NOT_OK(Prefix("'where'", condition.status()));
+  spec.where = std::move(*condition);
+  ARROW_ASSIGN_OR_RAISE(Implied implied, Analyse(where, spec.inner_columns));
+  spec.inequalities = std::move(implied.inequalities);
+  // What must be unique is the key as it is listed.
+  if (spec.sides[kLeft].unique || spec.sides[kRight].unique) return Status::OK();
+  for (const int side : {kLeft, kRight}) {
+    std::ranges::move(implied.keys[side], std::back_inserter(spec.sides[side].key));
+  }
+  return Status::OK();
+}
+
+Status BindPrefer(const std::string& prefer, JoinSpec& spec) {
+  if (!spec.pairs) return Status::Invalid("it chooses among pairs; add 'pair: one_to_one'");
+  ARROW_ASSIGN_OR_RAISE(Expression bound, Expression::Bind(prefer, *spec.inner_columns.schema()));
+  if (!IsSortable(*bound.type())) {
+    return Status::Invalid("it is ", TypeName(*bound.type()),
+                           ", which has no order; give a number");
+  }
+  ARROW_ASSIGN_OR_RAISE(spec.prefer_as, OrderOf(bound.type()));
+  spec.prefer = std::move(bound);
+  return Status::OK();
+}
+
 }  // namespace
+
+Result<OperatorPtr> JoinByCondition(const std::vector<KeySide>& sides, const std::string& where,
+                                    const Traits& limit, bool guarded) {
+  const JoinedColumns columns(sides, 2);
+  JoinSpec spec{.sides = {{{sides[kLeft]}, {sides[kRight]}}},
+                .columns = columns,
+                .inner_columns = columns,
+                .most_rows = limit.most_rows,
+                .too_many_rows = limit.too_many_rows};
+  ARROW_RETURN_NOT_OK(BindWhere(where, spec));
+  Traits traits = TraitsOf(spec, "", guarded);
+  if (traits.costly) return nullptr;
+  return std::make_unique<Join>(std::move(traits), std::move(spec));
+}
 
 Result<OperatorPtr> BindJoin(const v1::Join& options, Binding& binding) {
   if (!v1::JoinType_IsValid(options.type()) || !v1::Join::Expect_IsValid(options.expect())) {
     return Status::Invalid("'type' or 'expect' has a value that this tenon does not know");
   }
   ARROW_ASSIGN_OR_RAISE(const std::vector<KeySide> sides, BindSides(options, binding));
-  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys(sides, options.nulls_equal()));
+  ARROW_ASSIGN_OR_RAISE(BoundKeys keys,
+                        BindKeys(sides, options.nulls_equal(), IgnoredOf(options.ignore())));
   for (std::string& warning : keys.warnings) binding.Warn(std::move(warning));
 
   const bool may_lack_left =
@@ -167,17 +217,17 @@ Result<OperatorPtr> BindJoin(const v1::Join& options, Binding& binding) {
   JoinSpec spec{.sides = {{{sides[kLeft], keys.sides[kLeft]}, {sides[kRight], keys.sides[kRight]}}},
                 .columns = JoinedColumns(sides, may_lack_left ? 0 : 1, options.keep_keys()),
                 .inner_columns = JoinedColumns(sides, 2, options.keep_keys()),
+                .pairs = options.pair() == v1::Join::PAIR_ONE_TO_ONE,
                 .has_indicator = !options.indicator().empty()};
   ApplyType(options.type(), spec);
   const bool one_to_one = options.expect() == v1::Join::EXPECT_ONE_TO_ONE;
   spec.sides[kLeft].unique = one_to_one || options.expect() == v1::Join::EXPECT_ONE_TO_MANY;
   spec.sides[kRight].unique = one_to_one || options.expect() == v1::Join::EXPECT_MANY_TO_ONE;
-  if (!options.where().empty()) {
-    auto where = Expression::BindCondition(options.where(), *spec.inner_columns.schema());
-    ARROW_RETURN_NOT_OK(Prefix("'where'", where.status()));
-    spec.where = std::move(*where);
+  if (!options.where().empty()) ARROW_RETURN_NOT_OK(BindWhere(options.where(), spec));
+  if (!options.prefer().empty()) {
+    ARROW_RETURN_NOT_OK(Prefix("'prefer'", BindPrefer(options.prefer(), spec)));
   }
-  Traits traits = TraitsOf(spec, options.indicator());
+  Traits traits = TraitsOf(spec, options.indicator(), /*guarded=*/false);
   return std::make_unique<Join>(std::move(traits), std::move(spec));
 }
 

@@ -53,6 +53,15 @@ Status JoinSpec::Repeated(int side, const Batch& batch, int64_t row) const {
                          "; deduplicate that input, or change 'expect'");
 }
 
+Result<std::shared_ptr<const Cache>> JoinSpec::Index(int side, std::vector<Batch> rows,
+                                                     int threads) const {
+  ARROW_ASSIGN_OR_RAISE(
+      auto held, HeldSide::Build(std::move(rows), side, sides[side].key, inequalities, threads));
+  const RowId repeated = held->table.repeated();
+  if (repeated == kNoRow || !sides[side].unique) return held;
+  return Repeated(side, held->table.rows().batches()[BatchOf(repeated)], RowOf(repeated));
+}
+
 JoinProbe::JoinProbe(const JoinSpec& spec, Step step, Context& context, History* history)
     : spec_(spec),
       step_(std::move(step)),
@@ -60,8 +69,10 @@ JoinProbe::JoinProbe(const JoinSpec& spec, Step step, Context& context, History*
       history_(history),
       streamed_(step_.streamed_port),
       held_(1 - streamed_),
-      table_(IndexedRows::Of(step_, held_)),
+      table_(static_cast<const HeldSide&>(*step_.caches[held_]).table),
+      where_(spec.where && !spec.pairs ? &*spec.where : nullptr),
       emits_pairs_(spec.emits_pairs && step_.phase != Phase::kMark),
+      search_(static_cast<const HeldSide&>(*step_.caches[held_]), streamed_, spec.inequalities),
       rows_(Sides(2, &table_.rows())) {
   counted_[kRight] = spec.sides[kRight].alone != Alone::kNone;
   counted_[kLeft] = !counted_[kRight] || spec.sides[kLeft].alone != Alone::kNone;
@@ -82,15 +93,18 @@ Status JoinProbe::PushMarks(const Batch& marks) {
 Status JoinProbe::Push(Batch batch, Output& out) {
   ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(spec_.sides[streamed_].key, batch));
   if (spec_.sides[streamed_].unique) ARROW_RETURN_NOT_OK(CheckUnique(keys, batch));
-  const int64_t hits = table_.Find(keys, found_);
+  const int64_t hits = search_.FindKeys(keys);
+  if (!spec_.pairs) ARROW_RETURN_NOT_OK(search_.Narrow(batch));
   if (emits_pairs_ != spec_.emits_pairs) return Mark(std::move(batch), out);
   if (!history_ || history_->last_chunk) {
     context_.matches.Saw(SideOf(spec_, streamed_), batch);
     if (hits < batch.rows) context_.matches.Missed(SideOf(spec_, streamed_), batch, found_);
   }
+  if (spec_.pairs) FixPartners();
   const RowStore streamed({std::move(batch)});
   rows_.sides[streamed_] = &streamed;
-  const bool simple = spec_.emits_pairs && !spec_.where && !history_ && table_.repeated() == kNoRow;
+  const bool simple =
+      spec_.emits_pairs && where_ == nullptr && !history_ && table_.repeated() == kNoRow;
   Status status = simple ? JoinAtMostOnce(hits, out) : JoinInGeneral(out);
   rows_.sides[streamed_] = &table_.rows();
   return status;
@@ -107,9 +121,17 @@ Status JoinProbe::CheckUnique(const Keys& keys, const Batch& batch) {
   return Status::OK();
 }
 
+void JoinProbe::FixPartners() {
+  for (size_t row = 0; row < found_.size(); ++row) {
+    const int64_t place = history_->partners[streamed_rows_ + row] - history_->held_before;
+    found_[row] = place >= 0 && place < table_.rows().rows() ? table_.rows().At(place) : kNoRow;
+  }
+  search_.Fix();
+}
+
 /// The rows go on as they are, to be joined and counted once all marks are stored.
 Status JoinProbe::Mark(Batch batch, Output& out) {
-  if (!spec_.where && table_.repeated() == kNoRow) {
+  if (where_ == nullptr && table_.repeated() == kNoRow) {
     MarkHeld(found_);
   } else {
     const RowStore streamed({batch});
@@ -152,13 +174,14 @@ Status JoinProbe::FindPairs(Output& out) {
   matched_.assign(found_.size(), 0);
   rows_.Clear();
   if (!spec_.emits_pairs && streamed_ == kLeft) return FindFirstMatches(out);
-  const bool keys_decide = !emits_pairs_ && !spec_.where;
-  const bool misses_cache = emits_pairs_ && table_.rows().rows() > kMaxBatchRows;
+  const bool keys_decide = !emits_pairs_ && where_ == nullptr;
+  const bool misses_cache =
+      emits_pairs_ && search_.follows_chains() && table_.rows().rows() > kMaxBatchRows;
   for (size_t row = 0; row < found_.size(); ++row) {
     if (misses_cache && row % kChainsAtOnce == 0) {
       WarmChains(table_, std::span(found_).subspan(row));
     }
-    for (RowId id = found_[row]; id != kNoRow; id = table_.Next(id)) {
+    for (RowId id = search_.Next(row); id != kNoRow; id = search_.Next(row)) {
       if (!emits_pairs_ && held_matched_ && (*held_matched_)[table_.rows().Position(id)]) {
         if (keys_decide) break;
         continue;
@@ -179,12 +202,12 @@ Status JoinProbe::FindPairs(Output& out) {
 Status JoinProbe::FindFirstMatches(Output& out) {
   std::vector<std::pair<uint32_t, RowId>> open;
   for (uint32_t row = 0; row < found_.size(); ++row) {
-    if (!spec_.where) matched_[row] = static_cast<uint8_t>(found_[row] != kNoRow);
-    if (spec_.where && found_[row] != kNoRow) open.emplace_back(row, found_[row]);
+    if (where_ == nullptr) matched_[row] = static_cast<uint8_t>(found_[row] != kNoRow);
+    if (where_ != nullptr && found_[row] != kNoRow) open.emplace_back(row, search_.Next(row));
   }
   for (size_t tries = 1; !open.empty(); tries *= 2) {
     for (auto& [row, id] : open) {
-      for (size_t i = 0; i < tries && id != kNoRow && !matched_[row]; ++i, id = table_.Next(id)) {
+      for (size_t i = 0; i < tries && id != kNoRow && !matched_[row]; ++i, id = search_.Next(row)) {
         rows_.ids[streamed_].push_back(MakeRowId(0, row));
         rows_.ids[held_].push_back(id);
         if (rows_.size() == kDefaultBatchRows) ARROW_RETURN_NOT_OK(TakePairs(out));
@@ -223,8 +246,8 @@ Status JoinProbe::JoinInGeneral(Output& out) {
 
 Status JoinProbe::TakePairs(Output& out) {
   ARROW_RETURN_NOT_OK(context_.CheckCancelled());
-  if (spec_.where) {
-    ARROW_RETURN_NOT_OK(spec_.inner_columns.Filter(*spec_.where, spec_.where_columns, rows_));
+  if (where_ != nullptr) {
+    ARROW_RETURN_NOT_OK(spec_.inner_columns.Filter(*where_, spec_.where_columns, rows_));
   }
   for (RowId id : rows_.ids[streamed_]) matched_[RowOf(id)] = 1;
   MarkHeld(rows_.ids[held_]);
@@ -274,6 +297,8 @@ Status JoinProbe::EmitAlone(int side, std::vector<RowId> ids, Output& out) {
 }
 
 Status JoinProbe::Emit(Output& out, bool alone_but_matched) {
+  emitted_ += rows_.size();
+  if (emitted_ > spec_.most_rows) return Status::Invalid(spec_.too_many_rows);
   size_t first = 0;
   return spec_.columns.Gather(rows_, spec_.wanted, [&](Batch batch) {
     if (!spec_.emits_pairs) batch.columns.resize(spec_.sides[kLeft].input.schema->num_fields());

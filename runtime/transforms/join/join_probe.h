@@ -10,6 +10,8 @@
 #include "runtime/keys/marks.h"
 #include "runtime/operator/operator.h"
 #include "runtime/transforms/join/combinations.h"
+#include "runtime/transforms/join/partner_search.h"
+#include "runtime/values/inferred.h"
 
 namespace tenon {
 
@@ -40,12 +42,31 @@ struct JoinSpec {
   std::optional<Expression> where;
   JoinedColumns inner_columns;
   ColumnSet where_columns;
+  Inequalities inequalities;
+
+  /// Whether each row is used at most once; and by what, over the same columns, matches are chosen.
+  bool pairs = false;
+  std::optional<Expression> prefer;
+  Reading prefer_as = Reading::kText;
+  ColumnSet prefer_columns;
+
+  /// The most pairs that a task may emit, and the error for more.
+  uint64_t most_rows = UINT64_MAX;
+  std::string too_many_rows;
 
   bool has_indicator = false;
   bool indicator_wanted = false;
 
   /// The error for a row whose key breaches `expect`.
   Status Repeated(int side, const Batch& batch, int64_t row) const;
+
+  /// Gives a HeldSide.
+  Result<std::shared_ptr<const Cache>> Index(int side, std::vector<Batch> rows, int threads) const;
+
+  /// The most memory that that takes for each row.
+  int64_t index_bytes_per_row() const {
+    return JoinTable::kBytesPerRow * (inequalities.empty() ? 1 : 2);
+  }
 };
 
 /// Streams one side of a join past the other's table.
@@ -55,6 +76,12 @@ class JoinProbe final : public Transform {
   struct History {
     std::vector<bool> matched;
     bool last_chunk = false;
+
+    /// If the join pairs rows: each streamed row's partner, by its place among all held rows; and
+    /// how many of those earlier chunks had.
+    static constexpr int64_t kNone = -1;
+    std::vector<int64_t> partners;
+    int64_t held_before = 0;
   };
 
   JoinProbe(const JoinSpec& spec, Step step, Context& context, History* history = nullptr);
@@ -63,8 +90,12 @@ class JoinProbe final : public Transform {
   Status Push(Batch batch, Output& out) override;
   Status Finish(Output& out) override;
 
+  /// Passes over streamed rows that match nothing in this chunk, which is not the last.
+  void Skip(int64_t rows) { streamed_rows_ += rows; }
+
  private:
   Status CheckUnique(const Keys& keys, const Batch& batch);
+  void FixPartners();
   Status Mark(Batch batch, Output& out);
   Status JoinAtMostOnce(int64_t hits, Output& out);
   Status JoinInGeneral(Output& out);
@@ -83,6 +114,9 @@ class JoinProbe final : public Transform {
   const int held_;
   const JoinTable& table_;
 
+  /// Null if the candidates need no test.
+  const Expression* const where_;
+
   /// Whether the report counts each side's unmatched rows.
   std::array<bool, 2> counted_{};
 
@@ -93,9 +127,11 @@ class JoinProbe final : public Transform {
   std::optional<Marks> held_matched_;
   GroupTable streamed_keys_;
   int64_t streamed_rows_ = 0;
+  uint64_t emitted_ = 0;
 
   // For the batch in hand.
-  std::vector<RowId> found_;
+  PartnerSearch search_;
+  std::vector<RowId>& found_ = search_.found();
   std::vector<uint8_t> matched_;
   Combinations rows_;
 };

@@ -243,7 +243,8 @@ Result<OperatorPtr> BindMultiwayJoin(const v1::MultiwayJoin& options, Binding& b
     ARROW_RETURN_NOT_OK(
         Prefix("'keys' in " + side.label, FindColumns(*input.schema, keys).Value(&side.columns)));
   }
-  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys(sides, options.nulls_equal()));
+  const Ignored ignored = IgnoredOf(options.ignore());
+  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys(sides, options.nulls_equal(), ignored));
   for (std::string& warning : keys.warnings) binding.Warn(std::move(warning));
   JoinedColumns columns(sides, required, options.keep_keys());
   Traits traits{.shape = Shape::kByKey, .output = columns.schema(), .keeps_order = false};
@@ -253,7 +254,8 @@ Result<OperatorPtr> BindMultiwayJoin(const v1::MultiwayJoin& options, Binding& b
                             .spread = side < required ? Spread::kFreely : Spread::kNever});
   }
   for (int side = 0; std::cmp_less(side, required); ++side) {
-    traits.latitude.passages.push_back(columns.PassageTo(side, required == sides.size()));
+    traits.latitude.passages.push_back(
+        columns.PassageTo(side, required == sides.size() && ignored == 0));
     for (int other = 0; other < std::ssize(sides); ++other) {
       if (other != side) traits.latitude.pairings.push_back({side, other});
     }

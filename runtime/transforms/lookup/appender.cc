@@ -87,7 +87,7 @@ Status Appender::Emit(const Batch& batch, const RowStore& rows, std::span<const 
                       Context& context, Output& out) const {
   const int64_t misses = std::ranges::count(found, kNoRow);
   context.counters.unmatched_rows += misses;
-  context.matches.Streamed({0, "input", *input_, matched_key_}, batch, found, misses);
+  context.matches.Streamed({0, "input", *input_, matched_key_, &input_key_}, batch, found, misses);
   const bool keeps_misses = !demand_.rejected_used && drops() != Drops::kAlways;
   if (misses == 0 || keeps_misses) {
     return EmitRows(batch.Keep(demand_.columns), rows, found, misses > 0, out);

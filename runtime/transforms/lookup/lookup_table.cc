@@ -87,21 +87,46 @@ void LookupTable::NumberSeries() {
   }
 }
 
-void LookupTable::SearchTexts(const Moments& moments, std::span<RowId> found) const {
+RowId LookupTable::Choose(const LookupRule::AsOf& as_of, const Moments& moments, int64_t row,
+                          uint32_t start, uint32_t place) const {
+  const RowId before = place == start ? kNoRow : series_[place];
+  if (!as_of.forward && !as_of.within) return before;
+  if (before != kNoRow && MomentOf(before) == moments[row]) return before;
+  const RowId earlier = as_of.backward ? before : kNoRow;
+  const RowId later = as_of.forward && place < start + series_[start] ? series_[place + 1] : kNoRow;
+  if (!as_of.backward && !as_of.within) return later;
+
+  RowId best = kNoRow;
+  std::optional<Int128> shortest = as_of.within;
+  for (const RowId id : {later, earlier}) {
+    if (id == kNoRow) continue;
+    const Moments& own = moments_[BatchOf(id)];
+    const auto own_row = static_cast<int64_t>(RowOf(id));
+    const Int128 distance = id == later ? own.DistanceFrom(own_row, moments, row)
+                                        : moments.DistanceFrom(row, own, own_row);
+    if (shortest && distance > *shortest) continue;
+    best = id;
+    shortest = distance;
+  }
+  return best;
+}
+
+void LookupTable::SearchTexts(const LookupRule::AsOf& as_of, const Moments& moments,
+                              std::span<RowId> found) const {
   for (int64_t row = 0; row < std::ssize(found); ++row) {
     if (found[row] == kNoRow) continue;
-    const RowId* count = &series_[series_starts_[rows().Position(found[row])]];
-    const std::span series(count + 1, *count);
-    // NULL is before every moment, and so finds nothing.
+    const uint32_t start = series_starts_[rows().Position(found[row])];
+    const std::span series(&series_[start] + 1, series_[start]);
     const auto later = std::ranges::upper_bound(series, moments[row], {},
                                                 [this](RowId id) { return MomentOf(id); });
-    found[row] = later == series.begin() ? kNoRow : *(later - 1);
+    found[row] = moments[row] ? Choose(as_of, moments, row, start, start + (later - series.begin()))
+                              : kNoRow;
   }
 }
 
 // The binary searches go step by step together, so that their cache misses overlap.
-void LookupTable::SearchNumbers(const Moments& moments, int64_t first,
-                                std::span<RowId> found) const {
+void LookupTable::SearchNumbers(const LookupRule::AsOf& as_of, const Moments& moments,
+                                int64_t first, std::span<RowId> found) const {
   struct Search {
     Int128 moment = 0;
     uint32_t start = 0;
@@ -115,7 +140,8 @@ void LookupTable::SearchNumbers(const Moments& moments, int64_t first,
   uint32_t longest = 1;
   for (int64_t i = 0; i < std::ssize(found); ++i) {
     const std::optional<OrderedValue> moment = moments[first + i];
-    if (found[i] == kNoRow || !moment) continue;
+    if (!moment) found[i] = kNoRow;
+    if (!moment || found[i] == kNoRow) continue;
     const uint32_t start = series_starts_[rows().Position(found[i])];
     searches[i] = {moment->number, start, start, series_[start] + 1};
     longest = std::max(longest, searches[i].left);
@@ -128,7 +154,9 @@ void LookupTable::SearchNumbers(const Moments& moments, int64_t first,
     }
   }
   for (size_t i = 0; i < found.size(); ++i) {
-    found[i] = searches[i].low == searches[i].start ? kNoRow : series_[searches[i].low];
+    if (found[i] == kNoRow) continue;
+    found[i] =
+        Choose(as_of, moments, first + static_cast<int64_t>(i), searches[i].start, searches[i].low);
   }
 }
 
@@ -138,9 +166,9 @@ Status LookupTable::Find(const Batch& input, std::vector<RowId>& found) const {
   if (!rule_.as_of) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(const Moments moments,
                         Moments::Of(input.columns[rule_.as_of->column], rule_.as_of->type));
-  if (numbers_.empty()) SearchTexts(moments, found);
+  if (numbers_.empty()) SearchTexts(*rule_.as_of, moments, found);
   for (int64_t first = 0; !numbers_.empty() && first < input.rows; first += kSearchesAtOnce) {
-    SearchNumbers(moments, first,
+    SearchNumbers(*rule_.as_of, moments, first,
                   std::span(found).subspan(first, std::min(kSearchesAtOnce, input.rows - first)));
   }
   return Status::OK();

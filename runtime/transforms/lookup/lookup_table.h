@@ -18,6 +18,11 @@ struct LookupRule {
     int column = 0;
     int lookup_column = 0;
     TypePtr type;
+
+    /// Which ways it looks; and how far, as Moments::DistanceFrom has it.
+    bool backward = true;
+    bool forward = false;
+    std::optional<Int128> within;
   };
 
   KeySpec input_key;
@@ -59,11 +64,16 @@ class LookupTable final : public Cache {
   Status SortByMoment(const LookupRule::AsOf& as_of, Context& context);
   void NumberSeries();
 
-  /// Turns the first row of each key that was `found` into its latest row that is not after the
-  /// moment. `first` is the input's row that `found` starts at.
-  void SearchTexts(const Moments& moments, std::span<RowId> found) const;
-  void SearchNumbers(const Moments& moments, int64_t first, std::span<RowId> found) const;
+  /// These turn the first row of each key that was `found` into the one that `as_of` picks.
+  /// `first` is the input's row that `found` starts at.
+  void SearchTexts(const LookupRule::AsOf& as_of, const Moments& moments,
+                   std::span<RowId> found) const;
+  void SearchNumbers(const LookupRule::AsOf& as_of, const Moments& moments, int64_t first,
+                     std::span<RowId> found) const;
 
+  /// Picks for an input row from the series at `start`, whose rows up to `place` are not after it.
+  RowId Choose(const LookupRule::AsOf& as_of, const Moments& moments, int64_t row, uint32_t start,
+               uint32_t place) const;
   std::optional<OrderedValue> MomentOf(RowId id) const { return moments_[BatchOf(id)][RowOf(id)]; }
 
   const LookupRule& rule_;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "runtime/keys/key_spec.h"
+#include "runtime/values/decimal.h"
 
 namespace tenon {
 
@@ -26,6 +27,13 @@ class Moments {
 
   /// Nothing for NULL. An OrderedValue lives as long as this does.
   std::optional<OrderedValue> operator[](int64_t row) const;
+
+  /// How far a row is from an earlier one, in a form that orders as distances do. Requires values
+  /// that are neither NULL nor text.
+  Int128 DistanceFrom(int64_t row, const Moments& earlier, int64_t earlier_row) const;
+
+  /// Gives a number, or a span such as "5 minutes", in that form.
+  static Result<Int128> ParseDistance(std::string_view text, const TypePtr& common);
 
  private:
   Column column_;

@@ -4,9 +4,12 @@
 
 #include <functional>
 
+#include "runtime/base/column_errors.h"
 #include "runtime/base/names.h"
 #include "runtime/transforms/lookup/appender.h"
+#include "runtime/transforms/lookup/lookup_inputs.h"
 #include "runtime/transforms/lookup/lookup_table.h"
+#include "runtime/transforms/lookup/moment_ranges.h"
 #include "runtime/transforms/sort/sorter.h"
 #include "runtime/values/cast.h"
 #include "tenon/v1/joins.pb.h"
@@ -41,24 +44,49 @@ class Looker final : public Transform {
   std::vector<RowId> found_;
 };
 
-/// Hands `rows` to `take`, sorted by one column as a `type`.
-Status SortBy(int column, const TypePtr& type, const SpilledRows& rows, Context& context,
-              std::function<Status(Batch)> take) {
-  struct Taker final : Output {
-    std::function<Status(Batch)> take;
-    Status Emit(int /*port*/, Batch batch) override {
-      batch.columns.erase(batch.columns.begin());
-      return take(std::move(batch));
+/// Each range starts at a lookup row's moment, so it has every row that looking backward can find.
+/// Looking forward can also find the start of the next.
+class MomentRouter final : public Transform {
+ public:
+  MomentRouter(MomentRanges ranges, int column, bool shares_starts)
+      : ranges_(std::move(ranges)), column_(column), shares_starts_(shares_starts) {}
+
+  Status Push(Batch batch, Output& out) override {
+    ARROW_ASSIGN_OR_RAISE(std::vector<int32_t> own, ranges_.Find(batch.columns[column_]));
+    if (shares_starts_) {
+      ARROW_ASSIGN_OR_RAISE(std::vector<int32_t> below,
+                            ranges_.Find(batch.columns[column_], /*just_below=*/true));
+      std::vector<uint32_t> starts;
+      for (uint32_t row = 0; row < batch.rows; ++row) {
+        if (below[row] == own[row]) continue;
+        below[starts.size()] = below[row];
+        starts.push_back(row);
+      }
+      below.resize(starts.size());
+      ARROW_ASSIGN_OR_RAISE(Batch copies, Take(batch, starts));
+      ARROW_RETURN_NOT_OK(EmitRouted(std::move(copies), std::move(below), out));
     }
-  } taker;
-  taker.take = std::move(take);
-  const auto sorter = MakeSorter({{0}}, context);
-  ARROW_RETURN_NOT_OK(rows.ForEach([&](Batch batch) {
-    ARROW_ASSIGN_OR_RAISE(Column moments, CastToOrder(batch.columns[column], type));
-    batch.columns.insert(batch.columns.begin(), std::move(moments));
-    return sorter->Push(std::move(batch), taker);
-  }));
-  return sorter->Finish(taker);
+    return EmitRouted(std::move(batch), std::move(own), out);
+  }
+
+ private:
+  const MomentRanges ranges_;
+  const int column_;
+  const bool shares_starts_;
+};
+
+auto MomentsIn(int column, const TypePtr& type) {
+  return [column, type](const Batch& rows) { return CastToOrder(rows.columns[column], type); };
+}
+
+Result<std::unique_ptr<Transform>> StartRouting(const LookupRule::AsOf& as_of, const Step& step) {
+  if (step.phase == Phase::kSample) {
+    return MomentRanges::Sample(as_of.type, MomentsIn(as_of.lookup_column, as_of.type));
+  }
+  ARROW_ASSIGN_OR_RAISE(MomentRanges ranges, MomentRanges::Of(step, as_of.type));
+  const bool lookup = step.streamed_port == kLookup;
+  return std::make_unique<MomentRouter>(
+      std::move(ranges), lookup ? as_of.lookup_column : as_of.column, lookup && as_of.forward);
 }
 
 class StreamLookup final : public Operator {
@@ -81,6 +109,7 @@ class StreamLookup final : public Operator {
   }
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
+    if (rule_.as_of && step.phase != Phase::kWhole) return StartRouting(*rule_.as_of, step);
     return std::make_unique<Looker>(
         appender_, std::static_pointer_cast<const LookupTable>(step.caches[kLookup]), context,
         step.spread);
@@ -102,35 +131,43 @@ class StreamLookup final : public Operator {
   }
 
  private:
-  /// One key's lookup rows, oldest first, with no NULL moment and no loser to an earlier twin.
+  /// One key's lookup rows, oldest first, with one row for each moment but NULL.
   Result<SpilledRows> SortSeries(const LookupRule::AsOf& as_of, const SpilledRows& lookup,
                                  Context& context) const {
     SpilledRows series(std::make_shared<SpillFile>(context.spill()));
-    Moments earlier;
-    std::optional<OrderedValue> previous;
+    // The row that counts so far for the latest moment, which may go on in the next batch.
+    Batch open;
     bool noted = false;
-    ARROW_RETURN_NOT_OK(
-        SortBy(as_of.lookup_column, as_of.type, lookup, context, [&](const Batch& batch) {
-          ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(rule_.lookup_key, batch));
-          ARROW_ASSIGN_OR_RAISE(Moments moments,
-                                Moments::Of(batch.columns[as_of.lookup_column], as_of.type));
-          std::vector<uint32_t> kept;
-          for (int64_t row = 0; row < batch.rows; ++row) {
-            if (!moments[row] || keys[row].tag == Key::kNoMatch) break;
-            const bool twin = std::exchange(previous, moments[row]) == moments[row];
-            if (twin && !std::exchange(noted, true)) {
-              ARROW_RETURN_NOT_OK(rule_.NoteDuplicate(batch, row, context));
-            }
-            if (!twin || !rule_.first_wins()) kept.push_back(row);
-          }
-          earlier = std::move(moments);
-          ARROW_ASSIGN_OR_RAISE(const Batch rows, Take(batch, kept));
-          return kept.empty() ? Status::OK() : series.Append(rows);
-        }));
+    const auto take = [&](Batch batch) -> Status {
+      if (open.rows > 0) {
+        ARROW_ASSIGN_OR_RAISE(batch, Concatenate({open, batch}));
+      }
+      ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(rule_.lookup_key, batch));
+      ARROW_ASSIGN_OR_RAISE(const Moments moments,
+                            Moments::Of(batch.columns[as_of.lookup_column], as_of.type));
+      std::vector<uint32_t> kept;
+      for (uint32_t row = 0; row < batch.rows && moments[row] && keys[row].tag != Key::kNoMatch;
+           ++row) {
+        if (row == 0 || moments[row] != moments[row - 1]) {
+          kept.push_back(row);
+          continue;
+        }
+        if (!std::exchange(noted, true))
+          ARROW_RETURN_NOT_OK(rule_.NoteDuplicate(batch, row, context));
+        if (!rule_.first_wins()) kept.back() = row;
+      }
+      if (kept.empty()) return Status::OK();
+      ARROW_ASSIGN_OR_RAISE(const Batch rows, Take(batch, kept));
+      open = rows.Slice(rows.rows - 1, 1);
+      return rows.rows == 1 ? Status::OK() : series.Append(rows.Slice(0, rows.rows - 1));
+    };
+    ARROW_RETURN_NOT_OK(SortBy(lookup, MomentsIn(as_of.lookup_column, as_of.type), context, take));
+    if (open.rows > 0) ARROW_RETURN_NOT_OK(series.Append(open));
     return series;
   }
 
-  /// Sorts both sides of one key, and looks each input row up in the one batch that can answer it.
+  /// Sorts both sides of one key, and looks each input row up in the one batch that can answer it,
+  /// with the first row of the next.
   Status MergeByMoment(const LookupRule::AsOf& as_of, std::span<const SpilledRows> ports,
                        Context& context, Output& out) const {
     ARROW_ASSIGN_OR_RAISE(const SpilledRows series, SortSeries(as_of, ports[kLookup], context));
@@ -138,26 +175,32 @@ class StreamLookup final : public Operator {
     std::vector<Batch> upcoming;
     Moments upcoming_moments;
     std::unique_ptr<Looker> looker;
-    auto advance = [&] {
-      ARROW_ASSIGN_OR_RAISE(auto table,
-                            LookupTable::Build(rule_, std::exchange(upcoming, {}), 1, context));
+    const auto advance = [&]() -> Status {
+      std::vector<Batch> rows = std::exchange(upcoming, {});
+      if (next < series.batches()) {
+        ARROW_ASSIGN_OR_RAISE(upcoming.emplace_back(), series.Read(next++));
+        ARROW_ASSIGN_OR_RAISE(upcoming_moments,
+                              Moments::Of(upcoming[0].columns[as_of.lookup_column], as_of.type));
+        rows.push_back(upcoming[0].Slice(0, 1));
+      }
+      ARROW_ASSIGN_OR_RAISE(auto table, LookupTable::Build(rule_, std::move(rows), 1, context));
       looker = std::make_unique<Looker>(appender_, std::move(table), context);
-      if (next == series.batches()) return Status::OK();
-      ARROW_ASSIGN_OR_RAISE(upcoming.emplace_back(), series.Read(next++));
-      return Moments::Of(upcoming[0].columns[as_of.lookup_column], as_of.type)
-          .Value(&upcoming_moments);
+      return Status::OK();
     };
     ARROW_RETURN_NOT_OK(advance());
-    return SortBy(as_of.column, as_of.type, ports[kInput], context, [&](const Batch& batch) {
-      ARROW_ASSIGN_OR_RAISE(const Moments moments,
-                            Moments::Of(batch.columns[as_of.column], as_of.type));
-      for (int64_t first = 0, end = 0; first < batch.rows; first = end) {
-        while (end < batch.rows && (upcoming.empty() || moments[end] < upcoming_moments[0])) ++end;
-        if (end > first) ARROW_RETURN_NOT_OK(looker->Push(batch.Slice(first, end - first), out));
-        if (end < batch.rows) ARROW_RETURN_NOT_OK(advance());
-      }
-      return Status::OK();
-    });
+    return SortBy(
+        ports[kInput], MomentsIn(as_of.column, as_of.type), context, [&](const Batch& batch) {
+          ARROW_ASSIGN_OR_RAISE(const Moments moments,
+                                Moments::Of(batch.columns[as_of.column], as_of.type));
+          for (int64_t first = 0, end = 0; first < batch.rows; first = end) {
+            while (end < batch.rows && (upcoming.empty() || moments[end] < upcoming_moments[0]))
+              ++end;
+            if (end > first)
+              ARROW_RETURN_NOT_OK(looker->Push(batch.Slice(first, end - first), out));
+            if (end < batch.rows) ARROW_RETURN_NOT_OK(advance());
+          }
+          return Status::OK();
+        });
   }
 
   const LookupRule rule_;
@@ -174,54 +217,64 @@ Result<LookupRule::AsOf> BindAsOf(const v1::StreamLookup::AsOf& options, const S
                                                                      : options.lookup_column()));
   ARROW_ASSIGN_OR_RAISE(as_of.type, Moments::CommonType({"input", input, {as_of.column}},
                                                         {"lookup", lookup, {as_of.lookup_column}}));
+  using Way = v1::StreamLookup::AsOf;
+  as_of.backward = options.direction() != Way::DIRECTION_FORWARD;
+  as_of.forward = options.direction() > Way::DIRECTION_BACKWARD;
+  if (arrow::is_binary_like(as_of.type->id()) &&
+      ((as_of.backward && as_of.forward) || !options.within().empty())) {
+    return AboutType(
+        Status::Invalid("'nearest' and 'within' need a distance, which text lacks; ",
+                        "cast both columns to a date, a time, a timestamp or a number"));
+  }
+  const bool valueless = input->field(as_of.column)->type()->id() == arrow::Type::NA;
+  if (options.within().empty() || valueless) return as_of;
+  const Result<Int128> within = Moments::ParseDistance(options.within(), as_of.type);
+  ARROW_RETURN_NOT_OK(Prefix("'within'", within.status()));
+  as_of.within = *within;
   return as_of;
 }
 
 }  // namespace
 
 Result<OperatorPtr> BindStreamLookup(const v1::StreamLookup& options, Binding& binding) {
-  ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
-  ARROW_ASSIGN_OR_RAISE(const Input lookup, binding.AddInput("lookup", options.lookup()));
-  if (lookup.changes) {
-    return Status::Invalid("'lookup' is a change stream, which never ends; use change_join");
-  }
+  ARROW_ASSIGN_OR_RAISE(const LookupInputs inputs, BindLookupInputs(options, binding));
+  const auto& [sides, ordered] = inputs;
+  const SchemaPtr& input = sides[kInput].schema;
+  const SchemaPtr& lookup = sides[kLookup].schema;
   if (options.keys().empty() && !options.has_as_of()) {
     return Status::Invalid("'keys' is missing; list the columns to look rows up by");
   }
-  std::vector<KeySide> sides = {{"input", input.schema}, {"lookup", lookup.schema}};
-  ARROW_RETURN_NOT_OK(Prefix("'keys' in the input",
-                             FindColumns(*input.schema, options.keys()).Value(&sides[0].columns)));
-  const bool own = !options.lookup_keys().empty();
-  ARROW_RETURN_NOT_OK(
-      Prefix(own ? "'lookup_keys'" : "'keys' in the lookup (use 'lookup_keys' if its names differ)",
-             FindColumns(*lookup.schema, own ? options.lookup_keys() : options.keys())
-                 .Value(&sides[1].columns)));
-  ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindKeys(sides, options.nulls_equal()));
+  if (options.keys().empty() && !options.ignore().empty()) {
+    return Status::Invalid("'ignore' is about 'keys', and there are none; list them");
+  }
+  ARROW_ASSIGN_OR_RAISE(BoundKeys keys,
+                        BindKeys(sides, options.nulls_equal(), IgnoredOf(options.ignore())));
   for (std::string& warning : keys.warnings) binding.Warn(std::move(warning));
 
   LookupRule rule{.input_key = keys.sides[kInput],
                   .lookup_key = keys.sides[kLookup],
-                  .lookup = lookup.schema,
+                  .lookup = lookup,
                   .on_duplicate = options.on_duplicate(),
-                  .ordered = lookup.ordered};
+                  .ordered = ordered};
   KeySpec shown = rule.input_key;
   if (options.has_as_of()) {
-    auto as_of = BindAsOf(options.as_of(), input.schema, lookup.schema);
+    auto as_of = BindAsOf(options.as_of(), input, lookup);
     ARROW_RETURN_NOT_OK(Prefix("'as_of'", as_of.status()));
     shown.push_back({as_of->column});
     rule.as_of = std::move(*as_of);
   }
   ARROW_ASSIGN_OR_RAISE(
       Appender appender,
-      Appender::Bind(input.schema, shown, *lookup.schema, sides[kLookup].columns,
+      Appender::Bind(input, shown, *lookup, sides[kLookup].columns,
                      {options.fields().begin(), options.fields().end()}, options.on_miss()));
   appender.set_matched_key(rule.input_key);
   // An unordered lookup is warned of only if it turns out to have duplicates.
   Traits traits{.shape = Shape::kByKey,
                 .output = appender.output(),
-                .rejected = input.schema,
-                .uses_order = lookup.ordered && options.on_duplicate() != v1::ON_DUPLICATE_FAIL,
+                .rejected = input,
+                .uses_order = ordered && options.on_duplicate() != v1::ON_DUPLICATE_FAIL,
                 .ports = {{rule.input_key, true, Spread::kFreely}, {rule.lookup_key}},
+                .by_range = rule.input_key.empty(),
                 .drops = appender.drops()};
   if (options.on_duplicate() != v1::ON_DUPLICATE_FAIL) traits.latitude = appender.latitude();
   return std::make_unique<StreamLookup>(std::move(traits), std::move(rule), std::move(appender));

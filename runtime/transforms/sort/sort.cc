@@ -1,69 +1,18 @@
 #include "runtime/transforms/sort/sort.h"
 
-#include <arrow/array/array_primitive.h>
-#include <arrow/buffer.h>
 #include <arrow/type.h>
 
 #include <algorithm>
 #include <bit>
-#include <map>
 
 #include "runtime/base/names.h"
-#include "runtime/keys/keys.h"
+#include "runtime/transforms/sort/sampler.h"
 #include "runtime/transforms/sort/sort_keys.h"
 #include "runtime/values/types.h"
 #include "tenon/v1/steps.pb.h"
 
 namespace tenon {
 namespace {
-
-constexpr int kSamplePort = 1;
-
-/// Samples the distinct keys with the lowest hashes, whatever the order or batching of the rows.
-class Sampler final : public Transform {
- public:
-  Sampler(const KeySpec& key, const ColumnSet& key_columns)
-      : key_(key), key_columns_(key_columns) {}
-
-  Status Push(Batch batch, Output& out) override {
-    ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(key_, batch));
-    std::vector<uint32_t> taken;
-    for (int64_t row = 0; row < batch.rows; ++row) {
-      const uint64_t hash = keys[row].Hash();
-      if (hash > highest_ || !rows_.try_emplace(hash, sample_.rows + taken.size()).second) continue;
-      taken.push_back(row);
-      if (rows_.size() > kSampleRows) {
-        rows_.erase(std::prev(rows_.end()));
-        highest_ = rows_.rbegin()->first;
-      }
-    }
-    if (!taken.empty()) ARROW_RETURN_NOT_OK(Add(batch, taken));
-    return out.Emit(std::move(batch));
-  }
-
-  Status Finish(Output& out) override { return out.Emit(kSamplePort, std::move(sample_)); }
-
- private:
-  static constexpr size_t kSampleRows = 256;
-
-  /// Adds the taken rows to the sample, and drops those that they displaced.
-  Status Add(const Batch& batch, std::span<const uint32_t> taken) {
-    ARROW_ASSIGN_OR_RAISE(Batch all, Take(batch.Keep(key_columns_), taken));
-    if (sample_.rows > 0) {
-      ARROW_ASSIGN_OR_RAISE(all, Concatenate({sample_, all}));
-    }
-    std::vector<uint32_t> kept;
-    kept.reserve(rows_.size());
-    for (auto& [hash, row] : rows_) kept.push_back(std::exchange(row, kept.size()));
-    return Take(all, kept).Value(&sample_);
-  }
-
-  const KeySpec& key_;
-  const ColumnSet& key_columns_;
-  std::map<uint64_t, uint32_t> rows_;  // By hash: the place in `sample_`.
-  uint64_t highest_ = UINT64_MAX;
-  Batch sample_;
-};
 
 /// All the tasks' samples, in order.
 struct Samples final : Cache {
@@ -105,9 +54,7 @@ class Router final : public Transform {
       }
       buckets[row] = end - starts_.begin();
     }
-    batch.columns.push_back(std::make_shared<arrow::Int32Array>(
-        batch.rows, arrow::Buffer::FromVector(std::move(buckets))));
-    return out.Emit(std::move(batch));
+    return EmitRouted(std::move(batch), std::move(buckets), out);
   }
 
  private:
@@ -158,7 +105,9 @@ class Sort final : public Operator {
   }
 
   Result<std::unique_ptr<Transform>> Start(const Step& step, Context& context) const override {
-    if (step.phase == Phase::kSample) return std::make_unique<Sampler>(key_, key_columns_);
+    if (step.phase == Phase::kSample) {
+      return MakeSampler(key_, [this](const Batch& rows) { return rows.Keep(key_columns_); });
+    }
     if (step.phase == Phase::kRoute) return std::make_unique<Router>(by_, step);
     return MakeSorter(by_, context);
   }
@@ -171,23 +120,29 @@ class Sort final : public Operator {
 
 }  // namespace
 
+Status AddSortColumn(const v1::SortKey& key, const arrow::Schema& schema,
+                     std::vector<SortColumn>& by) {
+  ARROW_ASSIGN_OR_RAISE(const int column, FindColumn(schema, key.name()));
+  const TypePtr& type = schema.field(column)->type();
+  if (!IsSortable(*type)) {
+    return Status::Invalid("column ", Quote(key.name()), " is ", TypeName(*type),
+                           ", which has no order; cast it to string, or sort by another column");
+  }
+  ARROW_ASSIGN_OR_RAISE(const Reading reading, OrderOf(type));
+  by.push_back({column, key.descending(), key.nulls_first(), reading});
+  // 7 and 007 are different codes, so their rows stay apart.
+  if (reading == Reading::kNumber) by.push_back({column, key.descending(), key.nulls_first()});
+  return Status::OK();
+}
+
 Result<OperatorPtr> BindSort(const v1::Sort& options, Binding& binding) {
   ARROW_ASSIGN_OR_RAISE(const Input input, binding.AddInput("input", options.input()));
   if (options.by().empty()) return Status::Invalid("'by' is missing; list the columns to sort by");
   std::vector<SortColumn> by;
   KeySide side{"input", input.schema};
   for (const v1::SortKey& key : options.by()) {
-    ARROW_ASSIGN_OR_RAISE(const int column, FindColumn(*input.schema, key.name()));
-    const arrow::DataType& type = *input.schema->field(column)->type();
-    if (!IsSortable(type)) {
-      return Status::Invalid("column ", Quote(key.name()), " is ", TypeName(type),
-                             ", which has no order; cast it to string, or sort by another column");
-    }
-    ARROW_ASSIGN_OR_RAISE(const Reading reading, OrderOf(input.schema->field(column)->type()));
-    by.push_back({column, key.descending(), key.nulls_first(), reading});
-    // 7 and 007 are different codes, so their rows stay apart.
-    if (reading == Reading::kNumber) by.push_back({column, key.descending(), key.nulls_first()});
-    side.columns.push_back(column);
+    ARROW_RETURN_NOT_OK(AddSortColumn(key, *input.schema, by));
+    side.columns.push_back(by.back().column);
   }
   ARROW_ASSIGN_OR_RAISE(BoundKeys keys, BindValues({side}, /*nulls_equal=*/true));
   return std::make_unique<Sort>(input.schema, std::move(by), std::move(keys.sides[0]));

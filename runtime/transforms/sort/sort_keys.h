@@ -23,7 +23,7 @@ struct Digit {
   auto operator<=>(const Digit&) const = default;
 };
 
-/// Reads the sort columns of a batch, which must outlive it.
+/// Reads the sort columns of a batch, and keeps them alive.
 class SortKeys {
  public:
   /// Requires sortable columns.

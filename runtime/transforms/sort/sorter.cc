@@ -241,4 +241,19 @@ std::unique_ptr<Transform> MakeSorter(std::vector<SortColumn> by, Context& conte
   return std::make_unique<Sorter>(std::move(by), context);
 }
 
+Status SortBy(const SpilledRows& rows, const std::function<Result<Column>(const Batch&)>& value_of,
+              Context& context, const std::function<Status(Batch)>& take) {
+  OutputTo sorted([&](Batch batch) {
+    batch.columns.erase(batch.columns.begin());
+    return take(std::move(batch));
+  });
+  Sorter sorter({SortColumn()}, context);
+  ARROW_RETURN_NOT_OK(rows.ForEach([&](Batch batch) {
+    ARROW_ASSIGN_OR_RAISE(Column values, value_of(batch));
+    batch.columns.insert(batch.columns.begin(), std::move(values));
+    return sorter.Push(std::move(batch), sorted);
+  }));
+  return sorter.Finish(sorted);
+}
+
 }  // namespace tenon

@@ -21,4 +21,8 @@ struct SortColumn {
 /// every number. It sorts any number of rows within its share of memory, by merging spilled runs.
 std::unique_ptr<Transform> MakeSorter(std::vector<SortColumn> by, Context& context);
 
+/// Hands `rows` to `take`, sorted by the column that `value_of` gives for them.
+Status SortBy(const SpilledRows& rows, const std::function<Result<Column>(const Batch&)>& value_of,
+              Context& context, const std::function<Status(Batch)>& take);
+
 }  // namespace tenon

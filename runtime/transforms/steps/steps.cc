@@ -315,8 +315,8 @@ Result<OperatorPtr> BindFilter(const v1::Filter& options, Binding& binding) {
   condition.MarkColumns(read);
   const Drops drops = input.changes && read.back() ? Drops::kNever : Drops::kAlways;
   Latitude latitude{.filters = true};
-  if (!condition.may_fail() && !binding.streaming()) {
-    latitude.passages = {{0, SamePlaces(input.schema->num_fields())}};
+  if (!binding.streaming()) {
+    if (!condition.may_fail()) latitude.passages = {{0, SamePlaces(input.schema->num_fields())}};
     ARROW_ASSIGN_OR_RAISE(latitude.condition, Condition::Bind(options.where(), *input.schema));
   }
   return std::make_unique<Filter>(input.schema, drops, std::move(latitude), std::move(condition));
