@@ -8,6 +8,7 @@
 #include "runtime/epoch/epoch.h"
 #include "runtime/epoch/topology.h"
 #include "runtime/stream/checkpoint_folder.h"
+#include "runtime/stream/unite.h"
 
 namespace tenon {
 namespace {
@@ -142,38 +143,16 @@ class Lane {
     return Status::OK();
   }
 
-  /// The members of a union come in the order of their changes, and their rows stay apart.
   Result<BlockSource> InputOf(const Vertex& vertex, size_t port) {
     const Node::Port& input = plan_.nodes[vertex.node].inputs[port];
-    std::vector<BlockSource> members;
+    std::vector<HeldBlocks*> members;
     members.reserve(input.sources.size());
     for (const OutputRef& from : input.sources) {
-      members.push_back(outputs_[topology_.Feeder(vertex, port, from.node)][from.port]->Source());
+      members.push_back(outputs_[topology_.Feeder(vertex, port, from.node)][from.port]);
     }
-    if (members.size() == 1) return members.front();
+    if (members.size() == 1) return members.front()->Source();
     HeldBlocks& all = Hold();
-    ChangeWriter out(all.Sink());
-    ByteString key;
-    ByteString row;
-    auto add = [&](Change change, int member) {
-      key.Clear();
-      key.Append(change.key);
-      AppendVarint(member, key);
-      change.key = key;
-      const std::vector<int>& layout = input.layouts[member];
-      row.Clear();
-      for (size_t i = 0; i + 1 < layout.size(); ++i) AppendCell(CellAt(change.row, layout[i]), row);
-      if (!layout.empty()) change.row = row;
-      return out.Add(change);
-    };
-    ARROW_RETURN_NOT_OK(ChangeReader(std::move(members))
-                            .ForEachRun(kDefaultBatchRows, [&](const ChangeReader::Run& run) {
-                              for (size_t i = 0; i < run.changes.size(); ++i) {
-                                ARROW_RETURN_NOT_OK(add(run.changes[i], run.streams[i]));
-                              }
-                              return Status::OK();
-                            }));
-    ARROW_RETURN_NOT_OK(out.Flush());
+    ARROW_RETURN_NOT_OK(Unite(members, input.layouts, *state_->store, job_.resources, all.Sink()));
     return all.Source();
   }
 

@@ -88,30 +88,41 @@ class DecimalOperation {
   /// Whether the result's type holds every result, with no rounding.
   bool exact() const { return exact_; }
 
-  /// Gives the operation for operands that mostly fit 64 bits. Their result fits 38 digits.
+  /// Gives the results for operands that all fit 64 bits, or else null. They then fit 38 digits,
+  /// and so need no check.
   template <char kOperator>
-  auto Quickly() const {
+  Result<Column> Quickly(const Arguments& arguments) const {
     constexpr int kMostShift = 18;
-    const bool quick = symbol_ != '/' && symbol_ != '%' && dropped_ == 0 &&
-                       std::max(left_shift_, right_shift_) <= kMostShift;
-    const auto unit = [&](int shift) {
-      return static_cast<int64_t>(kPowersOfTen[quick ? shift : 0]);
+    if (symbol_ == '/' || symbol_ == '%' || dropped_ > 0 ||
+        std::max(left_shift_, right_shift_) > kMostShift) {
+      return nullptr;
+    }
+    const int64_t rows = arguments.rows();
+    ARROW_ASSIGN_OR_RAISE(BufferPtr results, arrow::AllocateBuffer(rows * sizeof(Int128)));
+    Int128* const out = results->mutable_data_as<Int128>();
+    const Operand<Int128> lefts(*arguments.columns[0]);
+    const Operand<Int128> rights(*arguments.columns[1]);
+    const auto left_unit = static_cast<int64_t>(kPowersOfTen[left_shift_]);
+    const auto right_unit =
+        static_cast<int64_t>(kPowersOfTen[right_shift_]) * (kOperator == '-' ? -1 : 1);
+    int64_t excess = 0;
+    const auto narrow = [&excess](Int128 value) {
+      const auto low = static_cast<int64_t>(value);
+      excess |= static_cast<int64_t>(value >> 64) ^ low >> 63;
+      return low;
     };
-    return [general = *this, quick, left = unit(left_shift_), right = unit(right_shift_)](
-               Int128 a, Int128 b) -> std::optional<Int128> {
-      const auto x = static_cast<int64_t>(a);
-      const auto y = static_cast<int64_t>(b);
-      if (!quick || x != a || y != b) [[unlikely]] {
-        return general(a, b);
-      }
-      if constexpr (kOperator == '*') return Int128{x} * y;
-      return Int128{x} * left + Int128{y} * (kOperator == '-' ? -right : right);
-    };
+    for (int64_t row = 0; row < rows; ++row) {
+      const Int128 a = narrow(lefts[row]);
+      const Int128 b = narrow(rights[row]);
+      out[row] = kOperator == '*' ? a * b : a * left_unit + b * right_unit;
+    }
+    if (excess != 0) return nullptr;
+    return arguments.validity().Finish(type(), {std::move(results)});
   }
 
   TypePtr type() const { return arrow::decimal128(precision_, scale_); }
 
-  [[gnu::noinline]] std::optional<Int128> operator()(Int128 a, Int128 b) const {
+  std::optional<Int128> operator()(Int128 a, Int128 b) const {
     if ((symbol_ == '/' || symbol_ == '%') && b == 0) return std::nullopt;
     // Operands of 37 digits leave room for a sum.
     const std::optional<Int128> left = ShiftDecimal(a, left_shift_, kMaxDecimalDigits - 1);
@@ -242,9 +253,16 @@ Result<TermPtr> BindOperator(Terms& operands) {
     return Map<double, double, double>(real, operands, compute, ExplainOperator(kOperator, real));
   }
   const DecimalOperation operation(kOperator, DigitsOf(operands[0]), DigitsOf(operands[1]));
+  const auto kernel = [operation](const Arguments& arguments) -> Result<Column> {
+    ARROW_ASSIGN_OR_RAISE(Column quick, operation.Quickly<kOperator>(arguments));
+    if (quick) return quick;
+    return arguments.As<Int128, Int128>([&](auto a, auto b) {
+      return MakeColumn<Int128>(operation.type(), arguments.validity(),
+                                [&](int64_t row) { return operation(a[row], b[row]); });
+    });
+  };
   const TermPtr call =
-      Map<Int128, Int128, Int128>(operation.type(), operands, operation.Quickly<kOperator>(),
-                                  ExplainOperator(kOperator, operation.type()));
+      Call(operation.type(), operands, kernel, ExplainOperator(kOperator, operation.type()));
   return operation.exact() ? Unfailing(call) : call;
 }
 

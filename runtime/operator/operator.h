@@ -93,6 +93,9 @@ struct Traits {
   /// shipped if they fit, and even a few streamed rows are dealt to many tasks.
   bool costly = false;
 
+  /// The memory that Index may take for each row, beyond what a JoinTable does.
+  int64_t extra_index_bytes = 0;
+
   /// For two ports with no keys: whether it has Phase::kSample and kRoute, by which both are
   /// partitioned by range if the held one is too large to ship.
   bool by_range = false;

@@ -17,6 +17,10 @@ Size SumExcept(std::span<const Size> sizes, int skipped) {
   return sum;
 }
 
+Size Indexed(Size held, const Traits& traits) {
+  return {held.rows, held.bytes + held.rows * traits.extra_index_bytes};
+}
+
 /// Two stores, for a step's ports 0 and `second`.
 std::vector<v1::Store> WithSidePort(const v1::Store& rows, int second) {
   std::vector<v1::Store> stores = {rows,
@@ -150,7 +154,7 @@ PlanCoroutine Planner::Impl::PlanByKey(int node) {
     const bool marks = traits.ports[streamed].spread != Spread::kFreely &&
                        (fragments[streamed].tasks.size() > 1 || traits.costly);
     const auto should_ship = [&] {
-      const Size held = SumExcept(inputs.sizes, streamed);
+      const Size held = Indexed(SumExcept(inputs.sizes, streamed), traits);
       const Size endless{.bytes = INT64_MAX / 2};
       return sizing().ShouldShip(held, traits.costly ? endless : inputs.sizes[streamed],
                                  inputs.fragments[streamed].cache_bytes);
@@ -253,7 +257,8 @@ PlanCoroutine Planner::Impl::PlanRanges(int node, KeyedInputs inputs, int stream
   co_yield sampled;
 
   const v1::Store by_range =
-      StoreOf(node, v1::Store::BY_ROUTE, sizing().Buckets(sampled.front()->Total()));
+      StoreOf(node, v1::Store::BY_ROUTE,
+              sizing().Buckets(Indexed(sampled.front()->Total(), TraitsOf(node))));
   fragment = std::move(inputs.fragments[streamed]);
   const bool stamps = Stamp(node, fragment);
   v1::Step route = step_on(v1::Step::PHASE_ROUTE, streamed, by_range.buckets());
@@ -282,7 +287,8 @@ int Planner::Impl::CountBuckets(int node, const std::vector<Size>& sizes) const 
   const Traits& traits = TraitsOf(node);
   std::vector<bool> can_stream;
   for (const KeyedPort& port : traits.ports) can_stream.push_back(port.can_stream && !traits.grows);
-  return sizing().Buckets(SumExcept(sizes, Sizing::StreamedPort(sizes, can_stream)));
+  return sizing().Buckets(
+      Indexed(SumExcept(sizes, Sizing::StreamedPort(sizes, can_stream)), traits));
 }
 
 bool Planner::Impl::Stamp(int node, Fragment& fragment) const {

@@ -148,6 +148,8 @@ Status Checkpoint::Sweep() const {
   keep(manifest_.lanes());
   for (const auto& [sink, list] : manifest_.pending()) keep(list);
   for (const auto& [sink, list] : manifest_.kept()) keep(list);
+  // The manifest on the disk lists these until the next Save.
+  for (const v1::Segment& segment : retired_) kept.insert(segment.name());
   return folder_.Sweep(kept);
 }
 

@@ -34,7 +34,8 @@ Status PartitionRunner::Push(int port, Batch batch, Output& out) {
 int64_t PartitionRunner::MemoryFor(int port, int64_t rows, int64_t bytes) const {
   if (!Holds(port)) return 0;
   // A transform that grows makes its own copy of the streamed rows.
-  return bytes * (port == step_.streamed_port ? 2 : 1) + rows * JoinTable::kBytesPerRow;
+  return bytes * (port == step_.streamed_port ? 2 : 1) +
+         rows * (JoinTable::kBytesPerRow + op_.traits().extra_index_bytes);
 }
 
 Status PartitionRunner::Hold(int port, Batch batch) {

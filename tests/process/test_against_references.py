@@ -189,11 +189,11 @@ def test_cross_join(job):
     few = job.table("a", ["n"], [(n,) for n in range(3)])
     many = job.table("b", ["m", "v"], [(i % 7, padded(i)) for i in range(job.size)])
     job.add("some", cross_join={"inputs": ["a", "b", "a"], "where": "n + n_1 = m + 3"})
-    job.add("all", cross_join={"inputs": ["b", "a"], "max_rows": 3 * job.size})
+    job.add("all", cross_join={"inputs": ["a", "b"], "max_rows": 3 * job.size})
     some, everything = job.run("some", "all")
     want = [a + b + c for a, b, c in itertools.product(few, many, few) if a[0] + c[0] == b[0] + 3]
     assert Counter(some) == Counter(as_text(want))
-    assert Counter(everything) == Counter(as_text(b + a for b in many for a in few))
+    assert Counter(everything) == Counter(as_text(a + b for b in many for a in few))
     job.assert_spills_if_tight("some")
     job.assert_spills_if_tight("all")
 

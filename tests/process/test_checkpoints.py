@@ -1,5 +1,6 @@
 """A streaming job gives each change once, whatever is killed, and refuses a bad checkpoint."""
 
+import json
 import signal
 import subprocess
 
@@ -181,3 +182,23 @@ transforms:
         "3,3,3,c,insert",
         "2,2,2,b,delete",
     ]
+
+
+def test_a_stream_that_fails_twice_goes_on_once_its_data_is_mended(call, tmp_path):
+    events = [{"op": "c", "source": {"table": "t"}, "after": {"id": n}} for n in range(6)]
+    (tmp_path / "log.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+    steps = [
+        {"name": "t", "read_changes": {"path": "log.jsonl", "table": "t", "primary_key": "id"}},
+        {"name": "r", "read_file": {"path": "r.csv"}},
+        {
+            "name": "c",
+            "stream_lookup": {"input": "t", "lookup": "r", "keys": "id", "on_miss": "fail"},
+        },
+        {"name": "w", "write_file": {"input": "c", "path": "out/"}},
+    ]
+    pipeline = tmp_path / "p.json"
+    pipeline.write_text(json.dumps({"checkpoint": CHECKPOINT, "transforms": steps}))
+    for known, status in (4, 1), (4, 1), (6, 0):
+        (tmp_path / "r.csv").write_text("id,v\n" + "".join(f"{n},a\n" for n in range(known)))
+        call("run", pipeline, "--split-bytes", "100", status=status)
+    assert sum(part.read_text().count("insert") for part in tmp_path.glob("out/part*")) == 6

@@ -79,12 +79,9 @@ def test_each_kind_of_near_miss_is_named_and_its_fix_works(pipelines, flags):
         assert differences(found[name]) == [expected], name
         assert found[name]["match_rate"] < 1
         fix = found[name]["near_misses"][0]["fix"]
-        given = {end: expr for expr, end in re.findall(r"k = (.*?) in (left|right)", fix)}
-        inputs = {end: f"{name}_{end}_mended" for end in ("left", "right")}
-        for end, mender in inputs.items():
-            column = {"name": "k", "expr": given.get(end, "k")}
-            mended.append(step(mender, "compute", input=f"{name}_{end}", columns=[column]))
-        mended.append(step(name, "join", **inputs, keys="k", type="left"))
+        ignore = re.fullmatch(r"set ignore: \[(.*)\]", fix)[1].split(", ")
+        inputs = {"left": f"{name}_left", "right": f"{name}_right"}
+        mended.append(step(name, "join", **inputs, keys="k", type="left", ignore=ignore))
     found = matches(pipelines, *sources, *mended)
     assert {name: (found[name]["match_rate"], differences(found[name])) for name in SPELLINGS} == {
         name: (1, []) for name in SPELLINGS
@@ -207,8 +204,7 @@ def test_a_key_of_several_columns_is_mended_only_where_it_differs(pipelines):
     )
     [miss] = found["j"]["near_misses"]
     assert (miss["key"], miss["sampled_keys"]) == ("day = 2026-01-31, code = 'ab', unit = 'kg'", 1)
-    lower = 'code = lower("code")'
-    assert miss["fix"] == f"first compute {lower} in left, and {lower} in right"
+    assert miss["fix"] == "set ignore: [case]"
 
 
 @in_every_mode

@@ -166,6 +166,22 @@ def test_a_shared_source_is_scanned_for_each_reader(files):
     assert facts["read_files"] == "2"
 
 
+def test_the_parts_before_one_that_could_fail_move(files):
+    facts = line_of(run_both(files, FACTS, where("facts", "k < 3 and 6 / (k - 400) < g")), "facts")
+    assert int(facts["skipped_rows"]) > 20000
+    run_both(files, FACTS, where("facts", "6 / (k - 400) < g and k < 3"), status=1)
+
+
+@pytest.mark.parametrize("keep", ["first", "last"])
+@pytest.mark.parametrize("by", [["day"], [{"name": "tag", "descending": True}, "g"]])
+def test_only_the_rows_that_a_deduplicate_keeps_are_sorted(files, keep, by):
+    ordered = step("ordered", "sort", input="facts", by=by)
+    latest = step("latest", "deduplicate", input="ordered", keys="k", keep=keep)
+    placed = step("placed", "number_rows", input="latest", **{"as": "place"})
+    outcome = run_both(files, FACTS, ordered, latest, placed)
+    assert outcome.counter("ordered", "rows_in") == outcome.counter("latest", "rows_out") == 501
+
+
 def test_explain_shows_what_moved(files):
     joined = step("j", "join", left="facts", right="dims", keys="k")
     condition = "k > 3 and (g = 1 and kind = 2 or g in (2, 3) and kind = 4)"

@@ -327,6 +327,7 @@ Result<OperatorPtr> BindFuzzyLookup(const Options& options, Binding& binding) {
                 .uses_order = true,
                 .ports = {{rule.keys[kInput], true, Spread::kFreely}, {rule.keys[kLookup]}},
                 .costly = true,
+                .extra_index_bytes = TextIndex::kBytesPerRow,
                 .drops = appender.drops()};
   traits.latitude = appender.latitude();
   traits.latitude.outer.reset();

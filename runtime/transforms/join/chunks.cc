@@ -97,7 +97,7 @@ Status JoinInChunks(const JoinSpec& spec, const Step& step, std::span<const Spil
     JoinProbe probe(spec, std::move(own), context, &history);
     for (size_t i = 0; i < met.size(); ++i) {
       ARROW_RETURN_NOT_OK(context.CheckCancelled());
-      if (!met[i]) {
+      if (!met[i] || (batches && !last && probe.AreSettled(streamed.sizes[i]))) {
         probe.Skip(streamed.sizes[i]);
         continue;
       }

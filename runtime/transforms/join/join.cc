@@ -136,10 +136,16 @@ Traits TraitsOf(const JoinSpec& spec, const std::string& indicator, bool guarded
                 .keeps_order = false,
                 .uses_order = spec.pairs,
                 .grows = both_unique || spec.pairs,
+                .extra_index_bytes = spec.index_bytes_per_row() - JoinTable::kBytesPerRow,
                 .most_rows = spec.most_rows,
                 .too_many_rows = spec.too_many_rows};
   if (spec.sides[kLeft].key.empty() && !spec.pairs) {
-    (spec.inequalities.empty() ? traits.costly : traits.by_range) = true;
+    // Where nearly every held row would go to every range, a join that stops at the first match is
+    // quicker in chunks.
+    const std::vector<Inequality>& chosen = spec.inequalities.chosen;
+    traits.costly = chosen.empty();
+    traits.by_range = !chosen.empty() &&
+                      (spec.emits_pairs || chosen.front().lower_side != chosen.back().lower_side);
   }
   if (!guarded) traits.latitude = LatitudeOf(spec, traits.output->num_fields());
   for (int side : {kLeft, kRight}) {

@@ -121,6 +121,12 @@ Status JoinProbe::CheckUnique(const Keys& keys, const Batch& batch) {
   return Status::OK();
 }
 
+bool JoinProbe::AreSettled(int64_t rows) const {
+  const auto first = history_->matched.begin() + streamed_rows_;
+  return !spec_.emits_pairs && streamed_ == kLeft &&
+         std::find(first, first + rows, false) == first + rows;
+}
+
 void JoinProbe::FixPartners() {
   for (size_t row = 0; row < found_.size(); ++row) {
     const int64_t place = history_->partners[streamed_rows_ + row] - history_->held_before;

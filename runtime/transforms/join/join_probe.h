@@ -65,7 +65,7 @@ struct JoinSpec {
 
   /// The most memory that that takes for each row.
   int64_t index_bytes_per_row() const {
-    return JoinTable::kBytesPerRow * (inequalities.empty() ? 1 : 2);
+    return JoinTable::kBytesPerRow + (inequalities.empty() ? 0 : RangeIndex::kBytesPerRow);
   }
 };
 
@@ -90,7 +90,10 @@ class JoinProbe final : public Transform {
   Status Push(Batch batch, Output& out) override;
   Status Finish(Output& out) override;
 
-  /// Passes over streamed rows that match nothing in this chunk, which is not the last.
+  /// Whether earlier chunks have told all that matters of the next streamed rows.
+  bool AreSettled(int64_t rows) const;
+
+  /// Passes over streamed rows that need nothing of this chunk, which is not the last.
   void Skip(int64_t rows) { streamed_rows_ += rows; }
 
  private:

@@ -47,7 +47,8 @@ Result<std::shared_ptr<const HeldSide>> HeldSide::Build(std::vector<Batch> rows,
   for (const Batch& batch : table.rows().batches()) {
     ARROW_ASSIGN_OR_RAISE(bounds.emplace_back(), inequalities.BoundsOf(side, batch));
   }
-  ARROW_ASSIGN_OR_RAISE(held->ranges, RangeIndex::Build(inequalities, side, bounds, groups));
+  ARROW_ASSIGN_OR_RAISE(held->ranges,
+                        RangeIndex::Build(inequalities, side, bounds, groups, threads));
   return held;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "runtime/base/parallel.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/types.h"
 
@@ -16,24 +17,44 @@ bool FitsCode(const arrow::DataType& type) {
   return arrow::is_primitive(type.id());
 }
 
+struct CodedRow {
+  uint32_t group;
+  RowId row;
+  int64_t first;
+  int64_t second;
+
+  /// A search goes backward, and so finds rows that tie in their order.
+  bool operator<(const CodedRow& other) const {
+    return std::tie(group, first, other.row) < std::tie(other.group, other.first, row);
+  }
+};
+
+Status SortCoded(std::span<CodedRow> entries, int threads) {
+  if (threads == 1 || entries.size() < kMaxBatchRows) {
+    std::sort(entries.begin(), entries.end());
+    return Status::OK();
+  }
+  const size_t middle = entries.size() / threads * (threads / 2);
+  std::nth_element(entries.begin(), entries.begin() + middle, entries.end());
+  return ParallelFor(2, 2, [&](int half) {
+    return half == 0 ? SortCoded(entries.first(middle), threads / 2)
+                     : SortCoded(entries.subspan(middle), threads - threads / 2);
+  });
+}
+
 }  // namespace
 
 Result<std::unique_ptr<RangeIndex>> RangeIndex::Build(const Inequalities& inequalities, int side,
                                                       const std::vector<Batch>& bounds,
-                                                      std::span<const uint32_t> groups) {
+                                                      std::span<const uint32_t> groups,
+                                                      int threads) {
   std::unique_ptr<RangeIndex> index(new RangeIndex(inequalities, side));
   for (size_t which = 0; which < inequalities.chosen.size(); ++which) {
     if (!FitsCode(*inequalities.chosen[which].type)) {
       ARROW_RETURN_NOT_OK(index->Rank(which, bounds));
     }
   }
-  struct Entry {
-    uint32_t group;
-    RowId row;
-    int64_t first;
-    int64_t second;
-  };
-  std::vector<Entry> entries;
+  std::vector<CodedRow> entries;
   entries.reserve(groups.size());
   index->heads_.resize(groups.size());
   for (size_t batch = 0; batch < bounds.size(); ++batch) {
@@ -46,9 +67,7 @@ Result<std::unique_ptr<RangeIndex>> RangeIndex::Build(const Inequalities& inequa
       entries.push_back({own[row], MakeRowId(batch, row), firsts[row], seconds[row]});
     }
   }
-  std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
-    return std::tie(a.group, a.first, b.row) < std::tie(b.group, b.first, a.row);
-  });
+  ARROW_RETURN_NOT_OK(SortCoded(entries, threads));
 
   size_t places = 1 + entries.size();
   for (size_t i = 0; i < entries.size(); ++i) {
@@ -57,7 +76,7 @@ Result<std::unique_ptr<RangeIndex>> RangeIndex::Build(const Inequalities& inequa
   index->firsts_.resize(places);
   index->nodes_.resize(places);
   uint32_t at = 1;
-  for (const Entry& entry : entries) {
+  for (const CodedRow& entry : entries) {
     uint32_t& head = index->heads_[entry.group];
     if (head == 0) head = at++;
     ++index->firsts_[head];

@@ -23,11 +23,14 @@ class RangeIndex {
 
   static constexpr uint32_t kNoGroup = UINT32_MAX;
 
+  /// About the most memory that building it takes for each row.
+  static constexpr int64_t kBytesPerRow = 64;
+
   /// `bounds` are those of `side`, batch by batch, and name the rows. `groups` gives each row a
   /// number below the count of rows, or kNoGroup. `inequalities` must outlive the index.
   static Result<std::unique_ptr<RangeIndex>> Build(const Inequalities& inequalities, int side,
                                                    const std::vector<Batch>& bounds,
-                                                   std::span<const uint32_t> groups);
+                                                   std::span<const uint32_t> groups, int threads);
 
   /// Starts a search for each row of the other side's bounds, among the rows of its group.
   Status Start(const Batch& bounds, std::span<const uint32_t> groups,

@@ -80,7 +80,7 @@ Result<PartBounds> PartBounds::Of(const Inequalities& inequalities, int side,
   }
   PartBounds made;
   const std::vector<uint32_t> one_group(bounds.empty() ? 0 : parts);
-  ARROW_ASSIGN_OR_RAISE(made.index_, RangeIndex::Build(inequalities, side, bounds, one_group));
+  ARROW_ASSIGN_OR_RAISE(made.index_, RangeIndex::Build(inequalities, side, bounds, one_group, 1));
   return made;
 }
 
