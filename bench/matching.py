@@ -22,7 +22,7 @@ SAMPLE = 200
 SYLLABLES = [a + b + c for a in "bcdfghjklmnprstvw" for b in "aeiou" for c in ["", *"lnrs"]]
 
 # Each with its function in DuckDB, and the option and order that say what is best.
-METHODS = {
+METHODS: dict[str, tuple[str, dict[str, Any], str, str]] = {
     "levenshtein": ("levenshtein", {"max_distance": 2}, "<= 2", "s"),
     "damerau": ("damerau_levenshtein", {"max_distance": 2}, "<= 2", "s"),
     "jaro_winkler": ("jaro_winkler_similarity", {"min_score": 0.92}, ">= 0.92", "-s"),
@@ -85,21 +85,21 @@ def fuzzy(args: argparse.Namespace, folder: Path) -> None:
         lookup = {"input": "l", "lookup": "r", "column": "lname", "lookup_column": "rname"}
         lookup |= {"method": method, "on_miss": "drop", "fields": "r"}
         ours, _ = run(args, folder, {"name": "j", "fuzzy_lookup": lookup | option})
-        # A table of small row groups lets DuckDB use both threads.
-        theirs, _ = timed(
-            duckdb(f"""SET threads=2; COPY (FROM 'r.parquet') TO 'cut.parquet' (ROW_GROUP_SIZE 4096);
-                COPY (SELECT l, first(r ORDER BY {order}, r) AS r
-                      FROM (SELECT l, r, {function}(lname, rname) AS s FROM 'l.parquet', 'cut.parquet'
-                            WHERE l < {SAMPLE}) WHERE s {bound} GROUP BY l) TO 'theirs.parquet'"""),
-            folder,
-        )
+        scored = f"""SELECT l, r, {function}(lname, rname) AS s FROM 'l.parquet', 'cut.parquet'
+                     WHERE l < {SAMPLE}"""
+        best = f"""SELECT l, first(r ORDER BY {order}, r) AS r FROM ({scored})
+                   WHERE s {bound} GROUP BY l"""
+        # Small row groups let DuckDB use both threads.
+        cut = "COPY (FROM 'r.parquet') TO 'cut.parquet' (ROW_GROUP_SIZE 4096)"
+        query = f"SET threads=2; {cut}; COPY ({best}) TO 'theirs.parquet'"
+        theirs, _ = timed(duckdb(query), folder)
         listed = "(SELECT list((l, r) ORDER BY l) FROM '{}.parquet' WHERE l < {})"
         same = f"SELECT {listed.format('ours', SAMPLE)} = {listed.format('theirs', SAMPLE)}"
         if ask(folder, same) != "true":
             sys.exit(f"{method}: tenon's matches differ from DuckDB's")
         each, their_each = ours / args.rows * 1e6, theirs / SAMPLE * 1e6
         print(
-            f"{method:13} {their_each / each:6.0f}x  tenon {each:.1f} us, duckdb {their_each:.0f} us a row"
+            f"{method:13} {their_each / each:6.0f}x  {each:.1f} us a row, against {their_each:.0f}"
         )
 
 

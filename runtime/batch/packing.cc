@@ -42,19 +42,18 @@ bool PackedAlike(const Batch& a, const Batch& b) {
 }  // namespace
 
 void Packer::ChooseGroups(const Batch& batch) {
-  std::vector<Group>& groups = groups_.emplace();
   if (std::ssize(batch.columns) - std::ranges::count(batch.columns, nullptr) <= kMostLooseColumns) {
     return;
   }
   for (int i = 0; i < std::ssize(batch.columns); ++i) {
     const Column& column = batch.columns[i];
     if (!column || std::ranges::count(spared_, i) > 0) continue;
-    const auto group = std::ranges::find_if(groups, [&](const Group& known) {
+    const auto group = std::ranges::find_if(groups_, [&](const Group& known) {
       return known.list->Equals(*column->type()) && known.columns.size() < RowStore::kMaxBatches;
     });
-    (group == groups.end() ? groups.emplace_back(column->type()) : *group).columns.push_back(i);
+    (group == groups_.end() ? groups_.emplace_back(column->type()) : *group).columns.push_back(i);
   }
-  for (Group& group : groups) {
+  for (Group& group : groups_) {
     std::string name(kMark);
     for (const int column : group.columns) name += " " + std::to_string(column);
     group.list = arrow::fixed_size_list(arrow::field(name, group.list),
@@ -63,8 +62,8 @@ void Packer::ChooseGroups(const Batch& batch) {
 }
 
 Result<Batch> Packer::Pack(Batch batch) {
-  if (!groups_) ChooseGroups(batch);
-  for (const auto& [list, columns] : *groups_) {
+  if (!std::exchange(chosen_, true)) ChooseGroups(batch);
+  for (const auto& [list, columns] : groups_) {
     std::vector<Batch> each;
     for (const int column : columns) {
       Column values = std::exchange(batch.columns[column], nullptr);

@@ -32,7 +32,8 @@ class Packer {
   void ChooseGroups(const Batch& batch);
 
   std::vector<int> spared_;
-  std::optional<std::vector<Group>> groups_;
+  bool chosen_ = false;
+  std::vector<Group> groups_;
 };
 
 /// Undoes Packer::Pack. A packed column's type says what it holds.

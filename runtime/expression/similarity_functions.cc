@@ -14,27 +14,29 @@ namespace {
 
 using Text = std::string_view;
 
-template <bool kSwaps>
-Result<TermPtr> BindDistance(Terms& operands) {
+template <class T, class Measure>
+Result<TermPtr> BindMeasure(const TypePtr& type, Terms& operands, Measure measure) {
   ARROW_RETURN_NOT_OK(RequireText(operands));
-  const auto measure = [](Text first, Text second) -> std::optional<int64_t> {
+  const auto of_texts = [measure](Text first, Text second) -> std::optional<T> {
     const std::u32string a = CharactersOf(first);
     const std::u32string b = CharactersOf(second);
-    if (std::max(a.size(), b.size()) > kMostEdited) return std::nullopt;
-    return EditDistance(a, b, kSwaps);
+    if (std::max(a.size(), b.size()) > kMostCompared) return std::nullopt;
+    return measure(a, b);
   };
-  return Map<int64_t, Text, Text>(
-      arrow::int64(), operands, measure, [](const std::vector<Column>&) {
-        return "a text is longer than the limit of " + std::to_string(kMostEdited) +
-               " characters for an edit distance; cut it with substr";
-      });
+  return Map<T, Text, Text>(type, operands, of_texts,
+                            [](const std::vector<Column>&) { return TooLongToCompare(); });
+}
+
+template <bool kSwaps>
+Result<TermPtr> BindDistance(Terms& operands) {
+  return BindMeasure<int64_t>(arrow::int64(), operands, [](const auto& a, const auto& b) {
+    return EditDistance(a, b, kSwaps);
+  });
 }
 
 Result<TermPtr> BindJaroWinkler(Terms& operands) {
-  ARROW_RETURN_NOT_OK(RequireText(operands));
-  return Map<double, Text, Text>(arrow::float64(), operands, [](Text a, Text b) {
-    return JaroWinkler(CharactersOf(a), CharactersOf(b));
-  });
+  return BindMeasure<double>(arrow::float64(), operands,
+                             [](const auto& a, const auto& b) { return JaroWinkler(a, b); });
 }
 
 Result<TermPtr> BindTrigram(Terms& operands) {

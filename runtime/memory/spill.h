@@ -65,7 +65,7 @@ class SpilledRows {
 
   /// Calls `Status use(Batch)` on each batch in turn, up to the first error.
   template <class Use>
-  Status ForEach(Use use) const {
+  Status ForEach(const Use& use) const {
     for (size_t i = 0; i < batches(); ++i) {
       ARROW_ASSIGN_OR_RAISE(Batch batch, Read(i));
       ARROW_RETURN_NOT_OK(use(std::move(batch)));

@@ -180,6 +180,7 @@ PlanCoroutine Planner::Impl::PlanByKey(int node) {
     if (stored[port]) fragments[port] = Fragment::Read(std::exchange(stored[port], {}), sizing());
   }
   std::vector<bool> free;
+  free.reserve(ports);
   for (const KeyedPort& port : traits.ports) {
     free.push_back(port.can_stream && port.spread == Spread::kFreely);
   }
@@ -286,6 +287,7 @@ PlanCoroutine Planner::Impl::PlanRanges(int node, KeyedInputs inputs, int stream
 int Planner::Impl::CountBuckets(int node, const std::vector<Size>& sizes) const {
   const Traits& traits = TraitsOf(node);
   std::vector<bool> can_stream;
+  can_stream.reserve(sizes.size());
   for (const KeyedPort& port : traits.ports) can_stream.push_back(port.can_stream && !traits.grows);
   return sizing().Buckets(
       Indexed(SumExcept(sizes, Sizing::StreamedPort(sizes, can_stream)), traits));

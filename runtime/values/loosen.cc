@@ -14,13 +14,13 @@ namespace {
 void AppendSqueezed(std::string& out, std::string_view text) {
   const size_t before = out.size();
   for (bool gap = false; !text.empty();) {
-    const char* const start = text.data();
+    const std::string_view from = text;
     if (IsSpace(TakeCharacter(text))) {
       gap = out.size() > before;
       continue;
     }
     if (std::exchange(gap, false)) out += ' ';
-    out.append(start, text.data());
+    out += from.substr(0, from.size() - text.size());
   }
 }
 

@@ -53,6 +53,11 @@ int EditTable::Extend(int length, char32_t character) {
   return least;
 }
 
+std::string TooLongToCompare() {
+  return "a text is longer than the limit of " + std::to_string(kMostCompared) +
+         " characters for this measure; cut it with substr";
+}
+
 int EditDistance(std::u32string_view a, std::u32string_view b, bool swaps) {
   thread_local EditTable table;
   const int length = static_cast<int>(b.size());

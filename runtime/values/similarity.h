@@ -35,8 +35,11 @@ class EditTable {
   std::vector<int16_t> cells_;
 };
 
-/// The most characters of a text that EditDistance takes.
-constexpr size_t kMostEdited = 1000;
+/// The most characters of a text that the next two take, since their time grows as its square.
+constexpr size_t kMostCompared = 1000;
+
+/// Says that a text has more.
+std::string TooLongToCompare();
 
 /// Levenshtein's distance, or with `swaps` Damerau's.
 int EditDistance(std::u32string_view a, std::u32string_view b, bool swaps);

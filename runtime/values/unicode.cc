@@ -79,13 +79,14 @@ void AppendUnaccented(std::string& out, std::string_view text) {
   AppendDecomposed(apart, text);
   std::string bare;
   for (std::string_view rest = apart; !rest.empty();) {
-    const char* const start = rest.data();
+    const std::string_view from = rest;
     const char32_t character = TakeCharacter(rest);
     // Other scripts' marks are vowels, which tell words apart.
     if (character >= 0x300 && character <= 0x36F) continue;
     const auto* plain = std::ranges::find_if(
         kPlainLetters, [&](const auto& letter) { return letter.first == character; });
-    bare += plain != std::end(kPlainLetters) ? plain->second : std::string_view(start, rest.data());
+    bare += plain != std::end(kPlainLetters) ? plain->second
+                                             : from.substr(0, from.size() - rest.size());
   }
   AppendComposed(out, bare);
 }

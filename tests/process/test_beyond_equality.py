@@ -164,6 +164,53 @@ def test_a_condition_gives_the_pairs_that_meet_it(files, flags, case):
         check_join(files, flags, reads, left, right, pairs, type=kind, where=where, **keys)
 
 
+def random_condition(dice, depth=0):
+    def value(names):
+        one, other = dice.choice(names), dice.choice(names)
+        forms = [f"{one} + 2", f"{one} - {other}", f"coalesce({one}, 3)", f"-{one}", f"{one} * 0.5"]
+        return dice.choice([one, one, one, dice.choice(forms)])
+
+    if depth < 2 and dice.random() < 0.65:
+        parts = (random_condition(dice, depth + 1) for _ in range(dice.choice([2, 2, 3])))
+        return dice.choice(["", "", "not "]) + f"({dice.choice([' and ', ' or ']).join(parts)})"
+    left, right = value(["a", "b", "j"]), value(["x", "y", "j_1"])
+    one, other = dice.sample([left, right], 2)
+    order, bound = dice.choice(["<", "<=", ">", ">=", "="]), dice.choice(["2", "0.3", "j", "y"])
+    return dice.choice(
+        [
+            *[f"{one} {order} {other}"] * 3,
+            f"{one} between {other} and {other} + 4",
+            f"abs({one} {dice.choice('+-')} ({other})) {order} {bound}",
+            f"{bound} {order} {one} - ({other})",
+            f"{one} is null",
+            f"{one} {order} 3",
+        ]
+    )
+
+
+@in_every_mode
+@pytest.mark.parametrize("seed", range(2))
+def test_random_conditions_give_what_trying_every_pair_does(files, flags, seed):
+    dice = random.Random(f"random {seed} {flags}")
+    left = spans(dice, own := dice.choice(NUMBERS), "a", "b")
+    right = spans(dice, other := dice.choice(NUMBERS), "x", "y")
+    steps = [
+        source(files, "l", left, {"j": "int64", "a": own, "b": own}, ""),
+        source(files, "r", right, {"j": "int64", "x": other, "y": other}, ""),
+    ]
+    wheres = [random_condition(dice) for _ in range(12)]
+    for number, where in enumerate(wheres):
+        kind = dice.choice(TYPES)
+        # No index sees through a CASE.
+        for name, text in (f"i{number}", where), (f"p{number}", f"case when {where} then true end"):
+            steps.append(step(name, "join", left="l", right="r", type=kind, where=text))
+            steps.append(step(f"{name} out", "write_file", input=name, path=f"{name}.csv"))
+    files.run(*steps, flags=flags.replace("--batch-rows 7", "--batch-rows 70"))
+    for number, where in enumerate(wheres):
+        indexed, paired = ((files.folder / f"{way}{number}.csv").read_text() for way in "ip")
+        assert Counter(indexed.splitlines()) == Counter(paired.splitlines()), where
+
+
 @in_every_mode
 @pytest.mark.parametrize("case", [0, 2, 6, 7])
 def test_a_cross_join_and_a_filter_after_one_give_the_same(files, flags, case):
@@ -391,6 +438,16 @@ def test_a_value_that_cannot_be_computed_fails_only_a_pair_that_reaches_it(files
 
     assert len(run("p", 0).lines) == 6
     assert "'x'" in run("q", 1).errors
+
+
+def test_a_text_too_long_to_compare_is_refused(files):
+    texts = rows("l", "t string", "é" * 1001)
+    lookup = step(
+        "j", "fuzzy_lookup", input="l", lookup="l", column="t", method="jaro_winkler", min_score=1
+    )
+    compute = step("j", "compute", input="l", columns=[{"name": "d", "expr": "damerau(t, 'a')"}])
+    for each in lookup, compute:
+        assert "limit of 1000" in files.run(texts, each, printed("j"), status=1).errors
 
 
 def test_max_rows_counts_all_tasks(files):

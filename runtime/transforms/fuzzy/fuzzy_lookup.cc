@@ -14,6 +14,7 @@
 #include "runtime/transforms/lookup/lookup_inputs.h"
 #include "runtime/values/columns.h"
 #include "runtime/values/format.h"
+#include "runtime/values/unicode.h"
 #include "tenon/v1/joins.pb.h"
 
 namespace tenon {
@@ -40,7 +41,16 @@ struct FuzzyRule {
 
   Result<Column> TextsOf(int port, const Batch& rows) const {
     ARROW_ASSIGN_OR_RAISE(Column texts, FormatColumn(rows.columns[columns[port]]));
-    return ignored == 0 ? texts : Loosen(texts, ignored);
+    if (ignored != 0) {
+      ARROW_ASSIGN_OR_RAISE(texts, Loosen(texts, ignored));
+    }
+    for (int64_t row = 0; method == Options::METHOD_JARO_WINKLER && row < rows.rows; ++row) {
+      const std::string_view text = Values<std::string_view>(*texts)[row];
+      if (text.size() > kMostCompared && CharactersOf(text).size() > kMostCompared) {
+        return Status::Invalid(TooLongToCompare());
+      }
+    }
+    return texts;
   }
 };
 

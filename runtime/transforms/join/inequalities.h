@@ -44,8 +44,8 @@ struct Inequality {
 /// those must still meet the whole condition.
 ///
 /// The *bounds* of some rows are a batch with two columns for each inequality: the row's value, or
-/// NULL if it can match nothing; and whether it is exempt, as a row is whose value cannot be
-/// computed.
+/// NULL if it can match only an exempt row; and whether it is exempt, as a row is whose value
+/// cannot be computed.
 struct Inequalities {
   bool empty() const { return chosen.empty(); }
 

@@ -118,7 +118,9 @@ Result<std::vector<int64_t>> RangeIndex::Encode(size_t which, const Batch& bound
     if (exempt[row] || groups[row] == kNoGroup) continue;
     const std::optional<OrderedValue> value = values[row];
     if (!value) {
-      groups[row] = kNoGroup;
+      // It can still match a row that is exempt.
+      codes[row] = held ? INT64_MAX : INT64_MIN;
+      if (inequality.exemptions[held ? 1 - side_ : side_].empty()) groups[row] = kNoGroup;
       continue;
     }
     auto code = static_cast<int64_t>(value->number);
