@@ -25,8 +25,10 @@ namespace {
 
 constexpr std::chrono::milliseconds kCheckInterval(4);
 
-/// Where trimming cannot reach the limit, it waits until this much more is resident.
+/// Where trimming frees little, it waits until this much more is resident: less while there is
+/// headroom to save.
 constexpr int64_t kLeastTrimmed = 12 << 20;
+constexpr int64_t kLeastTrimmedInHeadroom = 3 << 20;
 
 /// Trimming starts at least this far below the limit, since wide batches come between two checks.
 constexpr int64_t kLeastHeadroom = 24 << 20;
@@ -73,7 +75,9 @@ void KeepHeapWithinLimit() {
   next_check = now + kCheckInterval;
   const int64_t resident = ResidentBytes();
   after_trim = std::min(after_trim, resident);
-  if (resident < resident_limit || resident < after_trim + kLeastTrimmed) return;
+  if (resident < resident_limit) return;
+  const bool in_headroom = resident - kLeastHeadroom < resident_limit;
+  if (resident < after_trim + (in_headroom ? kLeastTrimmedInHeadroom : kLeastTrimmed)) return;
   TrimHeap();
   after_trim = ResidentBytes();
 }
