@@ -185,6 +185,7 @@ def test_running_out_of_room_leaves_the_old_file(tenon, tmp_path):
         ("in.csv/a.csv", {}, "is a file"),
         ("in.csv/", {}, "is a file"),
         ("a.xls", {}, "set 'format'"),
+        ("a.text", {}, "'.txt'"),
         ("a.parquet.gz", {}, "compressed inside"),
         ("a.csv.gz", {"compression": "zstd"}, "contradicts"),
         ("a.csv", {"compression": "snappy"}, "has no compression 'snappy'"),

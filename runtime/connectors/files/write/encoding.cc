@@ -41,6 +41,11 @@ constexpr std::array<Known, 9> kFormats = {{
     {kArrowStream, "arrows", {"arrows"}},
 }};
 
+/// In a folder's name, any other ending is taken for no format, as in "v1.2/" or "example.com/".
+constexpr auto kUnwrittenExtensions = std::to_array<std::string_view>(
+    {"avro", "orc", "xls", "xlsb", "xlsm", "ods", "psv", "dbf", "html", "yaml", "yml", "toml",
+     "hdf5", "h5", "zip", "snappy", "bz2", "xz", "lz4"});
+
 bool IsText(OutputFormat::Kind kind) {
   return kind != kParquet && kind != kArrow && kind != kArrowStream && kind != kWorkbook;
 }
@@ -48,10 +53,10 @@ bool IsText(OutputFormat::Kind kind) {
 Result<Known> FindFormat(const std::string& name, std::string_view path) {
   const bool folder = path.ends_with('/');
   const std::string extension = FormatExtension(path.substr(0, path.size() - folder));
-  std::vector<std::string> names;
-  names.reserve(kFormats.size());
-  for (const Known& known : kFormats) names.emplace_back(known.name);
   if (!name.empty()) {
+    std::vector<std::string> names;
+    names.reserve(kFormats.size());
+    for (const Known& known : kFormats) names.emplace_back(known.name);
     const int found = FindName(names, name);
     if (found < 0)
       return Status::Invalid("the format ", Quote(name), " is unsupported; choose from ",
@@ -60,12 +65,14 @@ Result<Known> FindFormat(const std::string& name, std::string_view path) {
     return stream ? kFormats.back() : kFormats[found];
   }
   if (extension.empty()) return kFormats.front();
+  std::vector<std::string> endings;
   for (const Known& known : kFormats) {
     if (std::ranges::count(known.extensions, extension) > 0) return known;
+    endings.push_back("." + std::string(known.extensions.front()));
   }
-  if (folder) return kFormats.front();
+  if (folder && std::ranges::count(kUnwrittenExtensions, extension) == 0) return kFormats.front();
   return Status::Invalid(QuotePath(path), ": the format ", Quote(extension),
-                         " is unsupported; end the name in one of ", QuoteAll(names),
+                         " is unsupported; end the name in one of ", QuoteAll(endings),
                          ", or set 'format'");
 }
 
