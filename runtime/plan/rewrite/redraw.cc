@@ -7,21 +7,23 @@
 namespace tenon {
 namespace {
 
+bool IsFilteredCrossJoin(const v1::Transform& first, const v1::Transform& second) {
+  return first.has_cross_join() && second.has_filter() && !IsGuarded(first.cross_join());
+}
+
 /// The filter stays, and finds nothing more to drop.
-bool FilterInCrossJoin(v1::Transform& first, const v1::Transform& second) {
-  if (!first.has_cross_join() || !second.has_filter() || IsGuarded(first.cross_join()))
-    return false;
+void FilterInCrossJoin(v1::Transform& first, const v1::Transform& second) {
   std::string& where = *first.mutable_cross_join()->mutable_where();
   const std::string& condition = second.filter().where();
   where = where.empty() ? condition : "(" + where + "\n) is true and (" + condition + "\n)";
-  return true;
+}
+
+bool IsDeduplicatedSort(const v1::Transform& first, const v1::Transform& second) {
+  return first.has_sort() && second.has_deduplicate() && second.deduplicate().order_by().empty();
 }
 
 /// Only the rows that stay are sorted.
-bool DeduplicateBeforeSort(v1::Transform& first, v1::Transform& second, v1::Pipeline& pipeline) {
-  if (!first.has_sort() || !second.has_deduplicate() || !second.deduplicate().order_by().empty()) {
-    return false;
-  }
+void DeduplicateBeforeSort(v1::Transform& first, v1::Transform& second, v1::Pipeline& pipeline) {
   for (v1::Transform& reader : *pipeline.mutable_transforms()) {
     ForEachInput(reader, [&](std::string& output, std::string_view /*option*/) {
       if (output == second.name()) output = first.name();
@@ -31,7 +33,6 @@ bool DeduplicateBeforeSort(v1::Transform& first, v1::Transform& second, v1::Pipe
   *deduplicate.mutable_order_by() = first.sort().by();
   deduplicate.mutable_input()->Swap(first.mutable_sort()->mutable_input());
   first.mutable_sort()->set_input(0, second.name());
-  return true;
 }
 
 }  // namespace
@@ -41,21 +42,29 @@ std::optional<v1::Pipeline> Redraw(const v1::Pipeline& drawn, const Descent& des
   const std::vector<Node>& nodes = descent.nodes;
   const bool large =
       std::ranges::any_of(nodes, [&](const Node& node) { return node.estimated_rows > small; });
-  v1::Pipeline pipeline = drawn;
-  std::map<std::string, v1::Transform*> specs;
-  for (v1::Transform& spec : *pipeline.mutable_transforms()) specs[spec.name()] = &spec;
-  bool changed = false;
+  std::map<std::string, int> places;
+  for (int i = 0; i < drawn.transforms_size(); ++i) places[drawn.transforms(i).name()] = i;
+  std::optional<v1::Pipeline> redrawn;
   for (int node = 0; node < std::ssize(nodes); ++node) {
     const std::vector<Node::Port>& inputs = nodes[node].inputs;
     if (inputs.size() != 1 || inputs[0].sources.size() != 1 || !nodes[node].after.empty()) continue;
     const int source = inputs[0].sources[0].node;
     if (!descent.HasOneReader(source) || descent.LatitudeOf(node) == nullptr) continue;
-    v1::Transform& first = *specs.at(nodes[source].name);
-    v1::Transform& second = *specs.at(nodes[node].name);
-    changed |= FilterInCrossJoin(first, second) ||
-               (large && DeduplicateBeforeSort(first, second, pipeline));
+    const int first = places.at(nodes[source].name);
+    const int second = places.at(nodes[node].name);
+    const bool filtered = IsFilteredCrossJoin(drawn.transforms(first), drawn.transforms(second));
+    if (!filtered &&
+        !(large && IsDeduplicatedSort(drawn.transforms(first), drawn.transforms(second))))
+      continue;
+    if (!redrawn) redrawn = drawn;
+    auto& specs = *redrawn->mutable_transforms();
+    if (filtered) {
+      FilterInCrossJoin(specs[first], specs[second]);
+    } else {
+      DeduplicateBeforeSort(specs[first], specs[second], *redrawn);
+    }
   }
-  return changed ? std::optional(std::move(pipeline)) : std::nullopt;
+  return redrawn;
 }
 
 }  // namespace tenon

@@ -179,8 +179,9 @@ Result<OperatorPtr> BindCrossJoin(const v1::CrossJoin& options, Binding& binding
                 .too_many_rows = crossing.Excess()};
   traits.ports.front() = {.can_stream = true, .spread = Spread::kFreely};
   if (crossing.where && sides.size() == 2) {
-    ARROW_ASSIGN_OR_RAISE(OperatorPtr indexed,
-                          JoinByCondition(sides, options.where(), traits, IsGuarded(options)));
+    ARROW_ASSIGN_OR_RAISE(
+        OperatorPtr indexed,
+        JoinByCondition(sides, options.where(), *crossing.where, traits, IsGuarded(options)));
     if (indexed) return indexed;
   }
   return std::make_unique<CrossJoin>(std::move(traits), std::move(crossing));

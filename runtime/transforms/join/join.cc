@@ -194,10 +194,8 @@ std::vector<std::string> PrimaryKeyOf(const JoinSpec& spec, std::array<Input, 2>
   return names;
 }
 
-Status BindWhere(const std::string& where, JoinSpec& spec) {
-  auto condition = Expression::BindCondition(where, *spec.inner_columns.schema());
-  ARROW_RETURN_NOT_OK(Prefix("'where'", condition.status()));
-  spec.where = std::move(*condition);
+/// Adds the keys and inequalities that the text of `spec.where` implies.
+Status IndexWhere(const std::string& where, JoinSpec& spec) {
   ARROW_ASSIGN_OR_RAISE(Implied implied, Analyse(where, spec.inner_columns));
   spec.inequalities = std::move(implied.inequalities);
   // What must be unique is the key as it is listed.
@@ -206,6 +204,13 @@ Status BindWhere(const std::string& where, JoinSpec& spec) {
     std::ranges::move(implied.keys[side], std::back_inserter(spec.sides[side].key));
   }
   return Status::OK();
+}
+
+Status BindWhere(const std::string& where, JoinSpec& spec) {
+  auto condition = Expression::BindCondition(where, *spec.inner_columns.schema());
+  ARROW_RETURN_NOT_OK(Prefix("'where'", condition.status()));
+  spec.where = std::move(*condition);
+  return IndexWhere(where, spec);
 }
 
 Status BindPrefer(const std::string& prefer, JoinSpec& spec) {
@@ -223,14 +228,15 @@ Status BindPrefer(const std::string& prefer, JoinSpec& spec) {
 }  // namespace
 
 Result<OperatorPtr> JoinByCondition(const std::vector<KeySide>& sides, const std::string& where,
-                                    const Traits& limit, bool guarded) {
+                                    const Expression& bound, const Traits& limit, bool guarded) {
   const JoinedColumns columns(sides, 2);
   JoinSpec spec{.sides = {{{sides[kLeft]}, {sides[kRight]}}},
                 .columns = columns,
                 .inner_columns = columns,
                 .most_rows = limit.most_rows,
                 .too_many_rows = limit.too_many_rows};
-  ARROW_RETURN_NOT_OK(BindWhere(where, spec));
+  spec.where = bound;
+  ARROW_RETURN_NOT_OK(IndexWhere(where, spec));
   Traits traits = TraitsOf(spec, "", guarded);
   if (traits.costly) return nullptr;
   return std::make_unique<Join>(std::move(traits), std::move(spec));
