@@ -35,6 +35,7 @@ dependencies:
   - minizip=4
   - openssl=3
   - prometheus-cpp=1.3
+  - quickjs=2025.09
   - re2=2025.11
   - rocksdb=11
   - simdjson=4.6

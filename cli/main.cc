@@ -23,6 +23,8 @@ constexpr int kMostShownRows = 10'000;
 constexpr const char* kSourceHelp =
     "A file, glob or folder, - for CSV on standard input, or a database's URL#TABLE";
 
+constexpr const char* kWorkflowHelp = "; or a .hwf or .kjb workflow";
+
 constexpr const char* kPurpose =
     "Joins and lookups over files and databases, on one machine or many.";
 
@@ -90,13 +92,17 @@ class Program final : public CommandLine {
     AddSecurity();
   }
 
-  void AddPipeline() {
+  /// `others` says what else the command takes.
+  void AddPipeline(const std::string& others = "") {
     Options::Pipeline& pipeline = options_.pipeline;
-    Argument("PIPELINE", pipeline.file, "A .yaml, .json or Hop .hpl file, or - for standard input");
+    Argument("PIPELINE", pipeline.file,
+             "A .yaml, .json, Hop .hpl or Kettle .ktr file, or - for standard input" + others);
     List("-p,--param", "NAME=VALUE", pipeline.params, "Set a parameter");
     List("--connection", "NAME=URL", pipeline.connections, "Add or replace a connection");
     Value("--project", "DIR", &pipeline.project,
-          "An .hpl file's Hop project (default: the nearest one around the file)");
+          "A Hop file's project (default: the nearest one around the file)");
+    List("--environment", "FILE", pipeline.environments,
+         "Set a Hop file's variables from an environment's JSON, or from a .properties file");
     Switch("--until-caught-up", pipeline.until_caught_up,
            "End a streaming job at its logs' present ends");
   }
@@ -158,8 +164,8 @@ class Program final : public CommandLine {
     AddLocal("Run on this many worker processes");
   }
 
-  void AddInspecting() {
-    AddPipeline();
+  void AddInspecting(const std::string& others = "") {
+    AddPipeline(others);
     AddResnapshot();
     AddTaps();
     Choice("--format", options_.format, {"text", "json", "dot"}, "How to print the plan");
@@ -171,8 +177,9 @@ class Program final : public CommandLine {
   void AddRunCommands() {
     Command("run", With(RunCommand), "Run a pipeline on this machine",
             {"pipeline.yaml -p day=2026-01-31", "pipeline.yaml --memory 512MiB --report run.json",
-             "pipeline.yaml --inject sales=sample.csv --capture enriched=-"});
-    AddPipeline();
+             "pipeline.yaml --inject sales=sample.csv --capture enriched=-",
+             "main.hwf --environment production.json"});
+    AddPipeline(kWorkflowHelp);
     AddResnapshot();
     AddTaps();
     Switch("--dry-run", options_.dry_run,
@@ -186,8 +193,8 @@ class Program final : public CommandLine {
 
     Command("check", With(CheckCommand),
             "Check a pipeline against its real inputs, writing nothing",
-            {"pipeline.yaml -p day=2026-01-31"});
-    AddInspecting();
+            {"pipeline.yaml -p day=2026-01-31", "hop-project/"});
+    AddInspecting(kWorkflowHelp + std::string(", or a folder of Hop's or Kettle's files"));
 
     Command("explain", With(ExplainCommand), "Print a pipeline's columns, stages and exchanges",
             {"pipeline.yaml", "pipeline.yaml --format dot | dot -Tsvg > plan.svg"});
@@ -374,7 +381,7 @@ class Program final : public CommandLine {
         "submit", With(SubmitCommand), "Run a pipeline on a cluster; Ctrl-C cancels it",
         {"pipeline.yaml -p day=2026-01-31", "pipeline.yaml --upload sales.csv --capture enriched=-",
          "pipeline.yaml --detach --job-key sales-2026-01-31"});
-    AddPipeline();
+    AddPipeline(kWorkflowHelp);
     AddUploads();
     AddTaps();
     AddResnapshot();

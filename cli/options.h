@@ -45,6 +45,7 @@ struct Options {
     std::vector<std::string> captures;
     std::vector<std::string> injections;
     std::vector<std::string> uploads;
+    std::vector<std::string> environments;
     std::string project;
     bool until_caught_up = false;
     bool resnapshot = false;

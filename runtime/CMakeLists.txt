@@ -32,7 +32,12 @@ target_compile_definitions(tenon_state PRIVATE TENON_ROCKSDB_LIBRARY="librocksdb
 tenon_library(tenon_plan
   FOLDERS epoch plan stream task transforms
   EXCEPT transforms/xml
-  USES tenon_runtime tenon_changes tenon_files tenon_http tenon_sql tenon_state tenon_xml)
+  USES tenon_runtime tenon_changes tenon_files tenon_http tenon_sql tenon_state tenon_xml
+       ${QUICKJS_LIBRARY})
+tenon_embed(tenon_plan ScriptPrelude ${CMAKE_CURRENT_SOURCE_DIR}/transforms/script/prelude.js)
+tenon_embed(tenon_plan HopFunctions ${CMAKE_CURRENT_SOURCE_DIR}/transforms/script/hop.js)
+# Scripts keep UTC; see transforms/script/engine.cc.
+target_link_options(tenon_plan INTERFACE LINKER:--wrap=localtime_r)
 
 tenon_library(tenon_pipeline FOLDERS pipeline USES tenon_plan simdjson::simdjson yaml-cpp::yaml-cpp)
 

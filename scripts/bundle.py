@@ -28,7 +28,7 @@ PLUGINS = ["lib/mariadb/plugin/*.so", "lib/sasl2/lib*.so"]
 ZONES = ["share/zoneinfo/tzdata.zi", "share/zoneinfo/leapseconds"]
 CERTIFICATES = "ssl/cacert.pem"
 # Packages whose code is compiled into the program, so that no file leads to them.
-COMPILED_IN = {"cli11", "fast_float", "libboost-headers", "xxhash"}
+COMPILED_IN = {"cli11", "fast_float", "libboost-headers", "quickjs", "xxhash"}
 
 
 def output_of(*command: str | Path) -> str:

@@ -8,26 +8,16 @@ from pathlib import Path
 from servers import postgres_server
 
 MODES = [[], ["--extra-arg=--workers", "--extra-arg=2"]]
-UNSUPPORTED = {
-    "ExcelInput",
-    "GetFileNames",
-    "JsonInput",
-    "RowsFromResult",
-    "ScriptValueMod",
-    "SetVariable",
-    "TypeExitExcelWriterTransform",
-    "getXMLData",
-}
 # It compares the golden input field `name` with the looked-up field `lookupName`.
 MISTAKEN = {"fuzzymatch"}
 
 
 def further_cases(check: str) -> list[str]:
-    """Give the arguments that choose those whose transforms are all supported."""
+    """Give the arguments that choose them."""
     manifest = Path(check).parent / "cases/manifest-more.json"
     cases = json.loads(manifest.read_text(encoding="utf-8"))["cases"]
-    ids = [case["id"] for case in cases if UNSUPPORTED.isdisjoint(case["transforms"])]
-    return ["--manifest", str(manifest), *(name for name in ids if name not in MISTAKEN)]
+    ids = [case["id"] for case in cases if case["id"] not in MISTAKEN]
+    return ["--manifest", str(manifest), *ids]
 
 
 def main() -> int:

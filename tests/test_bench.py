@@ -44,6 +44,12 @@ def test_the_hop_pipeline_agrees_with_the_native_one(tenon: Path, tmp_path: Path
     subprocess.run([sys.executable, BENCH / "hop.py", *options], check=True, env=os.environ | path)
 
 
+def test_the_hop_load_agrees_with_the_native_one(tenon: Path) -> None:
+    command = [sys.executable, BENCH / "hop_load.py", "--tenon", tenon, "--rows=2000", "--runs=1"]
+    path = {"PYTHONPATH": f"{BENCH.parent}/tests:{BENCH.parent}/tests/process"}
+    subprocess.run(command, check=True, env=os.environ | path)
+
+
 def test_fuzzy_lookups_and_range_joins_agree_with_duckdb(tenon: Path) -> None:
     options = ["--tenon", tenon, "--rows", "20000"]
     subprocess.run([sys.executable, BENCH / "matching.py", *options], check=True)

@@ -43,3 +43,17 @@ def test_three_nights_of_the_star_schema(tenon: Path, tmp_path: Path) -> None:
     facts = warehouse.sql("select order_no, customer_key from fact_order")
     assert facts == ["1,1", "2,2", "3,3", "5,1", "6,4", "7,0", "8,3"]
     assert warehouse.sql("select order_no from rejected_order") == ["4"]
+
+
+@pytest.mark.parametrize("mode", ["local", "partitioned"])
+@pytest.mark.parametrize("workflow", ["hop/main.hwf", "kettle/main.kjb"])
+def test_the_hop_warehouse(workflow: str, mode: str, tenon: Path, tmp_path: Path) -> None:
+    copy = shutil.copytree(Path(__file__).parents[1] / "examples/hop-warehouse", tmp_path / "dw")
+    subprocess.run([tenon, "check", copy], check=True)
+    for _ in range(2):
+        subprocess.run([tenon, "run", copy / workflow, *MODES[mode]], check=True)
+        assert (copy / "revenue.csv").read_text() == (copy / "expected-revenue.csv").read_text()
+    warehouse = Database(f"sqlite:{copy / 'warehouse.sqlite'}")
+    tables = ["dim_date", "dim_customer", "dim_product", "dim_store", "fact_sales"]
+    counts = ", ".join(f"(select count(*) from {table})" for table in tables)
+    assert warehouse.sql(f"select {counts}") == ["365,4,2,2,5"]

@@ -7,8 +7,12 @@
 
 namespace tenon {
 
-/// Imports a Hop pipeline. It finds the project if `settings` has none, and asks databases for
-/// their columns from this process, within `limits` and with the files of `upload`.
+/// Finds the project if `settings` has none. It also lets an import ask databases for their columns
+/// and run what names files, from this process, within `limits` and with the files of `upload`.
+void CompleteSettings(hop::Settings& settings, const Result<Limits>& limits,
+                      const v1::Upload& upload = {});
+
+/// Imports and checks a Hop pipeline, having completed its settings.
 Result<hop::Imported> ImportHopFile(std::string_view text, hop::Settings settings,
                                     const Result<Limits>& limits, const v1::Upload& upload = {});
 

@@ -48,28 +48,6 @@ Result<Pairs> SplitPairs(const std::vector<std::string>& texts, std::string_view
   return pairs;
 }
 
-Result<std::string> ReadPipelineFile(const std::string& path) {
-  auto refuse = [&] {
-    return Status::Invalid("cannot read the pipeline ", Quote(path), ": ", std::strerror(errno),
-                           "; give the path of a .yaml, .json or .hpl file");
-  };
-  auto close = [](FILE* open) { std::fclose(open); };
-  const std::unique_ptr<FILE, decltype(close)> file(path == "-" ? fdopen(dup(STDIN_FILENO), "rb")
-                                                                : std::fopen(path.c_str(), "rbe"));
-  if (!file) return refuse();
-  std::string text;
-  std::array<char, 16384> buffer{};
-  while (std::feof(file.get()) == 0) {
-    text.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file.get()));
-    if (std::ferror(file.get()) != 0) return refuse();
-    if (text.size() > kMostPipelineBytes) {
-      return Status::Invalid("the pipeline ", Quote(path), " is larger than ",
-                             FormatBytes(kMostPipelineBytes), "; keep rows in files of their own");
-    }
-  }
-  return text;
-}
-
 /// Gives a folder's absolute path, as a message can hold it.
 Result<std::string> FullFolder(const fs::path& path) {
   std::error_code error;
@@ -86,11 +64,34 @@ Result<std::string> FromWorkingFolder(const std::string& path) {
   return Access(std::move(folder), "").Path(path);
 }
 
-Result<Pairs> WithFullPaths(Pairs pairs) {
+/// Gives pairs of a transform and a whole path.
+Result<Pairs> TapsOf(const std::vector<std::string>& texts, const std::string& flag) {
+  ARROW_ASSIGN_OR_RAISE(Pairs pairs, SplitPairs(texts, flag + " TRANSFORM=FILE"));
   for (auto& [name, path] : pairs) {
     ARROW_ASSIGN_OR_RAISE(path, FromWorkingFolder(path));
   }
   return pairs;
+}
+
+/// A pipeline that comes down a pipe has no file, and so no folder, of its own.
+fs::path OwnFile(const std::string& given) {
+  std::error_code error;
+  const bool piped = given == "-" || given == "/dev/stdin" || !fs::is_regular_file(given, error);
+  return piped ? "" : given;
+}
+
+/// Gives a request that lacks only its pipeline.
+Result<v1::SubmitRequest> RequestAround(const Options::Pipeline& options) {
+  v1::SubmitRequest request;
+  ARROW_ASSIGN_OR_RAISE(const Pairs params, SplitPairs(options.params, "-p NAME=VALUE"));
+  ARROW_ASSIGN_OR_RAISE(const Pairs connections,
+                        SplitPairs(options.connections, "--connection NAME=URL"));
+  for (const auto& [name, value] : params) (*request.mutable_params())[name] = value;
+  for (const auto& [name, url] : connections) (*request.mutable_connections())[name] = url;
+  v1::Origin& origin = *request.mutable_origin();
+  origin.set_file(options.file == "-" ? "" : options.file);
+  ARROW_ASSIGN_OR_RAISE(*origin.mutable_folder(), FullFolder(OwnFile(options.file).parent_path()));
+  return request;
 }
 
 Result<std::string> ProjectFolder(const std::string& given) {
@@ -143,60 +144,72 @@ Status AddIgnored(const std::vector<std::string>& names, Transform& transform) {
 
 }  // namespace
 
+Result<std::string> ReadPipelineFile(const std::string& path) {
+  auto refuse = [&] {
+    return Status::Invalid("cannot read the pipeline ", Quote(path), ": ", std::strerror(errno),
+                           "; give the path of a .yaml, .json or .hpl file");
+  };
+  auto close = [](FILE* open) { std::fclose(open); };
+  const std::unique_ptr<FILE, decltype(close)> file(path == "-" ? fdopen(dup(STDIN_FILENO), "rb")
+                                                                : std::fopen(path.c_str(), "rbe"));
+  if (!file) return refuse();
+  std::string text;
+  std::array<char, 16384> buffer{};
+  while (std::feof(file.get()) == 0) {
+    text.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file.get()));
+    if (std::ferror(file.get()) != 0) return refuse();
+    if (text.size() > kMostPipelineBytes) {
+      return Status::Invalid("the pipeline ", Quote(path), " is larger than ",
+                             FormatBytes(kMostPipelineBytes), "; keep rows in files of their own");
+    }
+  }
+  return text;
+}
+
+Result<hop::Settings> HopSettingsFrom(const Options::Pipeline& options) {
+  ARROW_ASSIGN_OR_RAISE(const v1::SubmitRequest request, RequestAround(options));
+  hop::Settings settings{
+      .file = options.file,
+      .folder = request.origin().folder(),
+      .variables = {request.params().begin(), request.params().end()},
+      .connections = {request.connections().begin(), request.connections().end()}};
+  ARROW_ASSIGN_OR_RAISE(settings.injections, TapsOf(options.injections, "--inject"));
+  ARROW_ASSIGN_OR_RAISE(settings.captures, TapsOf(options.captures, "--capture"));
+  ARROW_ASSIGN_OR_RAISE(settings.project, ProjectFolder(options.project));
+  for (const std::string& path : options.environments) {
+    ARROW_ASSIGN_OR_RAISE(settings.environments.emplace_back(), FromWorkingFolder(path));
+  }
+  return settings;
+}
+
 Result<v1::Pipeline> LoadPipeline(const Options& all, Passwords passwords, Findings* findings) {
   const Options::Pipeline& options = all.pipeline;
-  v1::SubmitRequest request;
-  ARROW_ASSIGN_OR_RAISE(const Pairs params, SplitPairs(options.params, "-p NAME=VALUE"));
-  ARROW_ASSIGN_OR_RAISE(const Pairs connections,
-                        SplitPairs(options.connections, "--connection NAME=URL"));
-  ARROW_ASSIGN_OR_RAISE(const Pairs injections,
-                        SplitPairs(options.injections, "--inject TRANSFORM=FILE"));
-  ARROW_ASSIGN_OR_RAISE(const Pairs captures,
-                        SplitPairs(options.captures, "--capture TRANSFORM=FILE"));
-  for (const auto& [name, value] : params) (*request.mutable_params())[name] = value;
-  for (const auto& [name, url] : connections) (*request.mutable_connections())[name] = url;
+  ARROW_ASSIGN_OR_RAISE(v1::SubmitRequest request, RequestAround(options));
+  ARROW_ASSIGN_OR_RAISE(const Pairs injections, TapsOf(options.injections, "--inject"));
+  ARROW_ASSIGN_OR_RAISE(const Pairs captures, TapsOf(options.captures, "--capture"));
   ARROW_ASSIGN_OR_RAISE(*request.mutable_yaml(), ReadPipelineFile(options.file));
-
-  // A pipeline that comes down a pipe has no folder of its own.
-  std::error_code error;
-  const bool piped = options.file == "-" || options.file == "/dev/stdin" ||
-                     !fs::is_regular_file(options.file, error);
-  const fs::path file = piped ? "" : options.file;
-  v1::Origin& origin = *request.mutable_origin();
-  origin.set_file(options.file == "-" ? "" : options.file);
-  ARROW_ASSIGN_OR_RAISE(*origin.mutable_folder(), FullFolder(file.parent_path()));
-
   if (IsHopFile(options.file, request.yaml())) {
-    hop::Settings settings{
-        .file = options.file,
-        .folder = origin.folder(),
-        .variables = {request.params().begin(), request.params().end()},
-        .connections = {request.connections().begin(), request.connections().end()},
-        .hides_passwords = passwords == Passwords::kHidden};
-    ARROW_ASSIGN_OR_RAISE(settings.captures, WithFullPaths(captures));
-    ARROW_ASSIGN_OR_RAISE(settings.injections, WithFullPaths(injections));
-    ARROW_ASSIGN_OR_RAISE(settings.project, ProjectFolder(options.project));
+    ARROW_ASSIGN_OR_RAISE(hop::Settings settings, HopSettingsFrom(options));
+    settings.hides_passwords = passwords == Passwords::kHidden;
     ARROW_ASSIGN_OR_RAISE(hop::Imported imported, ImportHopFile(request.yaml(), std::move(settings),
                                                                 LimitsFrom(all.process)));
     for (const std::string& warning : imported.warnings) Say("warning: " + warning);
     return std::move(imported.pipeline);
   }
-  if (!options.project.empty()) {
-    return Status::Invalid("--project is for Hop's .hpl files; leave it out");
+  if (!options.project.empty() || !options.environments.empty()) {
+    return Status::Invalid(options.project.empty() ? "--environment" : "--project",
+                           " is for Hop's .hpl files; leave it out");
   }
 
   ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, ResolvePipeline(request, findings));
-  for (const auto& [name, path] : injections) {
-    ARROW_ASSIGN_OR_RAISE(const std::string whole, FromWorkingFolder(path));
-    ARROW_RETURN_NOT_OK(Inject(pipeline, name, whole));
-  }
-  for (const auto& [name, path] : captures) {
-    ARROW_ASSIGN_OR_RAISE(const std::string whole, FromWorkingFolder(path));
-    ARROW_RETURN_NOT_OK(Capture(pipeline, name, whole, (name + "=").append(path)));
+  for (const auto& [name, path] : injections) ARROW_RETURN_NOT_OK(Inject(pipeline, name, path));
+  for (size_t i = 0; i < captures.size(); ++i) {
+    const auto& [name, path] = captures[i];
+    ARROW_RETURN_NOT_OK(Capture(pipeline, name, path, options.captures[i]));
   }
   if (!injections.empty() && !IsStreaming(pipeline)) pipeline.clear_checkpoint();
   ARROW_RETURN_NOT_OK(CheckPipeline(pipeline, findings));
-  if (pipeline.name().empty()) pipeline.set_name(file.stem().string());
+  if (pipeline.name().empty()) pipeline.set_name(OwnFile(options.file).stem().string());
   return pipeline;
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/options.h"
 #include "runtime/base/status.h"
+#include "runtime/hop/settings.h"
 #include "runtime/memory/resources.h"
 #include "runtime/operator/findings.h"
 #include "tenon/v1/jobs.pb.h"
@@ -12,6 +13,12 @@ namespace tenon {
 
 /// Whether the passwords of a Hop project are kept, or become secrets.
 enum class Passwords { kKept, kHidden };
+
+/// Gives the text of a file, or of standard input for "-".
+Result<std::string> ReadPipelineFile(const std::string& path);
+
+/// Gives what the flags say of a Hop file.
+Result<hop::Settings> HopSettingsFrom(const Options::Pipeline& options);
 
 /// Reads, resolves and checks a pipeline file, with the flags that adjust it. Errors are Invalid,
 /// but for a database that a Hop pipeline needs and cannot reach. With `findings`, it fails only

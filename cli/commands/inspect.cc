@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <utility>
 
 #include "cli/client/downloads.h"
@@ -10,6 +11,8 @@
 #include "cli/client/request.h"
 #include "cli/client/uploads.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/survey.h"
+#include "cli/commands/workflow.h"
 #include "cli/process/console.h"
 #include "cli/process/limits.h"
 #include "cli/process/streams.h"
@@ -84,7 +87,13 @@ Exit Inspect(const Options& options, Request::Action action) {
 
 }  // namespace
 
-Exit CheckCommand(const Options& options) { return Inspect(options, Request::ACTION_CHECK); }
+Exit CheckCommand(const Options& options) {
+  const std::string& file = options.pipeline.file;
+  std::error_code error;
+  const bool several = IsWorkflowFile(file) || std::filesystem::is_directory(file, error);
+  return several ? SurveyCommand(options) : Inspect(options, Request::ACTION_CHECK);
+}
+
 Exit ExplainCommand(const Options& options) { return Inspect(options, Request::ACTION_EXPLAIN); }
 Exit ResetCommand(const Options& options) { return Inspect(options, Request::ACTION_RESET); }
 

@@ -8,6 +8,7 @@
 #include "cli/client/request.h"
 #include "cli/client/uploads.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/workflow.h"
 #include "cli/process/console.h"
 
 namespace tenon {
@@ -73,6 +74,9 @@ std::string ToJsonArray(const Messages& messages) {
 }  // namespace
 
 Exit SubmitCommand(const Options& options) {
+  if (IsWorkflowFile(options.pipeline.file)) {
+    return RunWorkflowFile(options, Follower::Reach::kRemote);
+  }
   Result<Submission> job = Prepare(options);
   return Follow(options, job.status(), [&](Follower& follower, RemoteJobApi& jobs) {
     const Status sent = job->uploads.Send(jobs).Value(job->request.mutable_upload_id());

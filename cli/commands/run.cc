@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <utility>
 
-#include <fstream>
 #include "cli/client/follower.h"
 #include "cli/client/inspection.h"
 #include "cli/client/remote_desk.h"
@@ -12,6 +12,7 @@
 #include "cli/client/request.h"
 #include "cli/client/verification.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/workflow.h"
 #include "cli/process/console.h"
 #include "cli/process/limits.h"
 #include "cli/process/local_cluster.h"
@@ -99,7 +100,11 @@ Status VerifyOnCluster(Follower& follower, const Options& options) {
 
 }  // namespace
 
-Exit RunCommand(const Options& options) { return RunHere(LoadPipeline(options), options); }
+Exit RunCommand(const Options& options) {
+  if (!IsWorkflowFile(options.pipeline.file)) return RunHere(LoadPipeline(options), options);
+  return RunWorkflowFile(options, Follower::Reach::kInProcess);
+}
+
 Exit RunRequestCommand(const Options& options) {
   const std::string& folder = options.pipeline.file;
   v1::Errand load;

@@ -86,7 +86,9 @@ Status Streams::Attach(v1::Pipeline& pipeline) {
 
 Status Streams::CopyOut() const {
   for (const StandIn& stand_in : stand_ins_) {
-    const int error = stand_in.name == kOutput ? CopyFile(stand_in.file, STDOUT_FILENO) : 0;
+    if (stand_in.name != kOutput) continue;
+    const int error = CopyFile(stand_in.file, STDOUT_FILENO);
+    unlink(stand_in.file.c_str());
     // A dry run, or a writer that keeps what is there, leaves no file.
     if (error != 0 && error != EPIPE && error != ENOENT) {
       return Status::IOError("cannot write to standard output: ", std::strerror(error));

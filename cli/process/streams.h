@@ -25,7 +25,8 @@ class Streams {
   /// Reads each stream that the pipeline reads, to its end, and rewrites the paths.
   Status Attach(v1::Pipeline& pipeline);
 
-  /// Copies to standard output what the job wrote for it. A reader that has gone is no failure.
+  /// Copies to standard output what the job wrote for it, once. A reader that has gone is no
+  /// failure.
   Status CopyOut() const;
 
   /// The file that holds that, for a pipeline with one such writer.
@@ -33,6 +34,9 @@ class Streams {
 
   /// Puts the streams' names in a message, in place of their files'.
   std::string Rename(std::string message) const;
+
+  /// Gives that folder. `name` says what it is needed for.
+  Result<std::string> Folder(const std::string& name);
 
   void Remove();
 
@@ -43,8 +47,6 @@ class Streams {
     std::string file;
   };
 
-  /// `name` says what it is needed for.
-  Result<std::string> Folder(const std::string& name);
   Result<std::string> AddStandIn(const std::string& name, const std::string& extension);
   Result<std::string> Spool(const std::string& name);
 

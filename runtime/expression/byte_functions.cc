@@ -1,7 +1,11 @@
 #include <arrow/type.h>
 #include <arrow/util/base64.h>
 #include <openssl/evp.h>
+#include <re2/re2.h>
+#include <utf8proc.h>
 #include <zlib.h>
+
+#include <algorithm>
 
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
@@ -49,6 +53,47 @@ Result<TermPtr> BindChecksum(Terms& operands) {
   });
 }
 
+constexpr std::pair<char, Text> kEntities[] = {
+    {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}, {'\'', "&apos;"}};
+
+/// The result is ASCII.
+void EscapeXml(std::string& out, Text text) {
+  while (!text.empty()) {
+    utf8proc_int32_t point = 0;
+    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                       std::ssize(text), &point);
+    const auto* entity = std::ranges::find(kEntities, text[0], &std::pair<char, Text>::first);
+    if (size > 1) {
+      out.append("&#").append(std::to_string(point)).append(";");
+    } else {
+      out += entity != std::end(kEntities) ? entity->second : text.substr(0, 1);
+    }
+    text.remove_prefix(size > 1 ? size : 1);
+  }
+}
+
+/// What is no reference to a character stays as it is.
+void UnescapeXml(std::string& out, Text text) {
+  static const RE2 numbered("&#(?:([0-9]{1,7})|[xX]([0-9a-fA-F]{1,6}));");
+  while (!text.empty()) {
+    const auto* entity = std::ranges::find_if(
+        kEntities, [&](const auto& each) { return text.starts_with(each.second); });
+    absl::string_view rest = text;
+    std::string decimal;
+    std::string hex;
+    const bool matches = text[0] == '&' && RE2::Consume(&rest, numbered, &decimal, &hex);
+    const int point = matches ? std::stoi(decimal + hex, nullptr, hex.empty() ? 10 : 16) : -1;
+    if (utf8proc_codepoint_valid(point) && point >= 0) {
+      utf8proc_uint8_t bytes[4];
+      out.append(reinterpret_cast<const char*>(bytes), utf8proc_encode_char(point, bytes));
+      text = rest;
+    } else {
+      out += entity != std::end(kEntities) ? entity->first : text[0];
+      text.remove_prefix(entity != std::end(kEntities) ? entity->second.size() : 1);
+    }
+  }
+}
+
 Result<TermPtr> BindEncode(Terms& operands) {
   ARROW_ASSIGN_OR_RAISE(const TermPtr bytes, RequireBytes(operands[0]));
   ARROW_ASSIGN_OR_RAISE(const std::string form, ConstantText(operands[1]));
@@ -70,7 +115,11 @@ Result<TermPtr> BindEncode(Terms& operands) {
       out += arrow::util::base64_encode(text);
     });
   }
-  return Status::Invalid("unknown form ", Quote(form), "; use 'hex', 'base64' or 'decimal'");
+  if (form == "xml") {
+    ARROW_RETURN_NOT_OK(RequireText(operands));
+    return MapToText<Text>(arrow::utf8(), {operands[0]}, EscapeXml);
+  }
+  return Status::Invalid("unknown form ", Quote(form), "; use 'hex', 'base64', 'decimal' or 'xml'");
 }
 
 /// Reads digits of so many bits each. Nothing if one is wrong, or if one is left over.
@@ -94,8 +143,9 @@ std::optional<std::string> FromDigits(Text text, Text digits, int width) {
 Result<TermPtr> BindDecode(Terms& operands) {
   ARROW_RETURN_NOT_OK(RequireText(operands));
   ARROW_ASSIGN_OR_RAISE(const std::string form, ConstantText(operands[1]));
+  if (form == "xml") return MapToText<Text>(arrow::binary(), {operands[0]}, UnescapeXml);
   if (form != "hex" && form != "base64") {
-    return Status::Invalid("unknown form ", Quote(form), "; use 'hex' or 'base64'");
+    return Status::Invalid("unknown form ", Quote(form), "; use 'hex', 'base64' or 'xml'");
   }
   const auto kernel = [hex = form == "hex"](const Arguments& arguments) {
     constexpr Text kBase64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";

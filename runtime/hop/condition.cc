@@ -133,7 +133,8 @@ class Translation {
       return Call("regexp_full_match", {a, right.text ? SqlText(*right.text) : b});
     }
     if (function == "LIKE") {
-      return a + " like " + Replaced(Replaced(Replaced(b, "\\", "\\\\"), "_", "\\_"), "?", "_");
+      // Hop leaves the other characters of a regular expression active.
+      return Call("regexp_full_match", {a, Replaced(Replaced(b, "?", "."), "%", ".*")});
     }
     if (function == "IN LIST") {
       if (right.text) return a + " in " + QuotedEntries(*right.text);

@@ -10,6 +10,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
+#include "runtime/connectors/sql/table.h"
 
 namespace tenon::hop {
 namespace {
@@ -249,6 +250,14 @@ std::string Database::InSql(std::string name) const {
   std::string quoted(1, quote);
   for (const char c : name) quoted.append(c == quote ? 2 : 1, c);
   return quoted + quote;
+}
+
+std::string Database::TableInSql(const std::string& table) const {
+  const sql::TableName parts = sql::TableName::Parse(table).ValueOr({.name = table});
+  const auto spell = [&](const std::string& part) {
+    return InSql(table.find(SqlName(part)) == std::string::npos ? part : '"' + part + '"');
+  };
+  return (parts.schema.empty() ? "" : spell(parts.schema) + ".") + spell(parts.name);
 }
 
 std::string Database::Table(std::string schema, std::string table) const {

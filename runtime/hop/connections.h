@@ -30,6 +30,9 @@ struct Database {
   /// Gives a native `table`. Requires expanded names.
   std::string Table(std::string schema, std::string table) const;
 
+  /// Spells a native `table` so that SQL finds what Hop's would.
+  std::string TableInSql(const std::string& table) const;
+
   /// Quotes a name. One that Hop would leave bare gets the case that the database gives it.
   std::string InSql(std::string name) const;
 };

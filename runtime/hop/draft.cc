@@ -42,6 +42,21 @@ void ResolveWaits(v1::Pipeline& pipeline) {
   }
 }
 
+bool UsesDatabase(const v1::Transform& transform) {
+  const auto* type = v1::Transform::descriptor()->FindFieldByNumber(transform.type_case());
+  return type != nullptr && type->message_type()->FindFieldByName("connection") != nullptr;
+}
+
+void PutFirst(v1::Pipeline& pipeline, const std::vector<std::string>& names) {
+  for (v1::Transform& transform : *pipeline.mutable_transforms()) {
+    if (!UsesDatabase(transform)) continue;
+    for (const std::string& name : names) {
+      if (name == transform.name()) break;
+      if (std::ranges::count(transform.after(), name) == 0) transform.add_after(name);
+    }
+  }
+}
+
 /// Statements would otherwise run last, and so delete or update what later transforms write.
 void OrderStatements(v1::Pipeline& pipeline) {
   Precedence precedence(pipeline);
@@ -96,6 +111,7 @@ void Draft::Rename(const std::string& from, const std::string& to, int first) {
   lines.erase(from);
   lines[to] = line;
   taken_.erase(from);
+  std::ranges::replace(first_, from, to);
   for (v1::Transform& transform : *pipeline_.mutable_transforms() | std::views::drop(first)) {
     if (transform.name() == from) transform.set_name(to);
     ForEachInput(transform, [&](std::string& output, auto) { FollowRename(output, from, to); });
@@ -158,6 +174,7 @@ v1::Pipeline Draft::Finish() && {
                  [&](const std::string& output, auto) { read.insert(TransformOf(output)); });
   }
   ResolveWaits(pipeline_);
+  PutFirst(pipeline_, first_);
   OrderStatements(pipeline_);
   OrderWriters(pipeline_);
   return std::move(pipeline_);

@@ -31,6 +31,9 @@ class Draft {
   /// Lets Finish remove those from `first` on that only sort or pass rows, if nothing reads them.
   void MayDrop(int first);
 
+  /// Has Finish put a transform before all others that use a database.
+  void RunFirst(const std::string& name) { first_.push_back(name); }
+
   /// Gives a pipeline that makes the columns of `output`, with empty tables for the `known` ones.
   v1::Pipeline Excerpt(const std::string& output, const std::map<std::string, Fields>& known) const;
 
@@ -40,6 +43,7 @@ class Draft {
   v1::Pipeline pipeline_;
   std::set<std::string> taken_;
   std::set<std::string> droppable_;
+  std::vector<std::string> first_;
 };
 
 /// Has `output` follow a transform that is renamed.

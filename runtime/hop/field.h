@@ -2,6 +2,7 @@
 
 #include <arrow/type_fwd.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,6 +48,17 @@ struct Field {
 };
 
 using Fields = std::vector<Field>;
+
+/// A row's values, each in its type's native text form.
+using Line = std::vector<std::optional<std::string>>;
+using Lines = std::vector<Line>;
+
+/// The rows that pass between a workflow's actions. Each line has its values twice: the second
+/// time as their masks spell them.
+struct ResultRows {
+  Fields fields;
+  Lines lines;
+};
 
 /// Finds a field as Hop does, ignoring case; else null.
 const Field* FindField(const Fields& fields, std::string_view name);

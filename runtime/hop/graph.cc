@@ -153,6 +153,7 @@ bool OnlyActsOnRows(const Node& node) {
                                                            "NumberRange",
                                                            "RegexEval",
                                                            "ReplaceString",
+                                                           "ScriptValueMod",
                                                            "SetValueConstant",
                                                            "SetValueField",
                                                            "SplitFieldToRows3",
@@ -179,14 +180,21 @@ std::string Subject(const Node& node) {
 
 std::string Findings::Place(int line) const { return file_ + ":" + std::to_string(line) + ": "; }
 
-void Findings::Problem(int line, const Status& problem) {
+void Findings::Add(int line, const std::string& type, const std::string& subject,
+                   const Status& problem) {
   if (problem.ok()) return;
-  std::pair entry(line, problem.WithMessage(Place(line), problem.message()));
-  if (std::ranges::count(problems_, entry) == 0) problems_.push_back(std::move(entry));
+  std::pair entry(line, problem.WithMessage(Place(line), subject, problem.message()));
+  if (std::ranges::count(problems_, entry) > 0) return;
+  if (auto blocker = Blocker::Of(type, problem.message(), entry.second.message())) {
+    blockers_.push_back(*std::move(blocker));
+  }
+  problems_.push_back(std::move(entry));
 }
 
+void Findings::Problem(int line, const Status& problem) { Add(line, "", "", problem); }
+
 void Findings::Problem(const Node& node, const Status& problem) {
-  if (!problem.ok()) Problem(node.xml->line, Prefix(Subject(node), problem));
+  Add(node.xml->line, node.type, Subject(node) + ": ", problem);
 }
 
 void Findings::Warn(const Node& node, std::string_view warning) {
@@ -195,6 +203,7 @@ void Findings::Warn(const Node& node, std::string_view warning) {
 }
 
 void Findings::Adopt(const Findings& other) {
+  blockers_.insert(blockers_.end(), other.blockers_.begin(), other.blockers_.end());
   for (const auto& problem : other.problems_) {
     if (std::ranges::count(problems_, problem) == 0) problems_.push_back(problem);
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/hop/blocker.h"
 #include "runtime/hop/project.h"
 #include "runtime/hop/step.h"
 
@@ -74,13 +75,18 @@ class Findings {
   /// All problems as one error, in the order of their lines.
   Status status() const;
   const std::vector<std::string>& warnings() const { return warnings_; }
+  const std::vector<Blocker>& blockers() const { return blockers_; }
 
  private:
   std::string Place(int line) const;
 
+  /// `subject` starts the message. It and `type` are empty if no transform is to blame.
+  void Add(int line, const std::string& type, const std::string& subject, const Status& problem);
+
   std::string file_;
   std::vector<std::pair<int, Status>> problems_;
   std::vector<std::string> warnings_;
+  std::vector<Blocker> blockers_;
 };
 
 /// The transforms and hops of a pipeline.

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <deque>
-#include <filesystem>
 
 #include "runtime/base/names.h"
 #include "runtime/hop/dealing.h"
 #include "runtime/hop/instance.h"
-#include "runtime/hop/kettle.h"
 #include "runtime/hop/masks.h"
 #include "runtime/hop/values.h"
 
@@ -16,24 +14,6 @@ namespace {
 
 constexpr int kMostNativeTransforms = 20'000;
 constexpr int kDeepestMapping = 8;
-
-/// Sets what lies above the project's variables: Hop's own, those given, and the parameters.
-void SetVariables(const Element& root, const Settings& settings, Variables& variables) {
-  const std::filesystem::path file = settings.file;
-  const bool named = !root.Flag("info/name_sync_with_filename") && !root.Text("info/name").empty();
-  variables.Set("Internal.Pipeline.Name", named ? root.Text("info/name") : file.stem().string());
-  variables.Set("Internal.Pipeline.Filename.Name", file.filename());
-  variables.Set("Internal.Pipeline.Filename.Directory", "file://" + settings.folder);
-  variables.Set("Internal.Entry.Current.Folder", "file://" + settings.folder);
-  for (const auto& [name, value] : settings.variables) variables.Set(name, value);
-  for (const Element* parameter : root.All("info/parameters/parameter")) {
-    const std::string& name = parameter->Text("name");
-    const std::string& fallback = parameter->Text("default_value");
-    const std::string* value = variables.Find(name);
-    const bool inherits = settings.variables.contains(name) || !fallback.empty();
-    if (value == nullptr || value->empty() || !inherits) variables.Set(name, fallback);
-  }
-}
 
 /// Gives the fields that an injected file must have; none if only the file can tell.
 Result<Fields> InjectedFields(Shared& shared, const Node& node) {
@@ -48,8 +28,7 @@ Result<Fields> InjectedFields(Shared& shared, const Node& node) {
   }
   // What it would have given decides.
   Findings ignored("");
-  Shared trial{shared.settings, shared.project, shared.variables,
-               shared.graph,    ignored,        shared.draft};
+  Shared trial{shared.scope, nullptr, shared.graph, ignored, shared.draft};
   Instance instance(trial, node, 0);
   if (node.translator == nullptr || instance.blind() ||
       !node.translator->translate(instance).ok()) {
@@ -172,6 +151,10 @@ class Translation {
     draft.Rename(name, own, first_);
     ForEachOutput([&](Stream& rows) { FollowRename(rows.name, name, own); });
     if (shared_.output) FollowRename(shared_.output->name, name, own);
+    if (Handover* handover = shared_.handover) {
+      for (Stream& rows : handover->rows) FollowRename(rows.name, name, own);
+      for (Stream& rows : handover->variables) FollowRename(rows.name, name, own);
+    }
     if (!node_.out.empty() && results.size() == 1 && results.front().sorted) draft.MayDrop(first_);
     return Status::OK();
   }
@@ -207,15 +190,6 @@ void HidePasswords(Shared& shared, std::vector<std::string>& warnings) {
   }
 }
 
-/// Reads Hop's file or Kettle's, whose connections go to the project.
-Result<Element> ReadPipeline(std::string_view xml, const std::string& file, Project& project) {
-  ARROW_ASSIGN_OR_RAISE(Element root, ParseElements(xml, file));
-  if (SameName(root.tag, "transformation")) UpgradeKettle(root, project);
-  if (SameName(root.tag, "pipeline")) return root;
-  return Status::Invalid(file, ":", root.line, ": the root is ", Quote(root.tag),
-                         ", not <pipeline>; only Hop's pipelines can be run, not its workflows");
-}
-
 void TranslateAll(Shared& shared) {
   for (const Node* node : shared.graph.nodes()) shared.draft.Reserve(shared.prefix + node->name);
   for (const Node* node : shared.graph.nodes()) {
@@ -234,73 +208,67 @@ Result<std::optional<Stream>> ImportMapping(Shared& caller, const std::string& l
   if (caller.depth == kDeepestMapping) {
     return Status::Invalid("mappings lie over ", kDeepestMapping, " deep; let none call itself");
   }
-  const Result<std::string> text = ReadSmallFile(caller.settings.access, path);
-  if (caller.settings.project.empty() || !text.ok()) {
-    return Status::Invalid("cannot read the mapping ", Quote(path), "; check <filename>");
-  }
-  Project project = caller.project;
-  ARROW_ASSIGN_OR_RAISE(const Element root, ReadPipeline(*text, path, project));
-  Settings settings = caller.settings;
-  settings.file = path;
-  settings.folder = std::filesystem::path(path).parent_path();
-  settings.variables = arguments.values;
-  for (const Element* parameter : root.All("info/parameters/parameter")) {
-    const std::string* outer = caller.variables.Find(parameter->Text("name"));
-    settings.variables.emplace(parameter->Text("name"), arguments.inherits && outer != nullptr
-                                                            ? *outer
-                                                            : parameter->Text("default_value"));
-  }
-  Variables variables(&caller.variables);
-  SetVariables(root, settings, variables);
-
+  ARROW_ASSIGN_OR_RAISE(const auto scope, caller.scope.Call(path, arguments));
+  if (scope->is_workflow()) return Status::Invalid("its file is no pipeline; check <filename>");
   Findings findings(path);
-  Graph graph(root, project, variables, findings);
+  Graph graph(scope->root, scope->project, scope->variables, findings);
   graph.Settle(findings);
-  Shared shared{settings,         project,
-                variables,        graph,
-                findings,         std::move(caller.draft),
-                caller.databases, label,
-                caller.depth + 1, std::move(input)};
+  Shared shared{*scope,   caller.handover,         graph,
+                findings, std::move(caller.draft), caller.databases,
+                label,    caller.depth + 1,        std::move(input)};
   TranslateAll(shared);
   caller.draft = std::move(shared.draft);
   caller.databases = std::move(shared.databases);
   caller.findings.Adopt(findings);
-  if (!findings.status().ok()) return Status::Cancelled("its problems are reported");
+  if (!findings.status().ok() || (scope->settings.surveys && !shared.output)) {
+    return Status::Cancelled("its rows are unknown");
+  }
   return shared.output;
 }
 
 Result<Imported> Import(std::string_view xml, const Settings& settings) {
-  Variables variables;
-  variables.Set("java.io.tmpdir", "/tmp");
-  variables.Set("file.separator", "/");
-  variables.Set("line.separator", "\n");
-  ARROW_ASSIGN_OR_RAISE(Project project,
-                        Project::Open(settings.access, settings.project, variables));
-  ARROW_ASSIGN_OR_RAISE(const Element root, ReadPipeline(xml, settings.file, project));
-  SetVariables(root, settings, variables);
+  ARROW_ASSIGN_OR_RAISE(const auto scope, Scope::Open(xml, settings));
+  if (!scope->is_workflow()) return Import(*scope, nullptr);
+  return Status::Invalid(settings.file, ":", scope->root.line,
+                         ": it is a workflow, which only tenon run, submit and check take, from a ",
+                         "file that ends in .hwf or .kjb; name one of its pipelines");
+}
 
+Result<Imported> Import(const Scope& scope, Handover* handover) {
+  const Settings& settings = scope.settings;
   Findings findings(settings.file);
-  Graph graph(root, project, variables, findings);
+  Graph graph(scope.root, scope.project, scope.variables, findings);
   if (Status marked = MarkFiles(graph, settings); !marked.ok()) {
     ARROW_RETURN_NOT_OK(findings.status());
     return marked;
   }
   graph.Settle(findings);
 
-  Shared shared{settings, project, variables, graph, findings};
+  Shared shared{scope, handover, graph, findings};
   v1::Pipeline& pipeline = shared.draft.pipeline();
-  pipeline.set_name(*variables.Find("Internal.Pipeline.Name"));
+  pipeline.set_name(*scope.variables.Find("Internal.Pipeline.Name"));
   pipeline.mutable_origin()->set_file(settings.file);
   pipeline.mutable_origin()->set_folder(settings.folder);
   TranslateAll(shared);
   ARROW_RETURN_NOT_OK(findings.status());
   if (graph.nodes().empty()) {
-    return Status::Invalid(settings.file, ":", root.line, ": no transform runs; add or enable one");
+    return Status::Invalid(settings.file, ":", scope.root.line,
+                           ": no transform runs; add or enable one");
   }
   Imported imported{.warnings = findings.warnings()};
   if (settings.hides_passwords) HidePasswords(shared, imported.warnings);
   imported.pipeline = std::move(shared.draft).Finish();
   return imported;
+}
+
+std::vector<Blocker> SurveyPipeline(const Scope& scope) {
+  Findings findings(scope.settings.file);
+  Graph graph(scope.root, scope.project, scope.variables, findings);
+  graph.Settle(findings);
+  // It may be a mapping, whose rows only its caller knows.
+  Shared shared{.scope = scope, .graph = graph, .findings = findings, .input = {{.unknown = true}}};
+  TranslateAll(shared);
+  return findings.blockers();
 }
 
 }  // namespace tenon::hop

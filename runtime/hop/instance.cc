@@ -6,7 +6,6 @@
 #include <format>
 
 #include "runtime/base/names.h"
-#include "runtime/connectors/sql/table.h"
 #include "runtime/hop/masks.h"
 #include "runtime/hop/values.h"
 #include "runtime/values/types.h"
@@ -39,7 +38,7 @@ bool StopsShort(const Fields& some, const Fields& all) {
 }  // namespace
 
 Instance::Instance(Shared& shared, const Node& node, int copy)
-    : shared_(shared), node_(node), copy_(copy), variables_(&shared.variables) {
+    : shared_(shared), node_(node), copy_(copy), variables_(&shared.scope.variables) {
   variables_.Set("Internal.Transform.Name", node.name);
   variables_.Set("Internal.Transform.ID", node.type);
   variables_.Set("Internal.Transform.CopyNr", std::to_string(copy));
@@ -69,12 +68,18 @@ std::string Instance::Expand(std::string_view text) const {
 }
 
 std::string Instance::Path(std::string_view text) const {
-  return NativePath(Expand(text), shared_.settings.folder);
+  return NativePath(Expand(text), shared_.scope.settings.folder);
 }
 
 std::string Instance::Variable(const std::string& name) const {
   const std::string* value = variables_.Find(name);
   return value != nullptr ? variables_.Expand(*value) : "";
+}
+
+std::map<std::string, std::string> Instance::AllVariables() const {
+  std::map<std::string, std::string> all = variables_.All();
+  for (auto& [name, value] : all) value = variables_.Expand(value);
+  return all;
 }
 
 bool Instance::blind() const {
@@ -276,6 +281,17 @@ Status Instance::Await(Stream& rows, const std::vector<std::string>& transforms)
   return Status::OK();
 }
 
+Result<Lines> Instance::Rehearse(const Stream& rows) {
+  if (blind() || surveys() || !shared_.findings.status().ok()) {
+    return Status::Cancelled("nothing can be run");
+  }
+  const RunJob& rehearse = shared_.scope.settings.rehearse;
+  if (!rehearse) return Status::Invalid("the names of its files cannot be found here");
+  ARROW_ASSIGN_OR_RAISE(std::vector<Lines> outputs,
+                        rehearse(shared_.draft.Excerpt(rows.name, {}), {rows.name}));
+  return std::move(outputs.front());
+}
+
 Result<std::optional<Stream>> Instance::Inline(const std::string& path, const Arguments& arguments,
                                                std::optional<Stream> input) {
   return ImportMapping(shared_, Label(), path, arguments, std::move(input));
@@ -290,7 +306,6 @@ v1::Transform& Instance::Add(Stream& rows, std::string_view purpose) {
   v1::Transform& added = shared_.draft.Add(Label() + std::string(purpose), node_.xml->line);
   rows.name = added.name();
   rows.sorted.reset();
-  rows.written.reset();
   return added;
 }
 
@@ -298,11 +313,11 @@ Result<std::string> Instance::Connection() {
   std::string name = Expanded("connection");
   if (name.empty()) return Status::Invalid("<connection> is empty; choose a connection");
   if (shared_.databases.contains(name)) return name;
-  const Settings& settings = shared_.settings;
+  const Settings& settings = shared_.scope.settings;
   const auto given = settings.connections.find(name);
   Result<Database> database =
       Database::Read(name, given == settings.connections.end() ? "" : given->second,
-                     shared_.project, shared_.variables);
+                     shared_.scope.project, shared_.scope.variables);
   if (!database.ok()) {
     // Translation goes on, for the sake of the options that follow.
     shared_.findings.Problem(node_, database.status());
@@ -333,12 +348,7 @@ Habits Instance::HabitsOf(const std::string& connection) const {
 }
 
 std::string Instance::TableInSql(const std::string& connection, const std::string& table) const {
-  const Database& database = DatabaseOf(connection);
-  const sql::TableName parts = sql::TableName::Parse(table).ValueOr({.name = table});
-  const auto spell = [&](const std::string& part) {
-    return database.InSql(table.find(SqlName(part)) == std::string::npos ? part : '"' + part + '"');
-  };
-  return (parts.schema.empty() ? "" : spell(parts.schema) + ".") + spell(parts.name);
+  return DatabaseOf(connection).TableInSql(table);
 }
 
 std::string Instance::ColumnInSql(const std::string& connection, std::string_view column) const {
@@ -346,10 +356,10 @@ std::string Instance::ColumnInSql(const std::string& connection, std::string_vie
 }
 
 Result<arrow::FieldVector> Instance::Ask(const std::string& output) const {
-  if (lacks_connection_ || blind()) return Status::Cancelled("an earlier problem is reported");
-  if (!shared_.settings.describe) return Status::Invalid("its database cannot be asked here");
-  ARROW_ASSIGN_OR_RAISE(const auto schema,
-                        shared_.settings.describe(shared_.draft.Excerpt(output, known_), output));
+  if (lacks_connection_ || blind() || surveys()) return Status::Cancelled("nothing can be asked");
+  if (!shared_.scope.settings.describe) return Status::Invalid("its database cannot be asked here");
+  ARROW_ASSIGN_OR_RAISE(const auto schema, shared_.scope.settings.describe(
+                                               shared_.draft.Excerpt(output, known_), output));
   return schema->fields();
 }
 

@@ -15,9 +15,8 @@ namespace tenon::hop {
 
 /// What all the transforms of one import share.
 struct Shared {
-  const Settings& settings;
-  const Project& project;
-  const Variables& variables;
+  const Scope& scope;
+  Handover* handover;
   const Graph& graph;
   Findings& findings;
   Draft draft;
@@ -56,8 +55,11 @@ class Instance final : public Step {
   std::vector<const Element*> others() const override;
   std::string Expand(std::string_view text) const override;
   std::string Path(std::string_view text) const override;
-  const Access& access() const override { return shared_.settings.access; }
+  const Access& access() const override { return shared_.scope.settings.access; }
   std::string Variable(const std::string& name) const override;
+  std::map<std::string, std::string> AllVariables() const override;
+  bool surveys() const override { return shared_.scope.settings.surveys; }
+  Handover* handover() override { return shared_.handover; }
   int copy() const override { return copy_; }
   int copies() const override { return node_.instances; }
   bool order_shows() const override { return node_.order_shows; }
@@ -69,6 +71,7 @@ class Instance final : public Step {
   bool has_input() const override { return claimed_.size() < node_.in.size(); }
   Result<Stream> Union(std::vector<Stream> streams) override;
   Status Await(Stream& rows, const std::vector<std::string>& transforms) override;
+  Result<Lines> Rehearse(const Stream& rows) override;
 
   Result<std::optional<Stream>> Inline(const std::string& path, const Arguments& arguments,
                                        std::optional<Stream> input) override;
@@ -78,6 +81,7 @@ class Instance final : public Step {
   v1::Transform& Add(Stream& rows, std::string_view purpose) override;
 
   Result<std::string> Connection() override;
+  void RunFirst(const std::string& transform) override { shared_.draft.RunFirst(transform); }
   std::string Table(const std::string& connection, std::string_view schema,
                     std::string_view table) const override;
   Habits HabitsOf(const std::string& connection) const override;

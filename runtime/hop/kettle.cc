@@ -16,23 +16,46 @@ void Replace(std::string& text, std::string_view from, std::string_view to) {
   }
 }
 
+/// What lies in Kettle's repository is a file of the project, as it is after an export.
+void NameCalledFile(Element& caller) {
+  const bool job = SameName(caller.Text("type"), "WORKFLOW");
+  const std::string name =
+      job ? caller.Text("jobname") : caller.Text("transname") + caller.Text("trans_name");
+  const bool by_name =
+      caller.Text("filename").empty() || caller.Text("specification_method") == "rep_name";
+  if (name.empty() || !by_name) return;
+  const std::string folder = caller.Text("directory") + caller.Text("directory_path");
+  const std::string start = folder.starts_with("${") ? "" : "${PROJECT_HOME}/";
+  caller.children.insert(
+      caller.children.begin(),
+      {.tag = "filename", .text = start + folder + "/" + name + (job ? ".kjb" : ".ktr")});
+}
+
 void Rename(Element& element) {
   static const Renames types = {{"blockingstep", "BlockingTransform"},
                                 {"blockuntilstepsfinish", "BlockUntilTransformsFinish"},
-                                {"textfileinput", "TextFileInput2"}};
+                                {"textfileinput", "TextFileInput2"},
+                                {"typeexitexcelwriterstep", "TypeExitExcelWriterTransform"},
+                                {"trans", "PIPELINE"},
+                                {"job", "WORKFLOW"}};
   element.tag = LowerAscii(element.tag);
+  if (element.tag == "entries") element.tag = "actions";
+  if (element.tag == "entry") element.tag = "action";
   Replace(element.tag, "stepname", "step_name");
   Replace(element.tag, "step", "transform");
   Replace(element.text, "Internal.Transformation.", "Internal.Pipeline.");
   Replace(element.text, "Internal.Step.", "Internal.Transform.");
-  Replace(element.text, "Internal.Entry.Current.Directory", "Internal.Entry.Current.Folder");
+  Replace(element.text, "Internal.Job.", "Internal.Workflow.");
   for (Element& child : element.children) {
     Rename(child);
-    if (element.tag != "transform" || child.tag != "type") continue;
+    if ((element.tag != "transform" && element.tag != "action") || child.tag != "type") continue;
     if (const auto type = types.find(LowerAscii(child.text)); type != types.end()) {
       child.text = type->second;
     }
   }
+  // Where Hop has other defaults, a translator goes by this.
+  if (element.tag == "transform") element.children.push_back({.tag = "kettle", .text = "Y"});
+  if (element.tag == "transform" || element.tag == "action") NameCalledFile(element);
 }
 
 /// Gives a <connection> as Hop's metadata has it.
@@ -66,7 +89,7 @@ Element MetadataOf(const Element& connection) {
 
 void UpgradeKettle(Element& root, Project& project) {
   Rename(root);
-  root.tag = "pipeline";
+  root.tag = root.tag == "job" ? "workflow" : "pipeline";
   for (const Element* connection : root.All("connection")) {
     project.Define("rdbms", connection->Text("name"), MetadataOf(*connection));
   }

@@ -4,7 +4,8 @@
 
 namespace tenon::hop {
 
-/// Turns a Kettle <transformation> into a Hop <pipeline>, and gives its connections to `project`.
+/// Turns a Kettle <transformation> or <job> into a Hop <pipeline> or <workflow>, and gives its
+/// connections to `project`.
 void UpgradeKettle(Element& root, Project& project);
 
 }  // namespace tenon::hop

@@ -9,7 +9,9 @@
 
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
+#include "runtime/base/encoding.h"
 #include "runtime/base/names.h"
+#include "runtime/base/utf8.h"
 #include "runtime/connectors/files/filesystem.h"
 
 namespace tenon::hop {
@@ -40,20 +42,20 @@ FileInfo::Kind KindAt(const Access& access, const fs::path& path) {
   return FileSystem::OfInputs(access).Stat(path.string()).ValueOr({}).kind;
 }
 
-Result<Element> ReadJson(const Access& access, const fs::path& path) {
-  ARROW_ASSIGN_OR_RAISE(const std::string text, ReadSmallFile(access, path));
+}  // namespace
+
+Result<Element> ReadJson(const Access& access, const std::string& path) {
+  ARROW_ASSIGN_OR_RAISE(const std::string text, ReadSmallText(access, path));
   Value value;
   // The parser's message could show a password.
   if (!google::protobuf::util::JsonStringToMessage(text, &value).ok() ||
       !value.has_struct_value()) {
-    return Status::Invalid(path.string(), " is not a JSON object");
+    return Status::Invalid(path, " is not a JSON object");
   }
   Element holder;
   AddChild(holder, "", value);
   return std::move(holder.children.front());
 }
-
-}  // namespace
 
 std::string Project::Around(const Access& access, const std::string& folder) {
   for (fs::path path = folder; path.has_relative_path(); path = path.parent_path()) {
@@ -104,11 +106,19 @@ Result<std::string> ReadSmallFile(const Access& access, const std::string& path)
   return bytes->ToString();
 }
 
-std::string NativePath(std::string_view name, const std::string& folder) {
+Result<std::string> ReadSmallText(const Access& access, const std::string& path) {
+  ARROW_ASSIGN_OR_RAISE(const std::string bytes, ReadSmallFile(access, path));
+  ARROW_ASSIGN_OR_RAISE(std::string text, DecodeUnicode(bytes));
+  if (IsUtf8(text)) return text;
+  return Status::Invalid(path, " is not UTF-8; save it as that");
+}
+
+std::string NativePath(std::string name, const std::string& folder) {
+  std::ranges::replace(name, '\\', '/');
   if (name.starts_with("file:/")) {
-    name.remove_prefix(name.starts_with("file:///") ? 7 : 5);
-  } else if (name.empty() || name.find("://") != std::string_view::npos) {
-    return std::string(name);
+    name.erase(0, name.starts_with("file:///") ? 7 : 5);
+  } else if (name.empty() || name.find("://") != std::string::npos) {
+    return name;
   }
   return fs::path(folder) / name;
 }

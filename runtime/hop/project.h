@@ -21,7 +21,7 @@ class Project {
   /// `access` must outlive it.
   static Result<Project> Open(const Access& access, const std::string& home, Variables& variables);
 
-  /// Reads metadata of a kind, such as "rdbms". A JSON key is a tag, and a list repeats its key.
+  /// Reads metadata of a kind, such as "rdbms".
   Result<Element> Metadata(std::string_view kind, const std::string& name,
                            const Variables& variables) const;
 
@@ -40,7 +40,14 @@ class Project {
 /// Gives the whole of a file that is local or uploaded.
 Result<std::string> ReadSmallFile(const Access& access, const std::string& path);
 
-/// Gives a file's name or file: URI as a native path, which is absolute if it is local.
-std::string NativePath(std::string_view name, const std::string& folder);
+/// As ReadSmallFile, for text in a form of Unicode. Gives it as UTF-8.
+Result<std::string> ReadSmallText(const Access& access, const std::string& path);
+
+/// Reads a JSON object. A key is a tag, and a list repeats its key.
+Result<Element> ReadJson(const Access& access, const std::string& path);
+
+/// Gives a file's name or file: URI as a native path, which is absolute if it is local. As in Hop,
+/// a backslash divides folders too.
+std::string NativePath(std::string name, const std::string& folder);
 
 }  // namespace tenon::hop

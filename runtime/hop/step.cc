@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "runtime/base/names.h"
+#include "runtime/base/text.h"
 #include "runtime/hop/project.h"
 #include "tenon/v1/pipeline.pb.h"
 
@@ -20,6 +21,12 @@ std::string Enclose(std::string_view text, char quote) {
 
 std::string SqlName(std::string_view name) { return Enclose(name, '"'); }
 std::string SqlText(std::string_view text) { return Enclose(text, '\''); }
+
+bool IsShown(std::string_view log_level) {
+  const std::string level = LowerAscii(log_level);
+  const char* const hidden[] = {"nothing", "detailed", "debug", "rowlevel"};
+  return std::ranges::none_of(hidden, [&](const char* name) { return level.ends_with(name); });
+}
 
 Result<Field> Stream::Find(std::string_view field) const {
   if (const Field* found = FindField(fields, field)) return *found;
@@ -135,7 +142,7 @@ Stream Step::Concatenate(const std::vector<Stream>& parts) {
 Result<std::string> Step::Sql(std::string_view expands) const {
   std::string sql = xml().Text("sql");
   if (const std::string& name = xml().Text("sql_from_file"); !name.empty()) {
-    const Status read = ReadSmallFile(access(), Path(name)).Value(&sql);
+    const Status read = ReadSmallText(access(), Path(name)).Value(&sql);
     if (!read.ok()) {
       return Status::Invalid("cannot read the SQL in ", Quote(Path(name)),
                              "; check <sql_from_file>");

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -40,9 +39,6 @@ struct Stream {
   std::string name;
   Fields fields;
   std::optional<Sorted> sorted;
-
-  /// Each field's texts, by its name, if the rows are just those that the file spells out.
-  std::shared_ptr<const std::map<std::string, std::vector<std::string>>> written;
 
   /// Whether an earlier problem hides its fields. Translators still run, to report their options.
   bool unknown = false;
@@ -95,12 +91,17 @@ struct Habits {
   bool ignores_case = false;
 };
 
-/// Values for the parameters and variables of a mapping.
-struct Arguments {
-  std::map<std::string, std::string> values;
+struct Arguments;
 
-  /// Whether its other parameters take the caller's values, and not their defaults.
-  bool inherits = true;
+/// What passes between a pipeline and the workflow that runs it.
+struct Handover {
+  const ResultRows* previous = nullptr;
+
+  /// Outputs with the columns of ResultRows::lines.
+  std::vector<Stream> rows;
+
+  /// Outputs with a variable's name, its value, and the levels that it is set in.
+  std::vector<Stream> variables;
 };
 
 /// One transform of a Hop pipeline, as its translator sees it. The importer deals rows to hops and
@@ -130,6 +131,7 @@ class Step {
 
   /// A variable's value; empty if it is not set.
   virtual std::string Variable(const std::string& name) const = 0;
+  virtual std::map<std::string, std::string> AllVariables() const = 0;
   bool empty_is_null() const { return Variable("HOP_EMPTY_STRING_DIFFERS_FROM_NULL") != "Y"; }
 
   /// Which copy this is, from 0, and of how many. See Translator::row_by_row.
@@ -138,6 +140,12 @@ class Step {
 
   /// Whether any result can show the order of the rows that it gives.
   virtual bool order_shows() const = 0;
+
+  /// See Settings::surveys. A translator that then cannot go on gives Cancelled.
+  virtual bool surveys() const = 0;
+
+  /// Null unless a workflow runs the pipeline.
+  virtual Handover* handover() = 0;
 
   // What comes in.
 
@@ -159,6 +167,9 @@ class Step {
 
   /// Holds rows back until these transforms, and all that feed them, have changed their tables.
   virtual Status Await(Stream& rows, const std::vector<std::string>& transforms) = 0;
+
+  /// Gives the rows, by running now what makes them, in a job that commits nothing.
+  virtual Result<Lines> Rehearse(const Stream& rows) = 0;
 
   // Mappings.
 
@@ -212,6 +223,9 @@ class Step {
 
   /// Declares the connection that <connection> names, and gives its native name.
   virtual Result<std::string> Connection() = 0;
+
+  /// Has a native transform, by its name, run before all others that use a database.
+  virtual void RunFirst(const std::string& transform) = 0;
 
   /// Gives <sql>, or the file that takes its place; expanded if the flag at `expands` is set.
   Result<std::string> Sql(std::string_view expands) const;
@@ -288,6 +302,9 @@ struct Translator {
   /// The tag that names a source whose order always shows.
   std::string_view info;
 };
+
+/// Whether Hop prints a message of this level unless it is told otherwise.
+bool IsShown(std::string_view log_level);
 
 /// The joins and lookups, in joins/; and all others, in steps/.
 std::vector<Translator> JoinTranslators();

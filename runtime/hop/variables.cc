@@ -84,6 +84,19 @@ const std::string* Variables::Find(std::string_view name) const {
   return outer_ != nullptr ? outer_->Find(name) : nullptr;
 }
 
+std::map<std::string, std::string> Variables::All() const {
+  std::map<std::string, std::string> all(values_.begin(), values_.end());
+  if (outer_ != nullptr) all.merge(outer_->All());
+  return all;
+}
+
+int LevelsOf(std::string_view scope, bool in_workflow) {
+  const std::string name = LowerAscii(scope);
+  if (name.starts_with("current")) return 1;
+  if (name.starts_with("parent")) return in_workflow ? 2 : 1;
+  return name.starts_with("gp") ? 2 : kAllLevels;
+}
+
 std::string Variables::Expand(std::string_view text) const {
   return Substitute(Expansion(*this).Of(text), "$[", "]", FromHex);
 }

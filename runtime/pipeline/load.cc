@@ -119,8 +119,8 @@ Result<v1::Pipeline> ResolvePipeline(const v1::SubmitRequest& request, Findings*
 
 bool IsHopFile(const std::string& name, std::string_view text) {
   text = TrimBlanks(WithoutByteOrderMark(text));
-  return LowerAscii(name).ends_with(".hpl") || text.starts_with("<?xml") ||
-         text.starts_with("<pipeline") || text.starts_with("<transformation");
+  const std::string lower = LowerAscii(name);
+  return lower.ends_with(".hpl") || lower.ends_with(".ktr") || text.starts_with('<');
 }
 
 v1::SubmitRequest RequestFor(v1::Pipeline resolved) {

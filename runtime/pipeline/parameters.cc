@@ -35,6 +35,10 @@ Syntax SyntaxOf(const google::protobuf::FieldDescriptor& field,
                 const google::protobuf::Message& owner, const v1::Pipeline& pipeline) {
   const std::string_view name = field.name();
   if (name == "connections" || name == "url") return Syntax::kUrl;
+  if (owner.GetDescriptor() == v1::Script::descriptor() &&
+      (name == "code" || name == "start" || name == "hop")) {
+    return Syntax::kScript;
+  }
   if (name == "headers") return Syntax::kHeader;
   if (name == "body") return Syntax::kJson;
   if (name == "expr" || name == "where") return Syntax::kExpression;

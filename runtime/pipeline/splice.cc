@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <format>
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
 #include "runtime/connectors/sql/spans.h"
@@ -216,6 +217,19 @@ Result<std::string> SpliceJson(Pieces pieces) {
   return json;
 }
 
+/// A value that is no number is spelt in escapes, which JavaScript takes only within quotes.
+std::string SpliceScript(Pieces pieces) {
+  static const RE2 number(R"(-?(0|[1-9]\d*)(\.\d+)?)");
+  std::string code;
+  for (const auto& [text, parameter] : pieces) {
+    const bool as_it_is = parameter.empty() || RE2::FullMatch(text, number);
+    for (const char c : text) {
+      code += as_it_is || (c & 0x80) != 0 ? std::string(1, c) : std::format("\\x{:02x}", c);
+    }
+  }
+  return code;
+}
+
 /// Follows a URL as it is put together, to know which part of it a value falls in.
 class UrlSplicer {
  public:
@@ -317,6 +331,7 @@ Result<std::string> Splice(std::span<const TextPiece> pieces, Syntax syntax) {
   }
   if (syntax == Syntax::kUrl) return UrlSplicer().Splice(pieces);
   if (syntax == Syntax::kJson) return SpliceJson(pieces);
+  if (syntax == Syntax::kScript) return SpliceScript(pieces);
   if (syntax == Syntax::kAnySql) return SpliceAnySql(pieces);
   // Whether MySQL takes a backslash for an escape is up to each server's sql_mode.
   return CodeSplicer(syntax, /*portable=*/syntax == Syntax::kMysql).Splice(pieces);

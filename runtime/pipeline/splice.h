@@ -15,6 +15,7 @@ enum class Syntax {
   kJson,
   kExpression,
   kXPath,
+  kScript,
   kPostgres,
   kSqlite,
   kMysql,

@@ -111,7 +111,7 @@ bool IsStandardOutput(const std::string& path) { return path == "-" || path == "
 
 Result<v1::Pipeline> ResolveJob(const v1::SubmitRequest& request) {
   if (!request.project().empty()) {
-    return Status::Invalid("'project' is for Hop's .hpl files; leave it out");
+    return Status::Invalid("'project' is for Hop's files; leave it out");
   }
   ARROW_ASSIGN_OR_RAISE(v1::Pipeline pipeline, ResolvePipeline(request));
   if (pipeline.name().empty() && request.has_yaml()) {

@@ -24,6 +24,7 @@
 #include "runtime/transforms/database/database_join.h"
 #include "runtime/transforms/database/database_lookup.h"
 #include "runtime/transforms/dimension/dimension_lookup.h"
+#include "runtime/transforms/extract/extract.h"
 #include "runtime/transforms/fuzzy/fuzzy_lookup.h"
 #include "runtime/transforms/join/change_join.h"
 #include "runtime/transforms/join/cross_join.h"
@@ -31,6 +32,7 @@
 #include "runtime/transforms/join/join.h"
 #include "runtime/transforms/join/multiway_join.h"
 #include "runtime/transforms/lookup/stream_lookup.h"
+#include "runtime/transforms/script/script.h"
 #include "runtime/transforms/sort/sort.h"
 #include "runtime/transforms/steps/counting.h"
 #include "runtime/transforms/steps/reshape.h"
@@ -135,6 +137,8 @@ const std::map<Spec::TypeCase, Type>& Types() {
       {Spec::kPivot, Of<v1::Pivot>({.bind = BindPivot, .traits = {.changes = Changes::kUnfolded}})},
       {Spec::kUnpivot, Of<v1::Unpivot>({BindUnpivot})},
       {Spec::kUnnest, Of<v1::Unnest>({BindUnnest})},
+      {Spec::kScript, Of<v1::Script>({BindScript})},
+      {Spec::kExtract, Of<v1::Extract>({BindExtract})},
       {Spec::kWindow, Of<v1::Window>({BindWindow})},
       {Spec::kLimit,
        Of<v1::Limit>({.bind = BindLimit, .traits = {.carries_rows = true, .keeps_columns = true}})},

@@ -1,5 +1,6 @@
 """Writes Hop pipelines from Python values, and runs them."""
 
+import re
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,18 @@ def hpl(transforms: Iterable[Tags], hops: str, **tags: object) -> str:
         for source, mark, target in zip(names, marks, names[1:], strict=False):
             listed.append({"from": source, "to": target, "enabled": mark == ">"})
     return xml("pipeline", {"order": {"hop": listed}, "transform": list(transforms), **tags})
+
+
+def hwf(actions: Iterable[Tags], hops: str, **tags: object) -> str:
+    """In `hops`, > is for a success, ! for a failure and = for either. The first is "start"."""
+    listed = []
+    for chain in hops.split():
+        parts = re.split("([>!=])", chain)
+        for source, mark, target in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            when = {"evaluation": mark != "!", "unconditional": mark == "="}
+            listed.append({"from": source, "to": target, "enabled": True, **when})
+    every = [step("start", "SPECIAL"), *actions]
+    return xml("workflow", {"actions": {"action": every}, "hops": {"hop": listed}, **tags})
 
 
 @dataclass(frozen=True)

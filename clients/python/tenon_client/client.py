@@ -164,7 +164,7 @@ class Client:
         resnapshot: bool = False,
         replace: str = "",
     ) -> Job:
-        """Queues a .yaml, .json or .hpl file, or a dict. Its relative paths start at its folder.
+        """Queues a .yaml, .json, .hpl or .ktr file, or a dict. Relative paths start at its folder.
 
         `inputs` stand in for the transforms of those names, and `outputs` names those whose rows
         are wanted. The files and folders of `upload` are read in place of the workers' own.

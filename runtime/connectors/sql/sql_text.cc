@@ -174,8 +174,7 @@ Result<std::string> OneStatement(Dialect dialect, std::string_view sql) {
   return std::string(sql.substr(0, end));
 }
 
-Result<std::vector<std::string>> Statements(Dialect dialect, std::string_view script) {
-  constexpr Text kControls[] = {"abort", "begin", "commit", "end", "rollback", "start"};
+Result<std::vector<std::string>> SplitScript(Dialect dialect, std::string_view script) {
   std::vector<std::string> statements;
   bool open = false;
   while (!script.empty()) {
@@ -183,10 +182,6 @@ Result<std::vector<std::string>> Statements(Dialect dialect, std::string_view sc
     const Text text = script.substr(0, token.size);
     script.remove_prefix(token.size);
     if (!open && !token.blank && text != ";") {
-      if (std::ranges::count(kControls, LowerAscii(text)) > 0) {
-        return Status::Invalid("the SQL has a statement that starts with ", Quote(text),
-                               ", and the job is one transaction already; remove it");
-      }
       statements.emplace_back();
       open = true;
     }
@@ -195,6 +190,18 @@ Result<std::vector<std::string>> Statements(Dialect dialect, std::string_view sc
   }
   for (std::string& statement : statements) {
     ARROW_ASSIGN_OR_RAISE(statement, OneStatement(dialect, statement));
+  }
+  return statements;
+}
+
+Result<std::vector<std::string>> Statements(Dialect dialect, std::string_view script) {
+  constexpr Text kControls[] = {"abort", "begin", "commit", "end", "rollback", "start"};
+  ARROW_ASSIGN_OR_RAISE(std::vector<std::string> statements, SplitScript(dialect, script));
+  for (const Text statement : statements) {
+    const Text first = statement.substr(0, FirstToken(dialect, statement).size);
+    if (std::ranges::count(kControls, LowerAscii(first)) == 0) continue;
+    return Status::Invalid("the SQL has a statement that starts with ", Quote(first),
+                           ", and the job is one transaction already; remove it");
   }
   return statements;
 }

@@ -223,7 +223,13 @@ class DatabaseLookup {
     const bool fails = xml_.Flag("fail_on_multiple");
     const bool eats = xml_.Flag("eat_row_on_failure");
     if (eats) lookup_.set_on_miss(v1::ON_MISS_DROP);
+    // Where Hop loads all into a hash table, each row takes the place of those before it.
+    const bool hashed = lookup_.cache().load_all() &&
+                        std::ranges::all_of(lookup_.conditions(), [](const auto& condition) {
+                          return condition.op() == "is_null";
+                        });
     lookup_.set_on_duplicate(fails && !step_.has_error_hop() ? v1::ON_DUPLICATE_FAIL
+                             : hashed                        ? v1::ON_DUPLICATE_LAST
                                                              : v1::ON_DUPLICATE_FIRST);
     if (step_.has_error_hop()) lookup_.set_indicator(indicator_);
     if (asks_) {

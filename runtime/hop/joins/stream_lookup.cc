@@ -48,12 +48,19 @@ void WidenForDefaults(Step& step, Stream& table) {
 
 Status AddKeys(Step& step, Scratch& scratch, Stream& rows, Stream& table,
                v1::StreamLookup& lookup) {
+  // How Hop stores the rows decides what matches.
+  const bool packed = step.xml().Flag("preserve_memory");
+  const bool sorted = packed && step.xml().Flag("sorted_list");
+  const auto compared = [&](Field field) {
+    field.never_empty |= packed && !sorted;
+    return field;
+  };
   Fields wanted;
   for (const Element* key : step.xml().All("lookup/key")) {
     ARROW_RETURN_NOT_OK(Prefix("the keys of the lookup input",
                                table.Find(key->Text("field")).Value(&wanted.emplace_back())));
-    wanted.back().ignores_case = false;
-    ARROW_ASSIGN_OR_RAISE(const Field column, scratch.Key(wanted.back(), wanted.back()));
+    wanted.back().ignores_case &= sorted;
+    ARROW_ASSIGN_OR_RAISE(const Field column, scratch.Key(compared(wanted.back()), wanted.back()));
     lookup.add_lookup_keys(column.name);
   }
   if (wanted.empty()) return Status::Invalid("it has no keys; list the fields to look up by");
@@ -66,7 +73,7 @@ Status AddKeys(Step& step, Scratch& scratch, Stream& rows, Stream& table,
       ARROW_ASSIGN_OR_RAISE(const std::string value, ConvertKey(SqlName(field.name), field, *like));
       field = scratch.Column({{.name = field.name, .type = like->type}, value}, "converted");
     }
-    ARROW_ASSIGN_OR_RAISE(const Field column, scratch.Key(field, *like++));
+    ARROW_ASSIGN_OR_RAISE(const Field column, scratch.Key(compared(field), *like++));
     lookup.add_keys(column.name);
   }
   scratch.Flush(rows);

@@ -1,5 +1,9 @@
 // Execute SQL Script.
 
+#include <re2/re2.h>
+
+#include <algorithm>
+
 #include "runtime/base/names.h"
 #include "runtime/hop/steps/steps.h"
 #include "tenon/v1/pipeline.pb.h"
@@ -24,6 +28,18 @@ std::string BindPasted(Step& step, std::string sql, const Fields& arguments) {
   return sql;
 }
 
+/// The other transforms are bound to the tables as they are before the run.
+void RefuseChangedTables(Step& step, const std::string& sql) {
+  static const RE2 defines(R"((?i)\b(create|alter|drop|rename)\s+(\w+\s+){0,3}(table|view)\b)");
+  const bool shared = std::ranges::any_of(step.others(), [&](const Element* other) {
+    return !SameName(other->Text("type"), "ExecSql") &&
+           step.Expand(other->Text("connection")) == step.Expanded("connection");
+  });
+  if (!shared || !RE2::PartialMatch(sql, defines)) return;
+  step.Unsupported("defining tables on a connection that another transform uses",
+                   "move that SQL to an action of the workflow");
+}
+
 }  // namespace
 
 Status TranslateExecSql(Step& step) {
@@ -31,14 +47,10 @@ Status TranslateExecSql(Step& step) {
   RefuseTexts(step, {"insert_field", "update_field", "delete_field", "read_field"});
   if (step.has_error_hop())
     step.Unsupported("an error hop", "a job writes all of its rows or none");
-  for (const Element* other : step.others()) {
-    if (step.Expand(other->Text("connection")) != step.Expanded("connection")) continue;
-    step.Unsupported("running SQL on the connection that " + Quote(other->Text("name")) + " uses",
-                     "move it to a pipeline of its own");
-  }
   v1::ExecuteSql execute;
   ARROW_ASSIGN_OR_RAISE(*execute.mutable_connection(), step.Connection());
   ARROW_ASSIGN_OR_RAISE(const std::string sql, step.Sql("replace_variables"));
+  RefuseChangedTables(step, sql);
   const bool each_row = xml.Flag("execute_each_row");
   ARROW_ASSIGN_OR_RAISE(Stream input, each_row ? step.Input() : Generate(step, 1));
   Fields arguments;
@@ -50,9 +62,10 @@ Status TranslateExecSql(Step& step) {
   }
   Stream rows = input;
   for (const std::string& column : AsColumns(step, rows, values)) execute.add_parameters(column);
-  execute.add_sql(BindPasted(step, sql, arguments));
+  execute.add_sql(BindPasted(step, sql, input.unknown ? Fields() : arguments));
   execute.add_input(rows.name);
   *step.Add(rows, "executed").mutable_execute_sql() = std::move(execute);
+  if (!each_row) step.RunFirst(rows.name);
   step.Output(std::move(input));
   return Status::OK();
 }

@@ -1,20 +1,36 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "runtime/connectors/files/filesystem.h"
 #include "runtime/hop/step.h"
 
 namespace tenon::hop {
 
-using Paths = std::vector<std::string>;
+struct FoundFile {
+  /// Its kind is kMissing if it could not be looked at.
+  FileInfo info;
 
-/// Gives the files that a field of the input names. Unless the pipeline spells its rows out, it
-/// calls Unsupported for `option`.
-Result<Paths> PathsInField(Step& step, std::string_view option, const std::string& field);
+  /// The row that names it.
+  Line passed;
+};
 
-/// Gives the files of a Text File Input, as they are now.
-Result<Paths> ListFiles(Step& step);
+/// The files of a reader, as they are now.
+struct FoundFiles {
+  /// The fields of FoundFile::passed.
+  Fields passed;
+  std::vector<FoundFile> files;
+};
+
+/// Gives the files that a field of the input names. With `passes`, each has its whole row.
+Result<FoundFiles> FilesInField(Step& step, const std::string& field, bool passes);
+
+/// Gives those that the transform lists, or takes from its input by <accept_filenames>.
+Result<FoundFiles> ListFiles(Step& step);
+
+/// The fields that tell of a file, as tags such as <shortFileFieldName> ask; and their values.
+Fields DetailFields(const Step& step);
+Line DetailsOf(Step& step, const FileInfo& file);
 
 }  // namespace tenon::hop

@@ -1,9 +1,10 @@
-// Text File Output and Parquet File Output.
+// Text File Output, Parquet File Output and Microsoft Excel Writer.
 
 #include <algorithm>
 #include <chrono>
 #include <map>
 
+#include <format>
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
 #include "runtime/hop/steps/steps.h"
@@ -23,10 +24,11 @@ Status Stamp(const std::vector<std::string>& masks, std::string& name) {
   return Status::OK();
 }
 
-Result<std::string> TextFileName(const Step& step) {
+/// Gives a text file's or a workbook's path, with `part` before its extension.
+Result<std::string> FileName(const Step& step, const std::string& base, const std::string& part) {
   const Element& file = step.xml().At("file");
-  if (file.Text("name").empty()) return Status::Invalid("it has no file name; give one");
-  std::string name = step.Path(file.Text("name"));
+  if (base.empty()) return Status::Invalid("it has no file name; give one");
+  std::string name = step.Path(base);
   std::vector<std::string> masks;
   if (file.Flag("SpecifyFormat") && !file.Text("date_time_format").empty()) {
     masks.push_back(step.Expand(file.Text("date_time_format")));
@@ -36,9 +38,68 @@ Result<std::string> TextFileName(const Step& step) {
   }
   ARROW_RETURN_NOT_OK(Stamp(masks, name));
   if (file.Flag("split")) name += "_" + std::to_string(step.copy());
+  name += part;
   const std::string extension =
       step.Expand(file.Text(file.Has("extension") ? "extension" : "extention"));
-  return extension.empty() ? name : name + "." + extension;
+  if (!extension.empty()) name += "." + extension;
+  const bool gzip = SameName(step.xml().Text("compression"), "GZip") && !name.ends_with(".gz");
+  return gzip ? name + ".gz" : name;
+}
+
+/// Where a writer's rows go. Each is a native expression, and empty if it does not vary.
+struct Destination {
+  std::string name;
+  std::string part;
+};
+
+/// Writes `columns` of the rows. If their files vary, it finds now which there are.
+Status WriteFiles(Step& step, Stream rows, const std::vector<Computed>& columns,
+                  const Destination& where, const v1::WriteFile& options) {
+  constexpr size_t kMostFiles = 1000;
+  const std::string& base = step.xml().Text("file/name");
+  const auto write = [&](Stream own, const std::string& name, const std::string& part) -> Status {
+    v1::WriteFile file = options;
+    ARROW_ASSIGN_OR_RAISE(*file.mutable_path(), FileName(step, name, part));
+    Project(step, own, columns);
+    file.add_input(own.name);
+    *step.Add(own, "written").mutable_write_file() = std::move(file);
+    return Status::OK();
+  };
+  if (where.name.empty() && where.part.empty()) return write(rows, base, "");
+  const std::vector<std::string> keys = AsColumns(
+      step, rows,
+      {where.name.empty() ? SqlText(base) : where.name, where.part.empty() ? "''" : where.part});
+  Stream files = rows;
+  step.Keep(files, {{keys[0]}, {keys[1]}});
+  Deduplicate(step, files, keys, /*last=*/false);
+  Limit(step, files, kMostFiles + 1);
+  ARROW_ASSIGN_OR_RAISE(Lines found, step.Rehearse(files));
+  if (found.size() > kMostFiles) {
+    return Status::Invalid("it would write over ", kMostFiles, " files; write fewer");
+  }
+  if (found.empty() && where.name.empty()) found.push_back({base, "_0"});
+  std::string foreseen = "false";
+  for (const Line& file : found) {
+    const std::string name = file[0].value_or("");
+    const std::string part = file[1].value_or("");
+    const std::string own = std::format("({} = {} and {} = {})", SqlName(keys[0]), SqlText(name),
+                                        SqlName(keys[1]), SqlText(part));
+    foreseen += " or " + own;
+    Stream share = rows;
+    step.Filter(share, own);
+    ARROW_RETURN_NOT_OK(write(share, name, part));
+  }
+  Stream others = step.Filter(rows, foreseen);
+  step.Abort(others, 0, "the names of its files changed during the run; run it again");
+  return Status::OK();
+}
+
+/// Gives the expression for a file's name that a field has, if `flag` is set.
+Result<std::string> NameInField(const Step& step, const Stream& rows, const char* flag,
+                                const char* field) {
+  if (!step.xml().Flag(flag)) return "";
+  ARROW_ASSIGN_OR_RAISE(const Field name, rows.Find(step.Expanded(field)));
+  return Formatted(SqlName(name.name), name);
 }
 
 /// Gives a field as the file has it, but for enclosures. It is text unless it is written natively.
@@ -67,11 +128,9 @@ Status SetLayout(Step& step, v1::WriteFile& write) {
   static const std::map<std::string, std::string> line_ends = {
       {"dos", "\r\n"}, {"cr", "\r"}, {"none", ""}};
   const Element& xml = step.xml();
-  ARROW_ASSIGN_OR_RAISE(*write.mutable_path(), TextFileName(step));
   write.set_format("csv");
-  if (const std::string& compression = xml.Text("compression"); SameName(compression, "GZip")) {
-    if (!write.path().ends_with(".gz")) write.mutable_path()->append(".gz");
-  } else if (!compression.empty() && !SameName(compression, "None")) {
+  const std::string& compression = xml.Text("compression");
+  if (!compression.empty() && !SameName(compression, "None") && !SameName(compression, "GZip")) {
     step.Unsupported("<compression> " + Quote(compression), "use GZip");
   }
   write.set_delimiter(step.Expanded("separator"));
@@ -153,8 +212,8 @@ Status SetParquetFile(Step& step, v1::WriteFile& write) {
 
 Status TranslateTextFileOutput(Step& step) {
   const Element& xml = step.xml();
-  for (const char* flag : {"fileNameInField", "file/haspartno", "file/servlet_output",
-                           "ignoreFields", "ignore_fields"}) {
+  for (const char* flag :
+       {"file/haspartno", "file/servlet_output", "ignoreFields", "ignore_fields"}) {
     step.RefuseFlag(flag);
   }
   for (const Element& option : xml.At("file").children) {
@@ -187,10 +246,65 @@ Status TranslateTextFileOutput(Step& step) {
       write.add_unquoted(fields[i].name);
   }
   write.set_footer(Footer(step, fields, write));
+  ARROW_ASSIGN_OR_RAISE(const std::string name,
+                        NameInField(step, input, "fileNameInField", "fileNameField"));
+  ARROW_RETURN_NOT_OK(WriteFiles(step, input, columns, {name}, write));
+  step.Output(std::move(input));
+  return Status::OK();
+}
+
+Status TranslateExcelWriter(Step& step) {
+  const Element& xml = step.xml();
+  for (const char* flag : {"template/enabled", "template/sheet_enabled", "file/protect_sheet",
+                           "footer", "appendLines", "ignoreFields", "ignore_fields"}) {
+    step.RefuseFlag(flag);
+  }
+  if (!SameName(step.Expanded("file/extension") + step.Expanded("file/extention"), "xlsx")) {
+    step.Unsupported("a workbook that is not .xlsx", "choose that extension");
+  }
+  if (SameName(xml.Text("file/if_file_exists"), "reuse")) {
+    step.Unsupported("adding to a workbook that exists", "have it replaced");
+  }
+  if (const std::string cell = step.Expanded("startingCell");
+      !cell.empty() && !SameName(cell, "A1")) {
+    step.Unsupported("a <startingCell> other than A1");
+  }
+  ARROW_ASSIGN_OR_RAISE(Stream input, step.Input());
+  std::vector<Computed> columns = Unchanged(xml.Has("fields/field") ? Fields() : input.fields);
+  for (const Element* options : xml.All("fields/field")) {
+    if (options->Flag("formula"))
+      step.Unsupported("<formula>", "compute the value in the pipeline");
+    if (!(options->Text("hyperlinkField") + options->Text("commentField")).empty()) {
+      step.Unsupported("a cell's link or comment");
+    }
+    if (!(options->Text("format") + options->Text("styleCell")).empty()) {
+      step.Warn("cells get plain formats; their values are whole");
+    }
+    ARROW_ASSIGN_OR_RAISE(Field field, input.Find(options->Text("name")));
+    const std::string value = SqlName(field.name);
+    if (!options->Text("title").empty()) field.name = options->Text("title");
+    const auto is_twin = [&](const Computed& other) {
+      return SameName(other.field.name, field.name);
+    };
+    if (std::ranges::any_of(columns, is_twin)) step.Unsupported("one <title> for two fields");
+    columns.push_back({field, value});
+  }
+  v1::WriteFile write;
+  write.set_format("xlsx");
+  write.set_sheet(step.Expanded("file/sheetname"));
+  if (!xml.Flag("header")) write.set_header(false);
+  write.set_keep_if_empty(xml.Flag("file/do_not_open_newfile_init"));
+  Destination where;
+  ARROW_ASSIGN_OR_RAISE(where.name,
+                        NameInField(step, input, "file/filename_in_field", "file/filename_field"));
+  ARROW_ASSIGN_OR_RAISE(const int64_t most, ReadCount(step, "file/splitevery"));
   Stream rows = input;
-  Project(step, rows, columns);
-  write.add_input(rows.name);
-  *step.Add(rows, "written").mutable_write_file() = std::move(write);
+  if (most > 0 && where.name.empty()) {
+    where.part = std::format("'_' || cast(({} - 1) / {} as string)",
+                             SqlName(step.Number(rows, "row", /*gaps=*/false)), most);
+  }
+  if (most > 0 && !where.name.empty()) step.Unsupported("<splitevery> with a name in a field");
+  ARROW_RETURN_NOT_OK(WriteFiles(step, rows, columns, where, write));
   step.Output(std::move(input));
   return Status::OK();
 }

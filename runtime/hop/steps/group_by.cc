@@ -150,6 +150,11 @@ class Grouping {
 
   void AddConcatenation(const Element& options, const Field& subject, const std::string& value) {
     const std::string& type = options.Text("type");
+    // Their texts would sort otherwise than their values do.
+    if (type == "CONCAT_DISTINCT" && !FormatsNatively(subject) && subject.type != Type::kBoolean) {
+      step_.Unsupported("CONCAT_DISTINCT of formatted numbers or dates",
+                        "make them Strings with Select Values");
+    }
     Output({.name = subject.name},
            Summary(type == "CONCAT_DISTINCT" ? Native::FUNCTION_CONCAT_DISTINCT
                                              : Native::FUNCTION_CONCAT,

@@ -1,6 +1,7 @@
 // Simple Mapping, and the two ends of the pipeline that it calls.
 
 #include "runtime/base/names.h"
+#include "runtime/hop/scope.h"
 #include "runtime/hop/steps/steps.h"
 
 namespace tenon::hop {

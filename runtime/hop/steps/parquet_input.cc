@@ -32,50 +32,29 @@ Result<std::vector<Computed>> ParquetFields(const Step& step, const Stream& file
 /// Each file's rows get the fields of the input row that names it.
 Status TranslateParquetFileInput(Step& step) {
   step.RefuseFlag("nulls_when_empty");
-  ARROW_ASSIGN_OR_RAISE(Stream input, step.Input());
-  ARROW_ASSIGN_OR_RAISE(const Paths paths,
-                        PathsInField(step, "<filename_field>", step.Expanded("filename_field")));
-  if (paths.empty()) {
+  ARROW_ASSIGN_OR_RAISE(const FoundFiles all,
+                        FilesInField(step, step.Expanded("filename_field"), /*passes=*/true));
+  std::vector<Stream> parts;
+  for (const auto& [info, passed] : all.files) {
+    Stream& file = parts.emplace_back();
+    v1::ReadFile& read = *step.Add(file, "read").mutable_read_file();
+    read.add_path(info.path);
+    read.set_format("parquet");
+    ARROW_RETURN_NOT_OK(step.Describe(file));
+    ARROW_ASSIGN_OR_RAISE(const std::vector<Computed> columns, ParquetFields(step, file));
+    Project(step, file, Beside(Constants(all.passed, passed), columns));
+  }
+  if (parts.empty()) {
     // With no file to ask, the listed fields are all that is known.
-    Fields fields = input.fields;
+    Fields fields;
     for (const Element* options : step.xml().All("fields/field")) {
       const std::string& name = options->Text("target_field");
       ARROW_ASSIGN_OR_RAISE(const Type type, ParseType(options->Text("target_type")));
-      fields.push_back(
-          {.name = FreeName(fields, name.empty() ? options->Text("source_field") : name),
-           .type = type});
+      fields.push_back({name.empty() ? options->Text("source_field") : name, type});
     }
-    step.Output(NoRows(step, fields));
-    return Status::OK();
+    parts.push_back(NoRows(step, Beside(all.passed, fields)));
   }
-  const Fields own = input.fields;
-  const std::string place = step.Number(input, "place of file", /*gaps=*/false);
-  std::vector<Stream> parts;
-  for (const std::string& path : paths) {
-    Stream& file = parts.emplace_back();
-    v1::ReadFile& read = *step.Add(file, "read").mutable_read_file();
-    read.add_path(path);
-    read.set_format("parquet");
-    ARROW_RETURN_NOT_OK(step.Describe(file));
-    ARROW_ASSIGN_OR_RAISE(std::vector<Computed> columns, ParquetFields(step, file));
-    Fields taken = input.fields;
-    for (Computed& column : columns) {
-      column.field.name = FreeName(taken, column.field.name);
-      taken.push_back(column.field);
-    }
-    columns.push_back({input.fields.back(), std::to_string(parts.size())});
-    Project(step, file, columns);
-  }
-  Stream rows = step.Concatenate(parts);
-  Fields fields = own;
-  fields.insert(fields.end(), rows.fields.begin(), rows.fields.end() - 1);
-  const std::string files = rows.name;
-  v1::StreamLookup& lookup = *step.Add(rows, "with input").mutable_stream_lookup();
-  lookup.add_input(files);
-  lookup.add_lookup(input.name);
-  lookup.add_keys(place);
-  rows.fields.insert(rows.fields.end(), own.begin(), own.end());
-  step.Keep(rows, fields);
+  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Union(std::move(parts)));
   step.Output(std::move(rows));
   return Status::OK();
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <format>
-#include <map>
-#include <memory>
 
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
@@ -14,31 +12,6 @@
 
 namespace tenon::hop {
 namespace {
-
-using Line = std::vector<std::optional<std::string>>;
-using Written = std::map<std::string, std::vector<std::string>>;
-
-/// Gives rows whose cells are spelt natively.
-Stream Inline(Step& step, const Fields& fields, const std::vector<Line>& lines) {
-  if (fields.empty()) return Generate(step, std::ssize(lines));
-  Stream rows{.fields = fields};
-  v1::Rows& grid = *step.Add(rows, "rows").mutable_rows();
-  for (const Field& field : fields) {
-    v1::ColumnType& column = *grid.add_columns();
-    column.set_name(field.name);
-    column.set_type(NativeType(field));
-  }
-  std::string& csv = *grid.mutable_csv();
-  for (const Line& line : lines) {
-    for (const std::optional<std::string>& cell : line) {
-      const std::string text = cell.value_or("");
-      const bool quoted = cell && (text.empty() || TrimBlanks(text) != text ||
-                                   text.find_first_of(",\"\r\n") != std::string::npos);
-      csv.append(quoted ? SqlName(text) : text) += &cell == &line.back() ? '\n' : ',';
-    }
-  }
-  return rows;
-}
 
 /// With `plain_whole_numbers`, only a Number or a time is read by its mask.
 Status AppendConstants(Step& step, Stream& rows, bool plain_whole_numbers) {
@@ -91,12 +64,11 @@ Status TranslateDataGrid(Step& step) {
     items.emplace_back(line->Texts("item")).resize(fields.size());
   }
   std::vector<Line> lines(items.size());
-  Written written;
   for (size_t column = 0; column < fields.size(); ++column) {
     Field& field = fields[column];
     const bool blanked = declared[column]->Flag("set_empty_string");
     field.never_empty = !blanked;
-    std::vector<std::string>& texts = written[field.name];
+    std::vector<std::string> texts;
     texts.reserve(items.size());
     for (const std::vector<std::string>& row : items) texts.push_back(blanked ? "" : row[column]);
     Result<Line> cells = ParseAll(texts, field);
@@ -105,9 +77,7 @@ Status TranslateDataGrid(Step& step) {
       lines[row].push_back(texts[row].empty() && !blanked ? std::nullopt : (*cells)[row]);
     }
   }
-  Stream rows = Inline(step, fields, lines);
-  rows.written = std::make_shared<Written>(std::move(written));
-  step.Output(std::move(rows));
+  step.Output(InlineRows(step, fields, lines));
   return Status::OK();
 }
 
@@ -116,14 +86,6 @@ Status TranslateRowGenerator(Step& step) {
   ARROW_ASSIGN_OR_RAISE(const int64_t limit, ReadCount(step, "limit"));
   Stream rows = Generate(step, limit);
   ARROW_RETURN_NOT_OK(AppendConstants(step, rows, /*plain_whole_numbers=*/false));
-  if (limit <= 1) {
-    Written written;
-    auto field = rows.fields.begin();
-    for (const Element* declared : step.xml().All("fields/field")) {
-      written[field++->name].assign(limit == 1 ? 1 : 0, declared->Text("nullif"));
-    }
-    rows.written = std::make_shared<Written>(std::move(written));
-  }
   step.Output(std::move(rows));
   return Status::OK();
 }
@@ -207,12 +169,7 @@ Status TranslateWriteToLog(Step& step) {
     ARROW_ASSIGN_OR_RAISE(const int64_t limit, xml.Integer("limitRowsNumber"));
     log.set_limit(std::max<int64_t>(limit, 0));
   }
-  // Hop runs at the level Basic unless it is told otherwise.
-  const std::string level = LowerAscii(xml.Text("loglevel"));
-  const char* const hidden[] = {"nothing", "detailed", "debug", "rowlevel"};
-  if (std::ranges::none_of(hidden, [&](const char* name) { return level.ends_with(name); })) {
-    *step.Add(rows, "logged").mutable_log_rows() = std::move(log);
-  }
+  if (IsShown(xml.Text("loglevel"))) *step.Add(rows, "logged").mutable_log_rows() = std::move(log);
   step.Output(std::move(rows));
   return Status::OK();
 }
@@ -257,7 +214,7 @@ Status TranslateTransformMetaStructure(Step& step) {
     return std::to_string(has_none ? -1 : field.precision);
   });
   add("Origin", "origin", Type::kString, [](const Field& field) { return field.origin; });
-  Stream rows = Inline(step, fields, lines);
+  Stream rows = InlineRows(step, fields, lines);
   if (xml.Flag("outputRowcount")) AppendCount(step, rows, input, step.Expanded("rowcountField"));
   step.Output(std::move(rows));
   return Status::OK();

@@ -17,7 +17,9 @@ std::vector<Translator> StepTranslators() {
       {"RowGenerator", TranslateRowGenerator},
       {"Constant", TranslateConstant, Order::kPasses, kRowByRow},
       {"Dummy", TranslateDummy, Order::kPasses, kRowByRow},
-      {"RowsToResult", TranslateDummy, Order::kPasses, kRowByRow},
+      {"RowsToResult", TranslateRowsToResult, Order::kShows, kRowByRow},
+      {"RowsFromResult", TranslateRowsFromResult},
+      {"SetVariable", TranslateSetVariables},
       {"Sequence", TranslateSequence, Order::kShows, kRowByRow},
       {"FilterRows", TranslateFilterRows, Order::kPasses, kRowByRow},
       {"Abort", TranslateAbort, Order::kPasses, kRowByRow},
@@ -76,6 +78,12 @@ std::vector<Translator> StepTranslators() {
       {"SimpleMapping", TranslateSimpleMapping},
       {"MappingInput", TranslateMappingInput},
       {"MappingOutput", TranslateMappingOutput, Order::kShows, kRowByRow},
+      {"ScriptValueMod", TranslateJavaScript},
+      {"GetFileNames", TranslateGetFileNames},
+      {"ExcelInput", TranslateExcelInput},
+      {"TypeExitExcelWriterTransform", TranslateExcelWriter},
+      {"JsonInput", TranslateJsonInput},
+      {"getXMLData", TranslateGetXmlData},
   };
 }
 
@@ -127,6 +135,89 @@ Stream NoRows(Step& step, const Fields& fields) {
   for (const Field& field : fields) columns.push_back({field, NullOf(field)});
   step.Compute(rows, columns);
   return rows;
+}
+
+Stream InlineRows(Step& step, const Fields& fields, const Lines& lines) {
+  if (fields.empty()) return Generate(step, std::ssize(lines));
+  Stream rows{.fields = fields};
+  v1::Rows& grid = *step.Add(rows, "rows").mutable_rows();
+  for (const Field& field : fields) {
+    v1::ColumnType& column = *grid.add_columns();
+    column.set_name(field.name);
+    column.set_type(NativeType(field));
+  }
+  std::string& csv = *grid.mutable_csv();
+  for (const Line& line : lines) {
+    for (const std::optional<std::string>& cell : line) {
+      const std::string text = cell.value_or("");
+      const bool quoted = cell && (text.empty() || TrimBlanks(text) != text ||
+                                   text.find_first_of(",\"\r\n") != std::string::npos);
+      csv.append(quoted ? SqlName(text) : text) += &cell == &line.back() ? '\n' : ',';
+    }
+  }
+  return rows;
+}
+
+std::vector<Computed> Constants(const Fields& fields, const Line& line) {
+  std::vector<Computed> columns;
+  columns.reserve(fields.size());
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const std::optional<std::string>& cell = line[i];
+    columns.push_back({fields[i], Cast(cell ? SqlText(*cell) : "null", fields[i])});
+  }
+  return columns;
+}
+
+Fields Beside(Fields first, const Fields& second) {
+  for (Field field : second) {
+    field.name = FreeName(first, field.name);
+    first.push_back(std::move(field));
+  }
+  return first;
+}
+
+std::vector<Computed> Beside(std::vector<Computed> first, const std::vector<Computed>& second) {
+  Fields taken;
+  first.insert(first.end(), second.begin(), second.end());
+  for (Computed& column : first) {
+    column.field.name = FreeName(taken, column.field.name);
+    taken.push_back(column.field);
+  }
+  return first;
+}
+
+Stream RejectedOf(const Stream& rows, const Fields& input) {
+  return {.name = rows.name + ".rejected", .fields = Beside(input, Fields{{"error"}})};
+}
+
+void AppendRunning(Step& step, Stream& rows, Running what, const std::vector<std::string>& columns,
+                   const std::vector<std::string>& keys) {
+  using Runs = v1::GroupAdjacent;
+  const std::string input = rows.name;
+  Runs& runs = *step.Add(rows, "carried on").mutable_group_adjacent();
+  runs.add_input(input);
+  runs.mutable_by()->Assign(keys.begin(), keys.end());
+  runs.set_all_rows(true);
+  for (const std::string& column : columns) {
+    Runs::Summary& summary = *runs.add_columns();
+    summary.set_name(FreeName(rows.fields, column));
+    summary.set_function(what == Running::kCount ? Runs::FUNCTION_RUNNING_COUNT
+                                                 : Runs::FUNCTION_LATEST);
+    summary.set_of(column);
+    rows.fields.push_back({.name = summary.name()});
+  }
+}
+
+void Repeat(Step& step, Stream& rows, const std::vector<std::string>& columns,
+            const std::vector<std::string>& keys) {
+  if (columns.empty()) return;
+  std::vector<Computed> all = Unchanged(rows.fields);
+  AppendRunning(step, rows, Running::kLatest, columns, keys);
+  for (size_t i = 0; i < columns.size(); ++i) {
+    std::ranges::find(all, SqlName(columns[i]), &Computed::expr)->expr =
+        SqlName(rows.fields[all.size() + i].name);
+  }
+  Project(step, rows, all);
 }
 
 void Append(Step& step, Stream& rows, std::vector<Computed> columns) {

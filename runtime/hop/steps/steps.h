@@ -71,6 +71,15 @@ Status TranslateFuzzyMatch(Step& step);
 Status TranslateSimpleMapping(Step& step);
 Status TranslateMappingInput(Step& step);
 Status TranslateMappingOutput(Step& step);
+Status TranslateRowsToResult(Step& step);
+Status TranslateRowsFromResult(Step& step);
+Status TranslateSetVariables(Step& step);
+Status TranslateJavaScript(Step& step);
+Status TranslateGetFileNames(Step& step);
+Status TranslateExcelInput(Step& step);
+Status TranslateExcelWriter(Step& step);
+Status TranslateJsonInput(Step& step);
+Status TranslateGetXmlData(Step& step);
 
 // What they share.
 
@@ -90,6 +99,27 @@ void RefuseLocale(Step& step, const std::string& locale, const std::string& mask
 Stream Generate(Step& step, int64_t count);
 
 Stream NoRows(Step& step, const Fields& fields);
+
+Stream InlineRows(Step& step, const Fields& fields, const Lines& lines);
+
+/// Gives a line's values as expressions.
+std::vector<Computed> Constants(const Fields& fields, const Line& line);
+
+/// Gives the fields of both, renaming those of the second whose names are taken.
+Fields Beside(Fields first, const Fields& second);
+std::vector<Computed> Beside(std::vector<Computed> first, const std::vector<Computed>& second);
+
+/// Gives the rows that the last transform of `rows` fails on: its `input` fields, and the cause.
+Stream RejectedOf(const Stream& rows, const Fields& input);
+
+/// Appends, for each column, the count or the latest of its values so far in its run of keys.
+enum class Running { kCount, kLatest };
+void AppendRunning(Step& step, Stream& rows, Running what, const std::vector<std::string>& columns,
+                   const std::vector<std::string>& keys);
+
+/// Fills the NULLs of these columns from the row above, within each run of keys.
+void Repeat(Step& step, Stream& rows, const std::vector<std::string>& columns,
+            const std::vector<std::string>& keys);
 
 /// Appends fields, renaming those whose names are taken.
 void Append(Step& step, Stream& rows, std::vector<Computed> columns);

@@ -20,12 +20,6 @@ std::string ReplaceAll(std::string value, const Replacements& replacements) {
 
 /// One field's String Operations, in Hop's order.
 std::string OperateOn(Step& step, const Element& options, std::string value) {
-  static const std::map<std::string, Replacements> escapes = {
-      {"escapexml",
-       {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&apos;"}}},
-      {"unescapexml",
-       {{"&lt;", "<"}, {"&gt;", ">"}, {"&quot;", "\""}, {"&apos;", "'"}, {"&amp;", "&"}}},
-      {"escapesql", {{"'", "''"}}}};
   static const std::map<std::string, Replacements> removals = {
       {"cr", {{"\r", ""}}},  {"lf", {{"\n", ""}}},    {"crlf", {{"\r", ""}, {"\n", ""}}},
       {"tab", {{"\t", ""}}}, {"espace", {{" ", ""}}}, {"space", {{" ", ""}}}};
@@ -65,8 +59,12 @@ std::string OperateOn(Step& step, const Element& options, std::string value) {
   if (options.Flag("init_cap")) value = InitCap(value);
   if (choice("mask_xml") == "cdata") {
     value = unless_empty("'<![CDATA[' || " + value + " || ']]>'");
+  } else if (choice("mask_xml") == "escapexml") {
+    value = Call("encode", {value, "'xml'"});
+  } else if (choice("mask_xml") == "unescapexml") {
+    value = Call("from_utf8", {Call("decode", {value, "'xml'"})});
   } else {
-    replace("mask_xml", escapes);
+    replace("mask_xml", {{"escapesql", {{"'", "''"}}}});
   }
   if (const std::string digits = choice("digits");
       digits == "digits_only" || digits == "remove_digits") {

@@ -3,7 +3,6 @@
 #include <arrow/util/base64.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "runtime/base/names.h"
 #include "runtime/hop/steps/file_names.h"
@@ -61,8 +60,6 @@ Result<TextLayout> ReadTextLayout(Step& step) {
   const Element& xml = step.xml();
   for (const char* flag : {"line_wrapped", "layout_paged", "prependFileName", "skip_bad_files"})
     step.RefuseFlag(flag);
-  RefuseTexts(step, {"hiddenFieldName", "lastModificationTimeFieldName", "rootUriNameFieldName",
-                     "sizeFieldName"});
   const std::string& compression = Either(xml, "compression", "file/compression");
   if (!compression.empty() && !SameName(compression, "None") && !SameName(compression, "GZip")) {
     step.Unsupported("<compression> " + Quote(compression), "use GZip");
@@ -105,21 +102,21 @@ Result<TextLayout> ReadTextLayout(Step& step) {
   return layout;
 }
 
-/// The fields that tell a file's name, in parts.
-std::vector<Computed> NameFields(const Step& step, const std::filesystem::path& path) {
-  const std::string whole = path;
-  const std::string extension = path.extension();
-  const std::pair<const char*, std::string> parts[] = {
-      {"shortFileFieldName", path.filename()},
-      {"extensionFieldName", extension.substr(extension.empty() ? 0 : 1)},
-      {"pathFieldName", path.parent_path()},
-      {"uriNameFieldName", (whole.starts_with('/') ? "file://" : "") + whole}};
-  std::vector<Computed> columns;
-  for (const auto& [tag, text] : parts) {
-    if (!step.Expanded(tag).empty())
-      columns.push_back({{.name = step.Expanded(tag)}, SqlText(text)});
+/// Reads the files, and has `add` give each one's rows their further fields. If those do not
+/// `differ` by file, one reader takes all.
+template <class Add>
+Stream ReadFiles(Step& step, const FoundFiles& all, const TextLayout& layout, bool differ,
+                 const Add& add) {
+  std::vector<Stream> parts;
+  if (all.files.empty())
+    add(parts.emplace_back(NoText(step, layout)), FoundFile{.passed = Line(all.passed.size())});
+  std::vector<std::string> paths;
+  for (const FoundFile& file : all.files) {
+    paths.push_back(file.info.path);
+    if (!differ && layout.stops.empty() && &file != &all.files.back()) continue;
+    add(parts.emplace_back(ReadText(step, std::exchange(paths, {}), layout)), file);
   }
-  return columns;
+  return step.Concatenate(parts);
 }
 
 }  // namespace
@@ -131,51 +128,48 @@ Status TranslateCsvInput(Step& step) {
   if (layout.separator.empty()) return Status::Invalid("it has no <separator>; give one");
   if (layout.by_lines())
     step.RefuseFlag("newline_possible", "use a separator and an enclosure of one character");
-  Paths paths = {step.Path(xml.Text("filename"))};
+  FoundFiles all{.files = {{{step.Path(xml.Text("filename"))}}}};
   const std::string name_field = step.has_input() ? step.Expanded("filename_field") : "";
   if (!name_field.empty()) {
-    ARROW_ASSIGN_OR_RAISE(paths, PathsInField(step, "<filename_field>", name_field));
+    ARROW_ASSIGN_OR_RAISE(all, FilesInField(step, name_field, /*passes=*/false));
   }
   // Any division of the rows among parallel copies is as good as Hop's.
-  if (xml.Flag("parallel") && step.copy() > 0) paths.clear();
-  std::vector<Stream> parts;
-  for (size_t i = 0; i < std::max<size_t>(paths.size(), 1); ++i) {
-    Stream& part =
-        parts.emplace_back(paths.empty() ? NoText(step, layout) : ReadText(step, paths[i], layout));
-    if (!name_field.empty() && xml.Flag("include_filename")) {
-      Append(step, part, {{{.name = name_field}, SqlText(paths.empty() ? "" : paths[i])}});
-    }
-    if (const std::string name = step.Expanded("rownum_field"); !name.empty()) {
-      step.Number(part, name, /*gaps=*/false);
-    }
-  }
-  step.Output(step.Concatenate(parts));
+  if (xml.Flag("parallel") && step.copy() > 0) all.files.clear();
+  const bool named = !name_field.empty() && xml.Flag("include_filename");
+  const std::string number = step.Expanded("rownum_field");
+  const auto add = [&](Stream& rows, const FoundFile& file) {
+    if (named) Append(step, rows, {{{name_field}, SqlText(file.info.path)}});
+    if (!number.empty()) step.Number(rows, number, /*gaps=*/false);
+  };
+  step.Output(ReadFiles(step, all, layout, named || !number.empty(), add));
   return Status::OK();
 }
 
 Status TranslateTextFileInput(Step& step) {
   const Element& xml = step.xml();
   ARROW_ASSIGN_OR_RAISE(const TextLayout layout, ReadTextLayout(step));
-  ARROW_ASSIGN_OR_RAISE(const Paths paths, ListFiles(step));
+  ARROW_ASSIGN_OR_RAISE(const FoundFiles all, ListFiles(step));
   ARROW_ASSIGN_OR_RAISE(const int64_t limit, ReadCount(step, "limit"));
-  const bool numbered = xml.Flag("rownum") && !step.Expanded("rownum_field").empty();
-  const bool by_file = xml.Flag("rownumByFile") || paths.size() < 2;
-  std::string number;
-  std::vector<Stream> parts;
-  for (const std::string& path : paths.empty() ? Paths(1) : paths) {
-    Stream& part =
-        parts.emplace_back(paths.empty() ? NoText(step, layout) : ReadText(step, path, layout));
-    if (xml.Flag("include") && !step.Expanded("include_field").empty()) {
-      Append(step, part, {{{.name = step.Expanded("include_field")}, SqlText(path)}});
+  const std::string name = xml.Flag("include") ? step.Expanded("include_field") : "";
+  const std::string number = xml.Flag("rownum") ? step.Expanded("rownum_field") : "";
+  const bool by_file = xml.Flag("rownumByFile") || all.files.size() < 2;
+  const Fields details = DetailFields(step);
+  size_t place = 0;
+  const auto add = [&](Stream& rows, const FoundFile& file) {
+    if (!all.passed.empty()) {
+      Project(step, rows, Beside(Constants(all.passed, file.passed), Unchanged(rows.fields)));
     }
-    if (numbered) number = step.Number(part, step.Expanded("rownum_field"), /*gaps=*/!by_file);
-    Append(step, part, NameFields(step, path));
-  }
-  Stream rows = step.Concatenate(parts);
-  if (numbered && !by_file) {
+    if (!name.empty()) Append(step, rows, {{{name}, SqlText(file.info.path)}});
+    place = rows.fields.size();
+    if (!number.empty()) step.Number(rows, number, /*gaps=*/!by_file);
+    Append(step, rows, Constants(details, DetailsOf(step, file.info)));
+  };
+  const bool differ =
+      !all.passed.empty() || !name.empty() || !details.empty() || (!number.empty() && by_file);
+  Stream rows = ReadFiles(step, all, layout, differ, add);
+  if (!number.empty() && !by_file) {
     std::vector<Computed> columns = Unchanged(rows.fields);
-    std::ranges::find(columns, SqlName(number), &Computed::expr)->expr =
-        SqlName(step.Number(rows, number, /*gaps=*/false));
+    columns[place].expr = SqlName(step.Number(rows, number, /*gaps=*/false));
     Project(step, rows, columns);
   }
   Limit(step, rows, limit);

@@ -8,10 +8,10 @@
 namespace tenon::hop {
 namespace {
 
-v1::ReadFile& AddReader(Step& step, Stream& rows, const std::string& path,
+v1::ReadFile& AddReader(Step& step, Stream& rows, const std::vector<std::string>& paths,
                         const TextLayout& layout) {
   v1::ReadFile& read = *step.Add(rows, "read").mutable_read_file();
-  read.add_path(path);
+  read.mutable_path()->Assign(paths.begin(), paths.end());
   read.set_format("csv");
   read.set_encoding(layout.encoding);
   read.set_header(false);
@@ -24,36 +24,19 @@ v1::ReadFile& AddReader(Step& step, Stream& rows, const std::string& path,
   return read;
 }
 
-/// Appends something of the rows so far, as group_adjacent works it out.
-void AppendRunning(Step& step, Stream& rows, v1::GroupAdjacent::Function function,
-                   const std::vector<Selected>& columns) {
-  const std::string input = rows.name;
-  v1::GroupAdjacent& runs = *step.Add(rows, "carried on").mutable_group_adjacent();
-  runs.add_input(input);
-  runs.set_all_rows(true);
-  for (const auto& [field, from] : columns) {
-    v1::GroupAdjacent::Summary& summary = *runs.add_columns();
-    summary.set_name(FreeName(rows.fields, field.name));
-    summary.set_function(function);
-    summary.set_of(from);
-    rows.fields.push_back({.name = summary.name()});
-  }
-}
-
 /// Reads whole lines, and gives each field's text as an expression.
-std::vector<Computed> ReadLines(Step& step, Stream& rows, const std::string& path,
+std::vector<Computed> ReadLines(Step& step, Stream& rows, const std::vector<std::string>& paths,
                                 const TextLayout& layout) {
   rows.fields = {{.name = "line"}};
-  v1::ReadFile& read = AddReader(step, rows, path, layout);
+  v1::ReadFile& read = AddReader(step, rows, paths, layout);
   read.set_delimiter("\x01");
   read.set_quote("");
   read.add_columns()->set_name("line");
   read.mutable_columns(0)->set_type("string");
   if (!layout.stops.empty()) {
     step.Compute(rows, {{{.name = "stop"}, "case when " + layout.stops + " then 1 end"}});
-    AppendRunning(step, rows, v1::GroupAdjacent::FUNCTION_RUNNING_COUNT,
-                  {{{.name = "stops"}, "stop"}});
-    step.Filter(rows, "stops = 0");
+    AppendRunning(step, rows, Running::kCount, {"stop"}, {});
+    step.Filter(rows, SqlName(rows.fields.back().name) + " = 0");
   }
   if (!layout.kept.empty()) step.Filter(rows, layout.kept);
   if (!layout.keeps_empty_lines) step.Filter(rows, std::string(kLine) + " is not null");
@@ -70,9 +53,9 @@ std::vector<Computed> ReadLines(Step& step, Stream& rows, const std::string& pat
 }
 
 /// Reads cells, and converts those that the reader can. Gives each field as it then stands.
-std::vector<Computed> ReadCells(Step& step, Stream& rows, const std::string& path,
+std::vector<Computed> ReadCells(Step& step, Stream& rows, const std::vector<std::string>& paths,
                                 const TextLayout& layout) {
-  v1::ReadFile& read = AddReader(step, rows, path, layout);
+  v1::ReadFile& read = AddReader(step, rows, paths, layout);
   read.set_delimiter(layout.separator);
   read.set_quote(layout.enclosure);
   read.set_ragged(true);
@@ -144,26 +127,12 @@ void AddErrorFields(Step& step, Stream& rows, const TextLayout& layout,
   }
 }
 
-void Repeat(Step& step, Stream& rows, const TextLayout& layout) {
-  std::vector<Computed> columns = Unchanged(rows.fields);
-  std::vector<Selected> repeated;
-  for (size_t i = 0; i < layout.rules.size(); ++i) {
-    if (layout.rules[i].repeats) repeated.push_back({rows.fields[i], rows.fields[i].name});
-  }
-  if (repeated.empty()) return;
-  AppendRunning(step, rows, v1::GroupAdjacent::FUNCTION_LATEST, repeated);
-  for (size_t i = 0, next = columns.size(); i < layout.rules.size(); ++i) {
-    if (layout.rules[i].repeats) columns[i].expr = SqlName(rows.fields[next++].name);
-  }
-  Project(step, rows, columns);
-}
-
 }  // namespace
 
-Stream ReadText(Step& step, const std::string& path, const TextLayout& layout) {
+Stream ReadText(Step& step, const std::vector<std::string>& paths, const TextLayout& layout) {
   Stream rows;
-  std::vector<Computed> columns =
-      layout.by_lines() ? ReadLines(step, rows, path, layout) : ReadCells(step, rows, path, layout);
+  std::vector<Computed> columns = layout.by_lines() ? ReadLines(step, rows, paths, layout)
+                                                    : ReadCells(step, rows, paths, layout);
   std::vector<std::string> fails;
   for (size_t i = 0; i < columns.size(); ++i) {
     auto& [field, expr] = columns[i];
@@ -180,7 +149,11 @@ Stream ReadText(Step& step, const std::string& path, const TextLayout& layout) {
   }
   if (layout.ignores_errors) AddErrorFields(step, rows, layout, fails, columns);
   Project(step, rows, columns);
-  Repeat(step, rows, layout);
+  std::vector<std::string> repeated;
+  for (size_t i = 0; i < layout.rules.size(); ++i) {
+    if (layout.rules[i].repeats) repeated.push_back(rows.fields[i].name);
+  }
+  Repeat(step, rows, repeated, {});
   return rows;
 }
 

@@ -50,8 +50,8 @@ struct TextLayout {
 /// A whole line, in a TextLayout's conditions.
 constexpr const char* kLine = "\"line\"";
 
-/// Gives the rows of one file.
-Stream ReadText(Step& step, const std::string& path, const TextLayout& layout);
+/// Gives the rows of some files. With `stops`, there must be just one.
+Stream ReadText(Step& step, const std::vector<std::string>& paths, const TextLayout& layout);
 
 /// Gives no rows, with the fields that a file would give.
 Stream NoText(Step& step, const TextLayout& layout);

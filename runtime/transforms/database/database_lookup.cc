@@ -255,6 +255,8 @@ class Binder {
     for (int i = 0; i < count; ++i) {
       if (has_primary ? columns[i].primary : IsField(i)) order.push_back({i});
     }
+    if (options_.on_duplicate() != v1::ON_DUPLICATE_LAST) return Status::OK();
+    for (SortColumn& by : order) by = {by.column, !by.descending, !by.nulls_first};
     return Status::OK();
   }
 
@@ -283,10 +285,6 @@ Result<v1::Discovery> DiscoverDatabaseLookup(const Options& options, bool survey
   if (!options.ignore().empty() &&
       ((cache.has_enabled() && !cache.enabled()) || cache.size() > 0 || cache.has_ttl_ms())) {
     return Status::Invalid("with 'ignore' the table is read whole, once; leave out 'cache'");
-  }
-  if (options.on_duplicate() == v1::ON_DUPLICATE_LAST) {
-    return Status::Invalid(
-        "on_duplicate is first or fail here; for the last, add a descending order_by");
   }
   std::vector<std::string> used;
   if (!options.fields().empty()) {

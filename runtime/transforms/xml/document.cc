@@ -16,8 +16,8 @@ namespace {
 
 /// Entities are replaced, so that a fragment makes sense away from its DTD. libxml2 still bounds
 /// their expansion under XML_PARSE_HUGE.
-constexpr int kParseOptions = XML_PARSE_NOENT | XML_PARSE_NO_XXE | XML_PARSE_NONET |
-                              XML_PARSE_HUGE | XML_PARSE_IGNORE_ENC | XML_PARSE_SKIP_IDS;
+constexpr int kParseOptions =
+    XML_PARSE_NOENT | XML_PARSE_NO_XXE | XML_PARSE_NONET | XML_PARSE_HUGE | XML_PARSE_SKIP_IDS;
 
 /// Keeps the first error that loses content. An undeclared prefix, for one, does not.
 void NoteError(void* first, const xmlError* error) {
@@ -90,19 +90,28 @@ Status FitEncoding(xmlDoc& document, const std::string& encoding) {
 XmlParser::XmlParser() : context_(xmlNewParserCtxt()) {}
 
 Result<XmlDocument> XmlParser::Parse(std::string_view text) {
-  if (!context_) return Status::OutOfMemory("there is no memory left for parsing XML");
   if (text.find('\0') != std::string_view::npos) {
     return Status::Invalid("the XML is malformed: it holds a zero byte; give it as UTF-8 text");
   }
+  return Read(text, /*of_file=*/false);
+}
+
+Result<XmlDocument> XmlParser::ParseFile(std::string_view bytes) {
+  return Read(bytes, /*of_file=*/true);
+}
+
+Result<XmlDocument> XmlParser::Read(std::string_view bytes, bool of_file) {
+  if (!context_) return Status::OutOfMemory("there is no memory left for parsing XML");
   std::string error;
   xmlCtxtSetErrorHandler(context_.get(), NoteError, &error);
-  XmlDocument document(xmlCtxtReadMemory(context_.get(), text.empty() ? "" : text.data(),
-                                         static_cast<int>(text.size()), nullptr, "UTF-8",
-                                         kParseOptions));
+  XmlDocument document(xmlCtxtReadMemory(
+      context_.get(), bytes.empty() ? "" : bytes.data(), static_cast<int>(bytes.size()), nullptr,
+      of_file ? nullptr : "UTF-8", kParseOptions | (of_file ? 0 : XML_PARSE_IGNORE_ENC)));
   xmlCtxtSetErrorHandler(context_.get(), nullptr, nullptr);
   if (document) ARROW_RETURN_NOT_OK(CheckEntities(*document));
   if (document && error.empty()) return document;
-  return Status::Invalid("the XML ", Quote(text), " is malformed ", error,
+  if (of_file) return Status::Invalid("its XML is malformed ", error, "; correct it");
+  return Status::Invalid("the XML ", Quote(bytes), " is malformed ", error,
                          "; correct it, or filter the row out");
 }
 

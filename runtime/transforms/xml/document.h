@@ -38,7 +38,12 @@ class XmlParser {
   /// An error gives the line and the cause. External entities are an error too.
   Result<XmlDocument> Parse(std::string_view text);
 
+  /// As Parse, for bytes in the encoding that they declare.
+  Result<XmlDocument> ParseFile(std::string_view bytes);
+
  private:
+  Result<XmlDocument> Read(std::string_view bytes, bool of_file);
+
   XmlPtr<xmlParserCtxt, xmlFreeParserCtxt> context_;
 };
 
