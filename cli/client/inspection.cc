@@ -102,12 +102,15 @@ Status Explain(LocalJob job, const Request& request, Response& response) {
 Status Reset(const v1::Pipeline& pipeline, JobContext& job, Response& response) {
   const std::atomic<bool> cancelled = false;
   Context context{.job = job, .cancelled = cancelled};
+  std::vector<std::string> dropped;
   if (!IsStreaming(pipeline)) {
-    ARROW_RETURN_NOT_OK(sql::ResetWatermarks(pipeline, context));
-    response.add_notes("dropped the watermarks; the next run reads every row");
+    const Status reset = sql::ResetWatermarks(pipeline, context, dropped);
+    for (const std::string& thing : dropped) response.add_notes("dropped " + thing);
+    ARROW_RETURN_NOT_OK(reset);
+    response.add_notes(dropped.empty() ? "nothing was dropped: the pipeline has no watermark"
+                                       : "the next run reads every row");
     return Status::OK();
   }
-  std::vector<std::string> dropped;
   const Result<std::string> path = ResetStream(pipeline, context, dropped);
   for (const std::string& thing : dropped) response.add_notes("dropped " + thing);
   ARROW_RETURN_NOT_OK(path);

@@ -79,6 +79,14 @@ struct Events {
   };
   std::vector<CellRef> unchanged;
 
+  /// A log that may repeat changes has one for each event, by which the engine knows a kDelete or a
+  /// kOldKey when it comes again. It is 0 for others, and where changes may be missing. It is odd
+  /// if no other change can have it, and else only a digest of what the change says.
+  std::vector<uint64_t> marks;
+
+  /// Gives an event's position, as for an Unread. It need not outlast the call that takes these.
+  std::function<std::string(uint32_t row)> locate;
+
   /// A change that cannot be read, if the table `rejects`; else it is an error. Where its key can
   /// be read, a kTombstone goes with it, so that no outdated row stays. All is valid UTF-8.
   struct Unread {
@@ -205,6 +213,9 @@ class ChangeSource : public Operator {
 
     /// Whether the log has each change once, so that an insert of a key that is there repeats it.
     bool strict = false;
+
+    /// Whether it gives listings.
+    bool lists = false;
   };
 
   /// Its output has the table's columns, then __op. Its rejected output has Events::Unread.
@@ -257,7 +268,8 @@ struct Delivery {
   bool history = false;
 
   /// Hands over the changes in order: whole rows, deletes too, with __op last. There may be more
-  /// than memory holds, and several for one key. May be called again, to start over.
+  /// than memory holds, and several for one key. May be called again, to start over. If there is a
+  /// `reject`, each has its position before __op.
   std::function<Status(const std::function<Status(Batch)>& take)> read;
 
   /// Null unless something reads the sink's rejected output. It saves the changes that the sink

@@ -8,6 +8,7 @@
 
 #include <climits>
 #include "runtime/base/names.h"
+#include "runtime/stream/located.h"
 #include "runtime/stream/remember.h"
 #include "runtime/stream/row_by_row.h"
 #include "runtime/stream/stateless.h"
@@ -132,6 +133,7 @@ void AddLogs(const std::vector<Node>& nodes, std::vector<Flow::LogTable> tables,
   std::map<std::string, size_t> places;
   for (Flow::LogTable& table : tables) {
     const int node = flow.steps[table.step].node;
+    table.form.located = IsLocated(flow, table.step);
     const auto [least, most] = depths[node];
     const auto [place, is_new] =
         places.try_emplace(table.form.source->table().log_id, flow.logs.size());
@@ -175,7 +177,8 @@ Result<std::shared_ptr<const Flow>> Unfold(const std::vector<Node>& nodes) {
       tables.push_back(UnfoldTable(*flow, std::move(form)));
     } else if (const ChangeSink* sink = node.traits().change_sink) {
       const Node::Port& input = node.inputs.front();
-      Deliver(*flow, *sink, input.schema, input.primary_key, united[number]);
+      Deliver(*flow, *sink, input.schema, input.primary_key, united[number],
+              node.demand.rejected_used);
       if (node.demand.rejected_used) {
         AddRefusals(*flow, TypesOf(*node.traits().rejected, node.demand.rejected_columns,
                                    /*changes=*/true));

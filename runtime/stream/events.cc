@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "runtime/base/names.h"
 #include "runtime/batch/gather.h"
@@ -55,18 +56,42 @@ Status CompleteKeys(const TableForm& form, Events& events) {
   return Status::OK();
 }
 
-Result<Column> UnchangedColumn(const TableForm& form, const Events& events) {
-  if (events.unchanged.empty()) return Nulls(arrow::binary(), events.rows.rows);
+/// Leaves as unchanged only the values that are kept, and that no key gives.
+void DropIdleCells(const TableForm& form, Events& events) {
+  std::erase_if(events.unchanged, [&](const Events::CellRef& cell) {
+    return !form.types[cell.column] || IsKey(form, cell.column);
+  });
+}
+
+Result<Column> NoteColumn(const TableForm& form, const Events& events) {
+  if (events.unchanged.empty() && std::ranges::none_of(events.marks, std::identity())) {
+    return Nulls(arrow::binary(), events.rows.rows);
+  }
   auto next = events.unchanged.begin();
-  return MakeTextColumn(
-      arrow::binary(), Validity(events.rows.rows), [&](int64_t row, std::string& bits) {
-        const size_t start = bits.size();
-        for (; next != events.unchanged.end() && next->row == row; ++next) {
-          if (!form.types[next->column] || IsKey(form, next->column)) continue;
-          bits.resize(start + (form.types.size() + 7) / 8);
-          arrow::bit_util::SetBit(reinterpret_cast<uint8_t*>(&bits[start]), next->column);
-        }
-      });
+  const auto append = [&](int64_t row, std::string& notes) {
+    const uint64_t mark = events.marks.empty() ? 0 : events.marks[row];
+    const auto has_cell = [&] { return next != events.unchanged.end() && next->row == row; };
+    if (mark == 0 && !has_cell()) return;
+    const size_t bits = notes.append(reinterpret_cast<const char*>(&mark), kMarkBytes).size();
+    for (; has_cell(); ++next) {
+      notes.resize(bits + (form.types.size() + 7) / 8);
+      arrow::bit_util::SetBit(reinterpret_cast<uint8_t*>(&notes[bits]), next->column);
+    }
+  };
+  return MakeTextColumn(arrow::binary(), Validity(events.rows.rows), append);
+}
+
+Result<Batch> PositionsOf(const Events& events, int64_t first) {
+  Batch positions{events.rows.rows};
+  const auto append = [&](int64_t row, std::string& text) { text += events.locate(row); };
+  ARROW_ASSIGN_OR_RAISE(positions.columns.emplace_back(),
+                        MakeTextColumn(arrow::binary(), Validity(positions.rows), append));
+  const auto sequence = [&](int64_t row) {
+    return Sequence(first + events.places[row], Op::kDelete);
+  };
+  ARROW_ASSIGN_OR_RAISE(positions.columns.emplace_back(),
+                        MakeColumn<int64_t>(arrow::int64(), Validity(positions.rows), sequence));
+  return positions;
 }
 
 /// Events for one port: where each has its key and its other values, and its sequence.
@@ -113,14 +138,17 @@ Status DealEvents(const TableForm& form, Events events, int64_t first, Output& o
   }
   Batch& rows = events.rows;
   if (rows.rows == 0) return Status::OK();
+  if (form.located) {
+    ARROW_ASSIGN_OR_RAISE(Batch positions, PositionsOf(events, first));
+    ARROW_RETURN_NOT_OK(out.Emit(kPositions, std::move(positions)));
+  }
   ARROW_RETURN_NOT_OK(CompleteKeys(form, events));
+  DropIdleCells(form, events);
   ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(form.key, rows));
-  ARROW_ASSIGN_OR_RAISE(const Column unchanged, UnchangedColumn(form, events));
   ARROW_ASSIGN_OR_RAISE(const Column spelt, keys.Spelt());
   for (size_t i = 0; i < form.types.size(); ++i) {
     if (!form.types[i]) rows.columns[i] = nullptr;
   }
-  rows.columns.insert(rows.columns.end(), {unchanged, spelt});
 
   const Values<std::string_view> ids(*spelt);
   std::array<Picked, kMovedRows + 1> ports;
@@ -134,26 +162,38 @@ Status DealEvents(const TableForm& form, Events events, int64_t first, Output& o
                                                             Sequence(number, kind) | usual);
       continue;
     }
+    const uint64_t change = events.marks.empty() ? 0 : std::exchange(events.marks[row], 0);
     if (ids[row] == ids[row + 1]) {
       if (strict) ports[kKeyedEvents].Add(row, row, Sequence(number, kind) | kOfOneRow);
       continue;
     }
     const uint32_t old = row++;
-    const bool whole = Values<std::string_view>(*unchanged)[row].empty();
-    const bool told = strict || (KeysMayRepeat(form) && whole && HasMoreThanKey(form, rows, old));
-    const int mark = told ? kOfOneRow : 0;
+    const bool whole =
+        !std::ranges::binary_search(events.unchanged, row, {}, &Events::CellRef::row);
+    // An old row with only its key is taken to be whole if the new one has no more either.
+    const bool told =
+        strict || (change != 0 && whole &&
+                   (HasMoreThanKey(form, rows, old) || !HasMoreThanKey(form, rows, row)));
+    if (change != 0 && (told || !whole)) {
+      events.marks[old] = change;
+      // A new row that came in a message of its own has its own mark.
+      if (events.marks[row] == 0) events.marks[row] = change;
+    }
+    const int one = told ? kOfOneRow : 0;
     // Of a row that was never seen, the new values are the best guess at old ones that are not
     // told.
-    ports[kKeyedEvents].Add(old, told ? old : row, Sequence(number, Event::kDelete) | mark);
+    ports[kKeyedEvents].Add(old, told ? old : row, Sequence(number, Event::kDelete) | one);
     const int64_t next = first + events.places[row];
     if (whole) {
-      ports[kKeyedEvents].Add(row, row, Sequence(next, Event::kInsert) | mark);
+      ports[kKeyedEvents].Add(row, row, Sequence(next, Event::kInsert) | one);
     } else {
       ports[kLeavingKeys].Add(old, row, Sequence(0, Event::kOldKey));
       ports[kMovedRows].Add(row, row, Sequence(next, Event::kOldKey));
     }
   }
 
+  ARROW_ASSIGN_OR_RAISE(const Column notes, NoteColumn(form, events));
+  rows.columns.insert(rows.columns.end(), {notes, spelt});
   for (int port = 0; port < std::ssize(ports); ++port) {
     const Picked& picked = ports[port];
     if (picked.keys.empty()) continue;

@@ -6,8 +6,8 @@
 namespace tenon {
 
 /// On their way to the lane that owns their key, events are like changes with an Event for an Op.
-/// Before the id they have a binary column, with a bit for each value that is left out as
-/// unchanged.
+/// Before the id they have a binary column, their note. Unless that is empty, it has the event's
+/// mark, and then perhaps a bit for each value that is left out as unchanged.
 enum EventPort {
   /// Inserts, updates and deletes of one key. An update of the key is a delete and an insert.
   kKeyedEvents,
@@ -23,18 +23,22 @@ enum EventPort {
   kMovedRows,
   /// Events::unread, as the inserts of the rejected output.
   kUnreadEvents,
+
+  /// If the table is `located`: for each event, a kDelete with its position as the id, and no more.
+  kPositions,
 };
+
+/// See Events::marks.
+constexpr size_t kMarkBytes = sizeof(uint64_t);
 
 /// Added to an Event that is of one row, though others may have its key for a while, as under a
 /// deferred constraint. Such a delete has the row's old values, as far as the log gives them. So
 /// has such a kOldKey, which comes before an update that keeps its key.
 constexpr int kOfOneRow = 8;
 
-/// Whether any of a table's events may be such. All of a strict log's are; and of a file's, those
-/// of an update that gives the old row and changes its key.
-inline bool KeysMayRepeat(const TableForm& form) {
-  return form.source->table().strict || form.source->table().finite;
-}
+/// Whether any of a table's events may be such. All of a strict log's are; and of any other that
+/// does not list rows, those of an update that gives the old row and changes its key.
+inline bool KeysMayRepeat(const TableForm& form) { return !form.source->table().lists; }
 
 /// Gives inserts for a table's rejected output.
 Result<Batch> UnreadChanges(std::span<const Events::Unread> unread, int64_t first);

@@ -79,6 +79,9 @@ struct FlowStep {
   /// The step whose state it reads, if not its own.
   int borrows = -1;
 
+  /// Whether a table's events enter here.
+  bool entry = false;
+
   /// The earliest until the flow is finished.
   int stage = kParseStage;
 
@@ -102,6 +105,9 @@ struct TableForm {
   const ChangeSource* source = nullptr;
   RowTypes types;
   KeySpec key;
+
+  /// Whether any step wants the positions of its events.
+  bool located = false;
 };
 
 /// What a streaming job's transforms come to: steps, in stages that are cut at exchanges.
@@ -145,6 +151,9 @@ class Flow {
   void Give(const ChangeStream& output, int port = kMainPort);
   const ChangeStream& OutputOf(int node, int port) const { return outputs_[node][port]; }
 
+  /// Flags a step and all that leads to it.
+  std::vector<bool> Ancestry(int step) const;
+
   /// Sets FlowStep::timely for all that leads to a stream.
   void RequireTimely(const ChangeStream& stream);
 
@@ -167,9 +176,6 @@ class Flow {
   int stages = 0;
 
  private:
-  /// Flags a step and all that leads to it.
-  std::vector<bool> Ancestry(int step) const;
-
   int node_ = -1;
   std::vector<ChangeStream> inputs_;
   std::vector<std::array<ChangeStream, 2>> outputs_;

@@ -7,6 +7,7 @@
 
 #include "runtime/batch/gather.h"
 #include "runtime/stream/change.h"
+#include "runtime/stream/located.h"
 #include "runtime/stream/net.h"
 #include "runtime/stream/remember.h"
 #include "runtime/stream/unique.h"
@@ -90,7 +91,7 @@ ChangeStream United(Flow& flow, std::vector<ChangeStream> members,
 }
 
 void Deliver(Flow& flow, const ChangeSink& sink, const SchemaPtr& schema,
-             const std::vector<int>& primary_key, bool united) {
+             const std::vector<int>& primary_key, bool united, bool rejects) {
   ChangeStream changes = flow.input(0);
   if (const KeySpec& key = sink.key(); !key.empty()) {
     // A row whose key can change must leave its old one.
@@ -113,6 +114,7 @@ void Deliver(Flow& flow, const ChangeSink& sink, const SchemaPtr& schema,
       return batch;
     });
   }
+  if (rejects) changes = Located(flow, changes, static_cast<int>(changes.types.size()));
   changes = Mapped(flow, Paired(flow, changes, Route::kInOrder), [](Batch batch) -> Result<Batch> {
     ARROW_ASSIGN_OR_RAISE(batch.columns.end()[-2], OpColumn(batch));
     batch.columns.pop_back();

@@ -24,8 +24,9 @@ ChangeStream United(Flow& flow, std::vector<ChangeStream> members,
 std::string MemberPrefix(size_t member);
 
 /// Ends a stream in a sink, whose input it is. Rows that were `united` may share a primary key.
+/// If the sink `rejects`, it is given their positions.
 void Deliver(Flow& flow, const ChangeSink& sink, const SchemaPtr& schema,
-             const std::vector<int>& primary_key, bool united);
+             const std::vector<int>& primary_key, bool united, bool rejects);
 
 /// Adds the sink's rejected output, and makes changes for that of what it has refused.
 void AddRefusals(Flow& flow, RowTypes types);

@@ -18,10 +18,20 @@ namespace {
 
 constexpr int kRows = 0;
 
-/// The second way has the keys of a listing; or, if KeysMayRepeat, the rows that a later one has
-/// displaced from its key, each with its count. No log has a use for both.
+/// The second way has the keys of a listing; or, if KeysMayRepeat, what is set aside. No log has a
+/// use for both.
 constexpr int kListed = 1;
-constexpr int kDisplaced = 1;
+constexpr int kAside = 1;
+
+/// What the members that are set aside start with: a row that a later one has displaced from its
+/// key, with its count; and the mark of a change that has led to the key's present rows.
+constexpr char kDisplaced = 'd';
+constexpr char kMark = 'm';
+
+/// The value of a mark whose change left its key with just the row that it brought.
+constexpr std::string_view kFirst = "1";
+
+std::string Member(char kind, std::string_view bytes) { return std::string(1, kind).append(bytes); }
 
 Event KindOf(int64_t sequence) { return static_cast<Event>(OpOf(sequence & ~kOfOneRow)); }
 bool IsOfOneRow(int64_t sequence) { return (sequence & kOfOneRow) != 0; }
@@ -42,7 +52,20 @@ class WholeRows {
     return WholeRows(form, std::move(encoder), *events.columns[form.types.size()]);
   }
 
-  bool IsPartial(int64_t row) const { return !unchanged_[row].empty(); }
+  bool IsPartial(int64_t row) const { return notes_[row].size() > kMarkBytes; }
+
+  /// Empty if it has none.
+  std::string_view MarkOf(int64_t row) const {
+    const std::string_view mark = notes_[row].substr(0, kMarkBytes);
+    return mark.find_first_not_of('\0') == std::string_view::npos ? "" : mark;
+  }
+
+  /// Whether no other change can have its mark, which it must have.
+  bool IsPlaced(int64_t row) const {
+    uint64_t mark = 0;
+    notes_[row].copy(reinterpret_cast<char*>(&mark), kMarkBytes);
+    return mark % 2 == 1;
+  }
 
   std::string_view Given(int64_t row) const { return encoder_.Row(row); }
 
@@ -50,7 +73,7 @@ class WholeRows {
   Status Get(int64_t row, const NullableBytes& old, std::string_view& cells) {
     cells = encoder_.Row(row);
     if (!IsPartial(row)) return Status::OK();
-    const auto* unchanged = reinterpret_cast<const uint8_t*>(&unchanged_[row].front());
+    const auto* unchanged = reinterpret_cast<const uint8_t*>(&notes_[row][kMarkBytes]);
     std::string_view before = old.value_or(cells);
     whole_.Clear();
     for (int column = 0; column < std::ssize(form_.types); ++column) {
@@ -70,16 +93,20 @@ class WholeRows {
   }
 
  private:
-  WholeRows(const TableForm& form, RowEncoder encoder, const arrow::Array& unchanged)
-      : form_(form), encoder_(std::move(encoder)), unchanged_(unchanged) {}
+  WholeRows(const TableForm& form, RowEncoder encoder, const arrow::Array& notes)
+      : form_(form), encoder_(std::move(encoder)), notes_(notes) {}
 
   const TableForm& form_;
   RowEncoder encoder_;
-  Values<std::string_view> unchanged_;
+  Values<std::string_view> notes_;
   ByteString whole_;
 };
 
 /// While rows share a key, the last to come stands for it.
+///
+/// A log may go back and give its changes again. That does no harm to those that say all there is
+/// of a key; but one that brings or takes one row must not count twice. So a key keeps the marks of
+/// such changes, until it is empty or a change says all of it.
 class KeptTable final : public Transform {
  public:
   KeptTable(const TableForm& form, const Step& step, Context& /*context*/)
@@ -102,7 +129,7 @@ class KeptTable final : public Transform {
   // A strict log's epochs hold whole transactions.
   Status Finish(Output& /*out*/) override {
     if (displaced_ == 0 || !form_.source->table().strict) return Status::OK();
-    return state_.ForEachKey(kDisplaced, [&](const Column& keys) {
+    return state_.ForEachKey(kAside, [&](const Column& keys) {
       StateCursor cursor(state_, Keys::Parse(keys));
       ARROW_RETURN_NOT_OK(cursor.Seek(0));
       return NotUnique(cursor.Get(kRows).value_or(""));
@@ -123,19 +150,30 @@ class KeptTable final : public Transform {
       const Event kind = KindOf(sequence);
       if (listing_) cursor.Put(kListed, {}, "");
       const bool comes = std::exchange(has_left_, false) || kind == Event::kInsert;
+      bool joins = comes && IsOfOneRow(sequence);
       NullableBytes old = cursor.Get(kRows);
       if (old && repeats_) {
-        if (!cursor.IsEmpty(kDisplaced)) [[unlikely]] {
-          if (Deletes(kind) || kind == Event::kOldKey) {
-            ARROW_ASSIGN_OR_RAISE(const bool shared,
+        if (!cursor.IsEmpty(kAside)) [[unlikely]] {
+          const Seen seen = Recall(cursor, rows, row, comes);
+          if (seen == Seen::kDone) continue;
+          joins = joins && seen != Seen::kFirst;
+          const bool shared = AnyDisplaced(cursor).has_value();
+          if (shared && (Deletes(kind) || kind == Event::kOldKey)) {
+            ARROW_ASSIGN_OR_RAISE(const bool left,
                                   Leave(cursor, rows.Given(row), view.ids[row], sequence, made));
-            if (shared) continue;
-          } else if (!comes && IsOfOneRow(sequence)) {
+            if (left) {
+              Note(cursor, rows.MarkOf(row), "");
+              continue;
+            }
+          } else if (shared && !comes && IsOfOneRow(sequence)) {
             return NotUnique(rows.Given(row));
           }
-          if (!IsOfOneRow(sequence) || !comes) ForgetDisplaced(cursor);
+          if (!joins) ForgetDisplaced(cursor);
+          if (!joins && seen != Seen::kAlike && (comes || Deletes(kind) || !rows.IsPartial(row))) {
+            ARROW_RETURN_NOT_OK(ForgetMarks(cursor));
+          }
         }
-        if (comes && IsOfOneRow(sequence)) [[unlikely]] {
+        if (joins) [[unlikely]] {
           CountDisplaced(cursor, std::string(cursor.Get(kRows).value_or("")), 1);
         }
         old = cursor.Get(kRows);
@@ -157,8 +195,38 @@ class KeptTable final : public Transform {
       rows.IsPartial(row) ? made.Add(cells, view.ids[row], WithOp(sequence, op))
                           : made.Pass(row, WithOp(sequence, op));
       old ? cursor.Put(kRows, {}, cells) : cursor.Add(kRows, {}, cells);
+      Note(cursor, rows.MarkOf(row), IsOfOneRow(sequence) && !(old && joins) ? kFirst : "");
     }
     return made.Emit(out);
+  }
+
+  /// A change comes for the first time; or again, and is either to be passed over, or starts its
+  /// key afresh, since all the others will come again too. One that is only alike may be
+  /// either, and counts.
+  enum class Seen { kNever, kDone, kFirst, kAlike };
+
+  static Seen Recall(StateCursor& cursor, const WholeRows& rows, int64_t row, bool comes) {
+    const std::string_view mark = rows.MarkOf(row);
+    const NullableBytes known =
+        mark.empty() ? std::nullopt : cursor.Get(kAside, Member(kMark, mark));
+    if (!known) return Seen::kNever;
+    if (rows.IsPlaced(row)) return *known == kFirst ? Seen::kFirst : Seen::kDone;
+    // A new change may say the same as an old one, but not while what that did still shows.
+    const std::string_view cells = rows.Given(row);
+    const bool there = cursor.Get(kRows) == cells || cursor.Get(kAside, Member(kDisplaced, cells));
+    return there == comes ? Seen::kDone : Seen::kAlike;
+  }
+
+  static void Note(StateCursor& cursor, std::string_view mark, std::string_view value) {
+    if (!mark.empty()) cursor.Put(kAside, Member(kMark, mark), value);
+  }
+
+  /// Requires that no row is displaced.
+  static Status ForgetMarks(StateCursor& cursor) {
+    return cursor.ForEach(kAside, [&](std::string_view member, std::string_view /*value*/) {
+      cursor.Put(kAside, member, std::nullopt);
+      return Status::OK();
+    });
   }
 
   /// The row may have been rejected before, and so never seen.
@@ -179,7 +247,7 @@ class KeptTable final : public Transform {
     has_left_ = KindOf(sequence) == Event::kOldKey;
     const bool stands = cursor.Get(kRows) == cells;
     if (stands && !IsOfOneRow(sequence)) return false;
-    if (cursor.Get(kDisplaced, cells)) {
+    if (cursor.Get(kAside, Member(kDisplaced, cells))) {
       CountDisplaced(cursor, cells, -1);
       return true;
     }
@@ -193,16 +261,18 @@ class KeptTable final : public Transform {
   }
 
   static std::optional<std::string> AnyDisplaced(StateCursor& cursor) {
-    const auto least = cursor.Least(kDisplaced);
-    return least ? std::optional<std::string>(least->first) : std::nullopt;
+    const auto least = cursor.Least(kAside);
+    if (!least || !least->first.starts_with(kDisplaced)) return std::nullopt;
+    return std::string(least->first.substr(1));
   }
 
   void CountDisplaced(StateCursor& cursor, std::string_view cells, int more) {
-    NullableBytes known = cursor.Get(kDisplaced, cells);
+    const std::string member = Member(kDisplaced, cells);
+    NullableBytes known = cursor.Get(kAside, member);
     const uint64_t count = (known ? TakeVarint(*known) : 0) + more;
     ByteString bytes;
     AppendVarint(count, bytes);
-    cursor.Put(kDisplaced, cells, count == 0 ? std::nullopt : NullableBytes(bytes));
+    cursor.Put(kAside, member, count == 0 ? std::nullopt : NullableBytes(bytes));
     displaced_ += more;
   }
 
@@ -226,7 +296,10 @@ class KeptTable final : public Transform {
       StateCursor cursor(state_, Keys::Parse(keys));
       for (int64_t row = 0; row < keys->length(); ++row) {
         ARROW_RETURN_NOT_OK(cursor.Seek(row));
-        if (repeats_) ForgetDisplaced(cursor);
+        if (repeats_ && !cursor.IsEmpty(kAside)) {
+          ForgetDisplaced(cursor);
+          ARROW_RETURN_NOT_OK(ForgetMarks(cursor));
+        }
         const int way = !repeats_ && cursor.Get(kListed) ? kListed : kRows;
         if (way == kRows) {
           made.Add(cursor.Get(kRows).value_or(""), ids[row], WithOp(sequence, Op::kDelete));
@@ -315,15 +388,17 @@ class Mender final : public Transform {
       std::string_view cells;
       const int64_t insert = Sequence(NumberOf(view.sequences[row]), Event::kInsert) |
                              (form_.source->table().strict ? kOfOneRow : 0);
-      Status got = rows.Get(row, moved ? NullableBytes(deleted_) : cursor.Get(kRows), cells);
-      if (!got.ok()) {
-        if (!form_.source->rejects()) return got;
-        if (moved) made.Pass(row, insert);  // For the table to reject.
+      if (!rows.Get(row, moved ? NullableBytes(deleted_) : cursor.Get(kRows), cells).ok()) {
+        // The table has the row if it has moved before, and else says what is wrong.
+        if (moved) made.Pass(row, insert);
         continue;
       }
       cursor.Put(kRows, {}, cells);
       if (!moved) continue;
-      made.Add(std::string(cells) + '\0', view.ids[row], insert);
+      ByteString noted;
+      noted.Append(cells);
+      AppendCell(rows.MarkOf(row), noted);
+      made.Add(noted, view.ids[row], insert);
       ARROW_RETURN_NOT_OK(made.EmitIfFull(out));
     }
     return made.Emit(out);
@@ -341,7 +416,7 @@ class Mender final : public Transform {
 }  // namespace
 
 Flow::LogTable UnfoldTable(Flow& flow, TableForm form) {
-  const int entry = flow.Add({});
+  const int entry = flow.Add({.entry = true});
   const int table = entry + 3;
   const auto connect = [&](int step, int port, Route route) {
     return flow.Connect({step, port, EventTypes(form)}, route);
@@ -356,7 +431,7 @@ Flow::LogTable UnfoldTable(Flow& flow, TableForm form) {
                                            connect(entry, kMovedRows, Route::kByKey)}},
                                .start = Starting<Mender>(form),
                                .borrows = table});
-  // A file's epochs may cut its transactions.
+  // The epochs of a file or a topic may cut its transactions.
   const Way second = KeysMayRepeat(form) ? Way{.passing = form.source->table().strict}
                                          : Way{.single = true, .passing = true};
   flow.Add({.inlets = {{keyed, connect(entry, kTableEvents, Route::kToAll),

@@ -82,16 +82,20 @@ class Kafka:
     def fail_topic(self, topic, error):
         call("mock_topic_set_error", self._mock, topic.encode(), error)
 
-    def refuse_next_write(self, error):
-        call("mock_push_request_errors_array", self._mock, 0, c_size_t(1), (c_int * 1)(error))
+    def refuse_next(self, request, error):
+        call("mock_push_request_errors_array", self._mock, request, c_size_t(1), (c_int * 1)(error))
 
     def send(self, topic, *messages, partition=0, header=None):
-        """Each is a value, or a tuple of key and value. All but bytes and None go as JSON."""
+        """Each is a value, or a tuple of key, value and perhaps a header's name.
+
+        All but bytes and None go as JSON."""
         if topic not in self._partitions:
             self.create(topic)
         handle = make("topic_new", self._producer, topic.encode(), None)
         for message in messages:
-            key, value = map(encoded, message if isinstance(message, tuple) else (None, message))
+            parts = message if isinstance(message, tuple) else (None, message)
+            key, value = map(encoded, parts[:2])
+            name = [*parts, header][2]
             fields = [TOPIC_HANDLE, handle, PARTITION, partition, FLAGS, COPY]
             fields += [
                 VALUE,
@@ -101,7 +105,7 @@ class Kafka:
                 key,
                 c_size_t(len(key or b"")),
             ]
-            fields += [HEADER, header.encode(), b"", c_size_t(0)] if header else []
+            fields += [HEADER, name.encode(), b"", c_size_t(0)] if name else []
             assert call("producev", self._producer, *fields, 0) == 0
         assert call("flush", self._producer, int(PATIENCE * 1000)) == 0
         call("topic_destroy", handle)
@@ -116,6 +120,11 @@ class Kafka:
         finally:
             call("topic_destroy", handle)
             call("destroy", consumer)
+
+    def compacted(self, topic):
+        """Gives the rows that are left once each key has only its last message."""
+        values = dict(self.messages(topic)).values()
+        return sorted((json.loads(value) for value in values if value), key=json.dumps)
 
     def messages(self, topic):
         return [message for partition in self.partitions(topic) for message in partition]

@@ -29,7 +29,7 @@ class Served:
         self.sql(TABLES)
         self.edit()
 
-    def edit(self, *more, expr="n", where="true", keys="id", prefix="", **sink):
+    def edit(self, *more, expr="n", where="true", keys="id", prefix="", columns=("x",), **sink):
         """`prefix` renames the steps, and turns the order of the sources' names round."""
         o, c, j, f, k, s = (prefix + name for name in ("abjfks" if prefix else "ocjfks"))
         options = {"connection": "db", "table": "served", "mode": "upsert", "keys": keys} | sink
@@ -39,7 +39,7 @@ class Served:
             step(j, "change_join", left=o, right={"input": c, "keys": "cid"}, trigger="both"),
             step(f, "filter", input=j, where=where),
             step(k, "compute", input=f, columns=[{"name": "x", "expr": expr}]),
-            step(s, "select", input=k, columns=["id", "ref", "name", "x"]),
+            step(s, "select", input=k, columns=["id", "ref", "name", *columns]),
             step(prefix + "out", "write_sql", input=s, **options),
             *more,
         ]

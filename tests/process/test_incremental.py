@@ -57,7 +57,12 @@ def test_rows_of_the_last_value_are_neither_skipped_nor_repeated(pipelines, sour
     assert night() == [6]
     if sink == "table":
         assert source.sql(COPIED) == list("12223456")
-    subprocess.run(command(pipelines, "reset"), check=True, capture_output=True)
+    first, second = (
+        subprocess.run(command(pipelines, "reset"), check=True, capture_output=True, text=True)
+        for _ in range(2)
+    )
+    assert "dropped the watermark of" in first.stderr
+    assert "nothing was dropped" in second.stderr and "dropped the" not in second.stderr
     assert night() == [1, 2, 2, 2, 3, 4, 5, 6, 7]
 
 

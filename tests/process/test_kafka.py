@@ -15,6 +15,7 @@ from streams import Streams
 
 TOPIC = {"connection": "db", "topic": "t"}
 UNKNOWN_TOPIC, TOPIC_FORBIDDEN = 3, 29
+PRODUCE, FETCH = 0, 1
 UNCHANGED = "__debezium_unavailable_value"
 
 
@@ -391,7 +392,7 @@ def test_a_message_that_is_not_written_fails_the_job(job, kafka):
     for setting in ["message.max.bytes=1000", "queue.buffering.max.kbytes=1"]:
         error = job.run(*steps, db=f"{kafka.url}?{setting}", status=1).errors
         assert "too large" in error and setting.split("=")[0] in error
-    kafka.refuse_next_write(TOPIC_FORBIDDEN)
+    kafka.refuse_next(PRODUCE, TOPIC_FORBIDDEN)
     assert "was not written" in job.run(*steps, status=1).errors
     assert kafka.messages("out") == []
 
@@ -407,6 +408,63 @@ def test_changes_are_written_with_tombstones_and_read_back(job, kafka):
     assert job.catch_up(connection="db", topic="out") == ["1,a,insert", "1,b,update", "1,b,delete"]
     keyless = step("v", "select", input="source", columns="v")
     assert "'keys'" in job.run(job.steps(**TOPIC)[0], keyless, to_topic("v"), status=2).errors
+
+
+def serve(job, *sinks, where="true", flags="", **options):
+    kept = step("kept", "filter", input="source", where=where)
+    steps = [job.steps(**TOPIC)[0], kept, *(sinks or [to_topic("kept")])]
+    return job.run(*steps, flags=f"--until-caught-up {flags}", **options).errors
+
+
+@pytest.mark.parametrize("way", ["reset", "resnapshot"])
+def test_a_new_snapshot_brings_a_topic_into_line(way, job, kafka):
+    def anew(where, **options):
+        if way == "reset":
+            subprocess.run([job.tenon, "reset", job.folder / "pipeline.json"], check=True)
+        return serve(job, where=where, flags="--resnapshot" * (way != "reset"), **options)
+
+    kafka.create("out", 3)
+    kafka.send("t", *({"id": key} for key in range(9)), ({"id": 8}, None))
+    serve(job)
+    assert "warning" not in anew("id < 3")
+    assert kafka.compacted("out") == [{"id": key} for key in range(3)]
+    kafka.send("t", {"id": -1})
+    serve(job, where="id < 3")
+    assert len(kafka.compacted("out")) == 4
+    anew("id > 99")
+    assert kafka.compacted("out") == []
+    # Each tombstone is in its key's partition.
+    assert sum(len(dict(part)) for part in kafka.partitions("out")) == 10
+
+
+def test_it_leaves_other_writers_keys_alone(job, kafka, tenon):
+    kafka.create("out")
+    kafka.send("t", *({"id": key} for key in range(6)))
+    (job.folder / "rival").mkdir()
+    serve(Streams(tenon, job.folder / "rival", kafka.url), where="id = 0")
+    assert "has 1 key that the result lacks" in serve(job, where="id > 0")
+    kafka.send("out", (b'{"id":1}', {"id": 1, "theirs": True}), {"keyless": True})
+
+    # Two sinks of one pipeline are no strangers to each other.
+    other = step("other", "filter", input="source", where="id = 4")
+    sinks = [to_topic("kept"), other, to_topic("other") | {"name": "second"}]
+    assert "has 2 keys" in serve(job, *sinks, where="id = 5", flags="--resnapshot")
+    want = [{"id": 0}, {"id": 1, "theirs": True}, {"id": 4}, {"id": 5}, {"keyless": True}]
+    assert kafka.compacted("out") == sorted(want, key=json.dumps)
+
+
+def test_a_topic_that_cannot_be_read_back_stops_the_job_until_it_can(job, kafka):
+    kafka.create("out")
+    kafka.send("t", {"id": 1}, {"id": 2})
+    serve(job)
+    with closing(Kafka()) as other:
+        other.send("out", (b"k", b"v"))
+        other.refuse_next(FETCH, TOPIC_FORBIDDEN)
+        sink = step("sink", "write_kafka", input="kept", connection="other", topic="out")
+        error = serve(job, sink, flags="--resnapshot", other=other.url, status=1)
+        assert "outdated keys" in error and "access to the topic" in error
+        serve(job, sink, other=other.url)
+        assert len(other.messages("out")) == 3
 
 
 @pytest.mark.parametrize("point", ["checkpoint:4", "checkpointed:4"])

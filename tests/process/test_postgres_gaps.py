@@ -22,6 +22,8 @@ KEYLESS = PARTED.replace(" primary key", "") + "".join(
     f"alter table {table} replica identity full;" for table in ["t", "low", "high", "later"]
 )
 LEAVES = f"{PARTED} create publication p for table t;"
+ROOTED = f"{PARTED} create publication p for table t with (publish_via_partition_root);"
+RETYPE = "alter table t alter unused type text;"
 ALL = f"{PLAIN} create publication p for all tables;"
 SCHEMA = f"{PLAIN} create schema s; create publication p for tables in schema public;"
 ROW = "insert into t values (2, 'c');"
@@ -106,8 +108,22 @@ HARMFUL = {
         f"begin; alter table low set unlogged; {ROW} alter table low set logged; commit",
         "partition 'low' of table 'public.t' was truncated, rewritten or unlogged",
     ),
-    "truncated": (PARTED, f"truncate low; {ROW}", "partition 'low' .* was truncated"),
-    "truncated-in-the-log": (LEAVES, "truncate low", "was truncated"),
+    "unlogged-beside-a-truncate": (
+        PARTED,
+        f"""begin; truncate later; commit;
+        begin; alter table low set unlogged; {ROW} alter table low set logged; commit""",
+        "partition 'low' .* unlogged",
+    ),
+    "truncated": (ROOTED, f"truncate low; {ROW}", "partition 'low' .* was truncated"),
+    "truncated-in-the-log": (PARTED, f"truncate low; {ROW}", "partition 'low' .* was truncated"),
+    **{
+        f"{name}-{publication}": (setup, f"begin; {change} commit", "'low' .* was truncated")
+        for publication, setup in {"own": PARTED, "rooted": ROOTED}.items()
+        for name, change in {
+            "rewritten-and-truncated": f"{RETYPE} truncate low; {ROW}",
+            "truncated-and-rewritten": f"truncate low; {ROW} {RETYPE}",
+        }.items()
+    },
     "filled-and-truncated": (
         PARTED,
         f"{CREATE} insert into t values (21); truncate new",
@@ -121,7 +137,7 @@ HARMFUL = {
     ),
     "detached": (PARTED, "alter table t detach partition low", "detached or dropped"),
     "filled-and-dropped": (
-        PARTED,
+        ROOTED,
         "begin; insert into t values (91); drop table later; commit",
         "detached or dropped",
     ),
@@ -158,13 +174,14 @@ HARMLESS = {
     "truncate": (ALL, "truncate t"),
     "truncate-of-all-partitions": (PARTED, "truncate t; insert into t values (12); truncate t"),
     "truncate-of-all-leaves": (LEAVES, "truncate t"),
+    "truncate-of-the-root": (ROOTED, "truncate t; insert into t values (12); truncate t"),
     "truncate-of-a-keyless-table": (KEYLESS, "truncate t"),
     "empty-partition": (PARTED, "truncate later; drop table later"),
     "new-partition": (PARTED, f"begin; {CREATE} insert into t values (21); commit"),
-    "new-leaf": (LEAVES, f"begin; {CREATE} insert into t values (21); commit"),
+    "new-partition-of-the-root": (ROOTED, f"begin; {CREATE} insert into t values (21); commit"),
     "attached-empty": (PARTED, f"{LOOSE} {ATTACH} insert into t values (21)"),
     "row-moves": (KEYLESS, "update t set id = 91 where id = 1"),
-    "unused-retyped": (PARTED, "alter table t alter unused type text"),
+    "unused-retyped": (PARTED, RETYPE),
     "unused-added": (PARTED, "alter table t add luck float8 default random()"),
     "unused-renamed": (PLAIN, "alter table t rename unused to idle"),
     "unused-dropped": (PLAIN, "alter table t drop unused"),
@@ -192,8 +209,32 @@ def test_a_harmless_one_does_not(setup, change, running, logged, mirror, cluster
         assert mirror.is_level()
 
 
-def test_a_logged_truncate_excuses_no_later_one(logged, mirror):
+def test_a_partition_that_is_filled_and_dropped_unseen_leaves_no_rows(logged, mirror):
     logged.sql(PARTED)
+    mirror.catch_up()
+    logged.sql(f"insert into t values (91); {ROW} drop table later")
+    mirror.catch_up()
+    assert mirror.is_level()
+
+
+def test_the_truncate_of_the_only_partition_with_rows_is_followed(logged, mirror):
+    logged.sql(f"{PARTED} delete from high; vacuum high")
+    mirror.catch_up()
+    logged.sql(f"truncate low; {ROW}")
+    mirror.catch_up()
+    assert mirror.is_level()
+
+
+def test_a_rewrite_does_not_pass_for_a_logged_truncate(logged, mirror):
+    logged.sql(ROOTED)
+    mirror.catch_up()
+    for change in [f"truncate t; {ROW}", "truncate low; insert into t values (3)", RETYPE]:
+        logged.sql(change)
+    assert "partition 'low' of table 'public.t' was truncated" in mirror.error()
+
+
+def test_a_logged_truncate_excuses_no_later_one(logged, mirror):
+    logged.sql(ROOTED)
     mirror.catch_up()
     logged.sql(f"truncate t; {ROW}")
     mirror.catch_up()

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from cluster import eventually, http
-from served import Served, keep
+from served import JOINED, Served, keep
 
 CAST = "cast(n as int32)"
 
@@ -29,6 +29,20 @@ def test_steps_are_renamed_and_unused_columns_change(shop):
         )
         assert "fits the pipeline" in shop.call("check")
         assert "1 row written" in shop.catch_up()
+
+
+@pytest.mark.parametrize(
+    ("alter", "columns"),
+    [("add cid int", ["x", "cid"]), ("rename x to y", [{"name": "x", "as": "y"}])],
+)
+def test_a_served_column_is_added_or_renamed(shop, alter, columns):
+    shop.catch_up()
+    shop.sql(f"alter table served {alter}")
+    shop.edit(columns=columns)
+    assert "--resnapshot" in shop.call("check", status=2)
+    shop.catch_up("--resnapshot")
+    whole = f"select o.id, ref, name, n{', cid' * ('cid' in columns)} {JOINED} order by o.id"
+    assert shop.sql("table served order by id") == shop.sql(whole)
 
 
 def test_an_edit_takes_a_new_snapshot(shop):
@@ -82,6 +96,16 @@ def test_what_a_table_refuses_goes_on(shop, workers):
     shop.sql("delete from bad; update customers set name = 'anne' where id = 1")
     shop.catch_up(*workers)
     assert shop.sql("select id from bad") == []
+
+
+def test_a_value_that_the_table_refuses_is_mended_at_its_source(shop):
+    shop.sql("create table served (id int primary key, ref text, name varchar(5), x text)")
+    shop.catch_up()
+    shop.sql("update customers set name = 'much too long' where id = 1")
+    said = shop.run(status=1)
+    assert "write_sql 'out'" in said and "id = 1" in said and "--resnapshot" in said
+    shop.sql("update customers set name = 'anne' where id = 1")
+    shop.catch_up("--resnapshot")
 
 
 def test_a_sinks_keys_may_be_swapped_but_not_shared(shop):

@@ -183,7 +183,7 @@ def test_refused_changes_are_rejected_and_leave_no_outdated_row(apply, database)
     apply(*bad, *good, rejects=True)
     assert served(database) == ["2,2,0", "3,1,1", "7,7,1"]
     rejected = apply.rejected()
-    assert list(rejected[0]) == ["id", "k", "v", "error", "__op"]
+    assert list(rejected[0]) == ["id", "k", "v", "error", "position", "__op"]
     assert [(row["id"], row["k"], row["__op"]) for row in rejected] == [
         ("1", "1", "insert"),
         ("4", "2", "insert"),
@@ -191,6 +191,8 @@ def test_refused_changes_are_rejected_and_leave_no_outdated_row(apply, database)
         ("six", "6", "insert"),
     ]
     assert "'five'" in rejected[2]["error"]
+    lines = [row["position"].split("log.jsonl")[1] for row in rejected]
+    assert lines == [f"': line {line}" for line in range(4, 8)]
 
     apply(("d", "5"), ("d", "six"), ("u", "1", "8", 2), rejects=True)
     assert served(database) == ["1,8,2", "2,2,0", "3,1,1", "7,7,1"]

@@ -4,6 +4,9 @@
 #include <arrow/array/util.h>
 #include <arrow/type.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -25,6 +28,29 @@ constexpr const char* kWiden = "declare a type that fits in 'columns' and run wi
 constexpr const char* kRekey = "as 'primary_key', name columns that every change carries";
 
 bool IsWholeRow(Event kind) { return kind == Event::kInsert || kind == Event::kUpdate; }
+
+/// Gives the field of a `source` that has its place in the database's log, or nothing.
+std::string_view PlaceIn(std::string_view source) {
+  for (const std::string_view name : {R"("lsn")", R"("pos")", R"("scn")", R"("change_lsn")"}) {
+    const size_t start = source.find(name);
+    if (start == std::string_view::npos) continue;
+    const std::string_view field = source.substr(start, source.find_first_of(",}", start) - start);
+    if (std::ranges::any_of(field, IsAsciiDigit)) return field;
+  }
+  return {};
+}
+
+/// See Events::marks. Other fields of `source` may differ when a connector has restarted.
+uint64_t MarkOf(const JsonChange& change, const Origin& origin) {
+  if (origin.doubted) return 0;
+  const std::string_view place = PlaceIn(change.source);
+  uint64_t digest = 0;
+  for (const std::string_view part :
+       {place.empty() ? change.source : place, change.before, change.after}) {
+    digest = XXH3_64bits_withSeed(part.data(), part.size(), digest);
+  }
+  return digest << 2 | (place.empty() ? 2 : 3);
+}
 
 /// Mends the faults that are far or infinite times.
 template <class T>
@@ -121,17 +147,24 @@ Status JsonEvents::Offer(const JsonChange& change, const Origin& origin, int64_t
     }
   } else if (change.op == Op::kDelete) {
     AddRow(Event::kDelete, change, 0, origin, place);
+    events_.marks.back() = MarkOf(change, origin);
     deleted_source_ = change.source;
   } else if (change.op == Op::kTruncate) {
     Add(Event::kTruncate, "{}", origin, place);
   } else if (change.op == Op::kUpdate) {
-    if (!change.before.empty()) AddRow(Event::kOldKey, change, 0, origin, place++);
+    if (!change.before.empty()) {
+      AddRow(Event::kOldKey, change, 0, origin, place++);
+      events_.marks.back() = MarkOf(change, origin);
+    }
     AddRow(Event::kUpdate, change, 1, origin, place);
   } else {
     if (rekeys) rekeyed_.push_back(origins_.size());
     AddRow(Event::kInsert, change, 1, origin, place);
     // A place in PostgreSQL's log is one change's; a `source` without it may be that of several.
-    if (rekeys && change.source.find(R"("lsn")") != std::string_view::npos) Rekey(rekeyed_.back());
+    if ((rekeys || origin.half) && change.source.find(R"("lsn")") != std::string_view::npos) {
+      events_.marks.back() = MarkOf(change, origin);
+      if (rekeys) Rekey(rekeyed_.back());
+    }
   }
   return Status::OK();
 }
@@ -158,6 +191,7 @@ void JsonEvents::AddEvent(Event kind, const Origin& origin, int64_t place) {
   origins_.push_back(origin);
   events_.kinds.push_back(kind);
   events_.places.push_back(place);
+  events_.marks.push_back(0);
   if (source_.rejects()) text_ends_.push_back(texts_.append(origin.text).size());
 }
 
@@ -214,14 +248,16 @@ Status JsonEvents::Flush(const ChangeLog::Take& take, Context& context) {
   ARROW_RETURN_NOT_OK(Settle());
   lines_.text.clear();
   lines_.origins.clear();
-  origins_.clear();
   texts_.clear();
   text_ends_.clear();
   flaws_.clear();
   for (std::vector<uint32_t>* rows : {&unparsed_, &rekeyed_, &optional_}) rows->clear();
   kept_bytes_ = 0;
   for (std::vector<Cell>& cells : cells_) cells.clear();
-  return take(index_, std::exchange(events_, {}));
+  events_.locate = [this](uint32_t row) { return EscapeInvalidUtf8(origins_[row].Position()); };
+  Status taken = take(index_, std::exchange(events_, {}));
+  origins_.clear();
+  return taken;
 }
 
 Status JsonEvents::FlushAll(std::vector<JsonEvents>& tables, const ChangeLog::Take& take,
@@ -399,9 +435,12 @@ Status JsonEvents::Keep(const std::vector<uint32_t>& rows) {
   for (size_t i = 0; i < rows.size(); ++i) {
     events_.kinds[i] = events_.kinds[rows[i]];
     events_.places[i] = events_.places[rows[i]];
+    events_.marks[i] = events_.marks[rows[i]];
+    origins_[i] = origins_[rows[i]];
   }
   events_.kinds.resize(rows.size());
   events_.places.resize(rows.size());
+  events_.marks.resize(rows.size());
   return Take(events_.rows, rows).Value(&events_.rows);
 }
 

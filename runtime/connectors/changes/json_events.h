@@ -28,6 +28,9 @@ struct Origin {
   /// Whether earlier changes of its row may be missing, so that it cannot leave values out.
   bool doubted = false;
 
+  /// Whether it is known to be half of a change of key, even if it comes without the other.
+  bool half = false;
+
   std::string Position() const { return *place + std::to_string(number); }
 
   /// A bad message is the fault of the log, not of the pipeline.

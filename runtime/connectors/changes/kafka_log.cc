@@ -304,7 +304,8 @@ class KafkaLog final : public ChangeLog {
     const TopicPosition::Partition& saved = position_.partitions[message.partition];
     const MessageHead head{.place = std::exchange(place_, place_ + JsonEvents::kPlacesPerChange),
                            .deleted = partition.in_split ? MessageHead::kInSplit : saved.deleted,
-                           .doubted = message.offset < saved.doubted ? 1 : 0};
+                           .doubted = static_cast<int16_t>(message.offset < saved.doubted),
+                           .half = static_cast<int16_t>(reader_.gave_half())};
     partition.in_split = split_.size();
     partition.written_at = message.written_at;
     AppendMessage(message, head, split_);

@@ -59,6 +59,7 @@ class MessageParser final : public SplitParser {
       if (head.deleted == MessageHead::kInSplit) head.deleted = deleted;
       Origin origin = decoder_.OriginOf(message);
       origin.doubted = head.doubted != 0;
+      origin.half = head.half != 0;
       const bool tombstone = change.tombstone;
       for (size_t table = 0; table < events_.size(); ++table) {
         JsonEvents& events = events_[table];

@@ -57,7 +57,8 @@ struct MessageHead {
   int32_t value_size = 0;
 
   /// Whether compaction may have removed earlier messages of its key that were not read.
-  int32_t doubted = 0;
+  int16_t doubted = 0;
+  int16_t half = 0;
 };
 
 /// Fills in what the head says of the message itself.

@@ -32,6 +32,7 @@ void PairingReader::Stop(int partition) {
 }
 
 Result<std::optional<PairingReader::Message>> PairingReader::Next(int wait_ms, Context& context) {
+  given_.op = Op::kPlain;
   for (;; wait_ms = 0) {
     if (ready_.empty() && held_ > 0) ARROW_RETURN_NOT_OK(Release());
     if (!ready_.empty()) break;
@@ -39,8 +40,8 @@ Result<std::optional<PairingReader::Message>> PairingReader::Next(int wait_ms, C
     if (!message) return message;
     Backlog& backlog = partitions_[message->partition];
     backlog.at_end = message->at_end;
-    const bool has_header = !message->at_end && (reader_.HasHeader("__debezium.newkey") ||
-                                                 reader_.HasHeader("__debezium.oldkey"));
+    const bool has_header = !message->at_end && (reader_.Header("__debezium.newkey") ||
+                                                 reader_.Header("__debezium.oldkey"));
     if (!has_header && backlog.held.empty()) return message;
     Hold(*message, has_header);
   }

@@ -33,6 +33,9 @@ class PairingReader {
   /// Whether the next message belongs with the last. It comes at once.
   bool midway() const { return !ready_.empty(); }
 
+  /// Whether the last message was a half.
+  bool gave_half() const { return given_.is_half(); }
+
  private:
   struct Held {
     /// Its key and value point nowhere until it is given.

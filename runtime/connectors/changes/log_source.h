@@ -27,6 +27,7 @@ struct LogKind {
 
   /// See ChangeSource::Table.
   bool strict = false;
+  bool lists = false;
 };
 
 extern const LogKind kFileLog;

@@ -293,16 +293,21 @@ class PollLog final : public ChangeLog {
           *text = Access::Redact(std::move(*text));
         }
       }
+      events.locate = [plain = std::move(events.locate)](uint32_t row) {
+        return Access::Redact(plain(row));
+      };
       return take(index, std::move(events));
     };
     JsonEvents& events = events_[table];
-    const Page none{.records = {"{}"}};
-    events.Add(Event::kBeginListing, "{}", none.OriginOf(0), place_++);
+    const std::string listing = "the end of the listing, after record ";
+    Origin end{&listing, 0, kRemedy, "{}"};
+    events.Add(Event::kBeginListing, "{}", end, place_++);
     while (true) {
       ARROW_ASSIGN_OR_RAISE(const std::optional<Page> page, polls_[table]->Next(context));
       if (!page) break;
       for (size_t i = 0; i < page->records.size(); ++i) {
         now.had_records = true;
+        ++end.number;
         events.Add(Event::kInsert, page->records[i], page->OriginOf(i), place_++);
         if (events.full()) ARROW_RETURN_NOT_OK(events.Flush(give, context));
       }
@@ -314,7 +319,7 @@ class PollLog final : public ChangeLog {
                              "be deleted; check the server and the access that 'headers' give, ",
                              "or set 'allow_empty: true' if that is right");
     }
-    events.Add(Event::kEndListing, "{}", none.OriginOf(0), place_++);
+    events.Add(Event::kEndListing, "{}", end, place_++);
     ARROW_RETURN_NOT_OK(events.Flush(give, context));
     now.keys = polls_[table]->keys();
     last_[table] = std::move(now);
@@ -369,6 +374,6 @@ Result<std::unique_ptr<ChangeLog>> Open(const LogRequest& request, Context& /*co
 
 }  // namespace
 
-const LogKind kPollLog = {Discover, Open, nullptr, nullptr};
+const LogKind kPollLog = {.discover = Discover, .open = Open, .lists = true};
 
 }  // namespace tenon

@@ -80,7 +80,8 @@ Result<OperatorPtr> BindReadChanges(const v1::ReadChanges& options, Binding& bin
   if (kind == &kPostgresLog && discovery.detail().starts_with("mysql ")) kind = &kMysqlLog;
   ChangeSource::Table table{.log_id = discovery.detail().substr(0, discovery.detail().find('\0')),
                             .finite = DescribeLog(options).finite,
-                            .strict = kind->strict};
+                            .strict = kind->strict,
+                            .lists = kind->lists};
   discovery.mutable_detail()->erase(0, table.log_id.size() + 1);
   ARROW_ASSIGN_OR_RAISE(table.columns, DecodeSchema(discovery.schema()));
   ARROW_RETURN_NOT_OK(

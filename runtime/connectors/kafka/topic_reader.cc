@@ -120,12 +120,15 @@ Result<std::optional<TopicReader::Message>> TopicReader::Next(int wait_ms, Conte
   }
 }
 
-bool TopicReader::HasHeader(const char* name) const {
+std::optional<std::string_view> TopicReader::Header(const char* name) const {
   rd_kafka_headers_t* headers = nullptr;
   const void* value = nullptr;
   size_t size = 0;
-  return rd_kafka_message_headers(message_.get(), &headers) == RD_KAFKA_RESP_ERR_NO_ERROR &&
-         rd_kafka_header_get_last(headers, name, &value, &size) == RD_KAFKA_RESP_ERR_NO_ERROR;
+  if (rd_kafka_message_headers(message_.get(), &headers) != RD_KAFKA_RESP_ERR_NO_ERROR ||
+      rd_kafka_header_get_last(headers, name, &value, &size) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+    return std::nullopt;
+  }
+  return Bytes(value, size).value_or("");
 }
 
 Status TopicReader::Lost(int partition, int64_t offset) const {

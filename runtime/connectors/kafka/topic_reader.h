@@ -62,7 +62,7 @@ class TopicReader {
   Result<std::optional<Message>> Next(int wait_ms, Context& context);
 
   /// Of the message that Next gave last.
-  bool HasHeader(const char* name) const;
+  std::optional<std::string_view> Header(const char* name) const;
 
   /// The error for an offset that the partition does not hold.
   Status Lost(int partition, int64_t offset) const;

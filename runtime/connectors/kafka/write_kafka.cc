@@ -4,12 +4,14 @@
 #include <arrow/type.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
 #include "runtime/base/names.h"
 #include "runtime/connectors/files/write/cells.h"
 #include "runtime/connectors/kafka/client.h"
+#include "runtime/connectors/kafka/leftovers.h"
 #include "runtime/operator/changes.h"
 #include "tenon/v1/changes.pb.h"
 #include "tenon/v1/discovery.pb.h"
@@ -35,12 +37,18 @@ struct MessageForm {
 /// Sends rows in order. Its form must outlive it.
 class Producer {
  public:
-  explicit Producer(const MessageForm& form)
-      : form_(form), all_(form.labels.size()), spellers_(all_.size()), cells_(all_.size()) {
+  /// `stream` is the value of kStreamHeader, or empty for none.
+  explicit Producer(const MessageForm& form, std::string stream = "")
+      : form_(form),
+        stream_(std::move(stream)),
+        all_(form.labels.size()),
+        spellers_(all_.size()),
+        cells_(all_.size()) {
     std::iota(all_.begin(), all_.end(), 0);
   }
 
-  Status Send(const Batch& batch, Context& context) {
+  /// Tells `leftovers` of each key, unless that is null.
+  Status Send(const Batch& batch, Context& context, kafka::Leftovers* leftovers = nullptr) {
     for (const int column : all_) {
       ARROW_ASSIGN_OR_RAISE(cells_[column], spellers_[column].Spell(batch.columns[column], kJson));
     }
@@ -54,9 +62,16 @@ class Producer {
       const bool tombstone = ops != nullptr && ops->GetView(row) == "delete";
       if (!form_.key.empty()) Spell(form_.key, row, key_);
       if (!tombstone) Spell(all_, row, value_);
-      ARROW_RETURN_NOT_OK(Enqueue(tombstone, context));
+      if (leftovers != nullptr) ARROW_RETURN_NOT_OK(leftovers->Keep(key_));
+      ARROW_RETURN_NOT_OK(Enqueue(tombstone, RD_KAFKA_PARTITION_UA, context));
     }
     return client_->Poll(0, context);
+  }
+
+  Status SendTombstone(std::string_view key, int partition, Context& context) {
+    if (!client_) ARROW_RETURN_NOT_OK(Connect(context.job));
+    key_ = key;
+    return Enqueue(/*tombstone=*/true, partition, context);
   }
 
   /// Waits until the brokers have all that was sent.
@@ -94,12 +109,28 @@ class Producer {
     object += '}';
   }
 
-  Status Enqueue(bool tombstone, Context& context) {
-    bool drained = false;
-    while (rd_kafka_produce(client_->topic(), RD_KAFKA_PARTITION_UA, RD_KAFKA_MSG_F_COPY,
-                            tombstone ? nullptr : value_.data(), tombstone ? 0 : value_.size(),
-                            key_.empty() ? nullptr : key_.data(), key_.size(), nullptr) != 0) {
-      const rd_kafka_resp_err_t code = rd_kafka_last_error();
+  rd_kafka_resp_err_t Produce(bool tombstone, int partition) {
+    std::array<rd_kafka_vu_t, 6> fields = {{
+        {RD_KAFKA_VTYPE_RKT, {.rkt = client_->topic()}},
+        {RD_KAFKA_VTYPE_PARTITION, {.i32 = partition}},
+        {RD_KAFKA_VTYPE_MSGFLAGS, {.i = RD_KAFKA_MSG_F_COPY}},
+        {RD_KAFKA_VTYPE_KEY, {.mem = {key_.empty() ? nullptr : key_.data(), key_.size()}}},
+        {RD_KAFKA_VTYPE_VALUE,
+         {.mem = {tombstone ? nullptr : value_.data(), tombstone ? 0 : value_.size()}}},
+        {RD_KAFKA_VTYPE_HEADER,
+         {.header = {kafka::kStreamHeader, stream_.data(), std::ssize(stream_)}}},
+    }};
+    const kafka::Owned<rd_kafka_error_t> error(
+        rd_kafka_produceva(client_->handle(), fields.data(),
+                           fields.size() - (stream_.empty() ? 1 : 0)),
+        rd_kafka_error_destroy);
+    return error ? rd_kafka_error_code(error.get()) : RD_KAFKA_RESP_ERR_NO_ERROR;
+  }
+
+  Status Enqueue(bool tombstone, int partition, Context& context) {
+    for (bool drained = false;;) {
+      const rd_kafka_resp_err_t code = Produce(tombstone, partition);
+      if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return Status::OK();
       const bool full = code == RD_KAFKA_RESP_ERR__QUEUE_FULL;
       if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || (full && drained)) {
         return client_->Error("a message of " + FormatBytes(std::ssize(value_)) +
@@ -114,10 +145,10 @@ class Producer {
       }
       drained = rd_kafka_outq_len(client_->handle()) == 0;
     }
-    return Status::OK();
   }
 
   const MessageForm& form_;
+  const std::string stream_;
   std::vector<int> all_;
   std::vector<CellFormatter> spellers_;
   std::vector<CellFormatter::View> cells_;
@@ -164,16 +195,55 @@ class TopicOfChanges final : public ChangeSink {
 
   bool repeats_keys() const override { return true; }
 
+  // Only its messages can tell whether an earlier stream has written to a topic.
+  Result<bool> Begin(const Delivery& /*nothing*/, bool anew, Context& context) const override {
+    if (context.job.dry_run) return false;
+    if (anew) return true;
+    ARROW_ASSIGN_OR_RAISE(const auto topic, OpenTopic(context));
+    return kafka::MayHaveMessages(*topic, context);
+  }
+
   Status Commit(const Delivery& delivery, Context& context) const override {
     static constexpr SharedKey<Producer> kProducers{Lifetime::kRun};
-    const auto producer = context.job.shared.Get(kProducers, delivery.sink,
-                                                 [&] { return std::make_shared<Producer>(form_); });
-    ARROW_RETURN_NOT_OK(
-        delivery.read([&](const Batch& changes) { return producer->Send(changes, context); }));
+    const std::string stream = kafka::StreamHeaderOf(delivery);
+    const auto producer = context.job.shared.Get(kProducers, stream + delivery.sink, [&] {
+      return std::make_shared<Producer>(form_, stream);
+    });
+    ARROW_RETURN_NOT_OK(delivery.whole ? Replace(delivery, *producer, context)
+                                       : delivery.read([&](const Batch& changes) {
+                                           return producer->Send(changes, context);
+                                         }));
     return producer->Flush(context);
   }
 
  private:
+  Result<std::unique_ptr<kafka::TopicReader>> OpenTopic(const Context& context) const {
+    return kafka::TopicReader::Open(context.job, form_.options.connection(), form_.options.topic());
+  }
+
+  // The topic is read first. If a later stream has written to it, this one's changes are gone by
+  // then, and so it fails before it deletes anything.
+  Status Replace(const Delivery& whole, Producer& producer, Context& context) const {
+    kafka::Leftovers leftovers(whole, context);
+    ARROW_ASSIGN_OR_RAISE(const auto topic, OpenTopic(context));
+    ARROW_RETURN_NOT_OK(Prefix("a stream that starts afresh reads its topic for outdated keys",
+                               leftovers.Read(*topic)));
+    ARROW_RETURN_NOT_OK(whole.read(
+        [&](const Batch& changes) { return producer.Send(changes, context, &leftovers); }));
+    ARROW_ASSIGN_OR_RAISE(const int64_t foreign,
+                          leftovers.ForEach([&](std::string_view key, int partition) {
+                            return producer.SendTombstone(key, partition, context);
+                          }));
+    if (foreign == 0) return Status::OK();
+    context.warnings.emplace(
+        "other keys", "topic " + Quote(form_.options.topic()) + " has " + std::to_string(foreign) +
+                          (foreign == 1 ? " key" : " keys") +
+                          " that the result lacks and that no stream of this " +
+                          "checkpoint is known to have written; such keys stay, so for a topic "
+                          "with only the result, name a new one and run with --resnapshot");
+    return Status::OK();
+  }
+
   const MessageForm form_;
 };
 

@@ -134,7 +134,7 @@ Status ChangeApplier::Write(const Batch& changes) {
   for (int64_t row = 0; row < net.rows; ++row) {
     actions[row] = IsDelete(net, row) ? Upsert::kDelete : Upsert::kPut;
   }
-  net.columns.pop_back();
+  net.columns.resize(target_.layout.fields.size());
   ++context_.counters.queries;
   staged_ = false;
   ARROW_RETURN_NOT_OK(upsert_->Add(std::move(net), actions, 0));
@@ -353,7 +353,7 @@ Status ChangeApplier::Reject() const {
       };
       ARROW_ASSIGN_OR_RAISE(Column errors,
                             MakeTextColumn(arrow::utf8(), Validity(changes.rows), why));
-      changes.columns.insert(changes.columns.end() - 1, std::move(errors));
+      changes.columns.insert(changes.columns.end() - 2, std::move(errors));
       return changes;
     }
     return std::nullopt;

@@ -88,13 +88,14 @@ Status NetOfAll(const ChangeReader& read, const ChangeTarget& target, Context& c
     }
     return context.CheckCancelled();
   });
-  const auto by_key = MakeSorter({{static_cast<int>(target.layout.fields.size()) + 1}}, context);
+  std::unique_ptr<Transform> by_key;
   ARROW_RETURN_NOT_OK(read([&](Batch changes) {
+    if (!by_key) by_key = MakeSorter({{static_cast<int>(changes.columns.size())}}, context);
     ARROW_ASSIGN_OR_RAISE(const Keys keys, Keys::Encode(target.key, changes));
     ARROW_ASSIGN_OR_RAISE(changes.columns.emplace_back(), keys.Spelt());
     return changes.rows == 0 ? Status::OK() : by_key->Push(std::move(changes), net);
   }));
-  ARROW_RETURN_NOT_OK(by_key->Finish(net));
+  if (by_key) ARROW_RETURN_NOT_OK(by_key->Finish(net));
   return open.rows > 0 ? take(std::move(open)) : Status::OK();
 }
 

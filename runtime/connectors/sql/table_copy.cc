@@ -203,7 +203,7 @@ Status DigestAsStored(const ServedTable& served, const Batch& puts, DifferenceTa
   if (sqlite) ARROW_RETURN_NOT_OK(database.Run("BEGIN"));
   const auto add = [&](int64_t first, int64_t count) {
     Batch rows = puts.Slice(first, count);
-    rows.columns.pop_back();
+    rows.columns.resize(served.target().layout.fields.size());
     return stage->Add(std::move(rows), std::vector(count, Upsert::kKeep), first);
   };
   const ChangeTarget& target = served.target();

@@ -210,8 +210,14 @@ Status WatermarkStore::Settle(bool publish, std::span<const std::string> staged,
   return Status::OK();
 }
 
-Status WatermarkStore::Reset(Context& context) const {
-  if (homes_.empty()) return FileSystem(context.job.access).Remove(std::string(kFolder) + token_);
+Status WatermarkStore::Reset(Context& context, bool& dropped) const {
+  if (homes_.empty()) {
+    const FileSystem files(context.job.access);
+    const std::string path = std::string(kFolder) + token_;
+    ARROW_ASSIGN_OR_RAISE(const FileInfo info, files.Stat(path));
+    ARROW_RETURN_NOT_OK(files.Remove(path));
+    dropped = info.kind != FileInfo::Kind::kMissing;
+  }
   for (const WrittenTable& home : homes_) {
     ARROW_ASSIGN_OR_RAISE(
         const Table written,
@@ -219,20 +225,26 @@ Status WatermarkStore::Reset(Context& context) const {
                       /*doubted=*/false, /*may_be_absent=*/true));
     ARROW_ASSIGN_OR_RAISE(const auto database, Connect(context.job, home.connection, true));
     ARROW_ASSIGN_OR_RAISE(const Table table, database->Describe({written.name.schema, kTable}));
-    if (table.exists)
-      ARROW_RETURN_NOT_OK(
-          Erase({.database = database.get(), .table = database->Name(table.name)}, token_));
+    if (!table.exists) continue;
+    const Shelf shelf{.database = database.get(), .table = database->Name(table.name)};
+    ARROW_ASSIGN_OR_RAISE(const std::string text, ReadParts(*database, shelf.table, token_));
+    ARROW_RETURN_NOT_OK(Erase(shelf, token_));
+    dropped = dropped || !text.empty();
   }
   return Status::OK();
 }
 
-Status ResetWatermarks(const v1::Pipeline& pipeline, Context& context) {
+Status ResetWatermarks(const v1::Pipeline& pipeline, Context& context,
+                       std::vector<std::string>& dropped) {
   bool any = false;
   for (const v1::Transform& transform : pipeline.transforms()) {
     if (transform.read_sql().incremental().empty()) continue;
     ARROW_ASSIGN_OR_RAISE(const WatermarkStore store,
                           WatermarkStore::Of(pipeline, transform.name()));
-    ARROW_RETURN_NOT_OK(store.Reset(context));
+    bool had_one = false;
+    const Status reset = store.Reset(context, had_one);
+    if (had_one) dropped.push_back("the watermark of " + Quote(transform.name()));
+    ARROW_RETURN_NOT_OK(reset);
     any = true;
   }
   if (any) return Status::OK();

@@ -26,7 +26,8 @@ class WatermarkStore {
   /// The `settle` of its transform.
   static Status Settle(bool publish, std::span<const std::string> staged, Context& context);
 
-  Status Reset(Context& context) const;
+  /// Sets `dropped` if there was a watermark, even if it then fails.
+  Status Reset(Context& context, bool& dropped) const;
 
  private:
   std::string token_;
@@ -36,7 +37,9 @@ class WatermarkStore {
   bool previews_ = false;
 };
 
-/// Drops the watermarks of a pipeline. Fails if it has no incremental read_sql.
-Status ResetWatermarks(const v1::Pipeline& pipeline, Context& context);
+/// Drops the watermarks of a pipeline. Names each that was there in `dropped`, even if it then
+/// fails. Fails if it has no incremental read_sql.
+Status ResetWatermarks(const v1::Pipeline& pipeline, Context& context,
+                       std::vector<std::string>& dropped);
 
 }  // namespace tenon::sql

@@ -109,6 +109,7 @@ Status CommitTables(SinkLink& link, const std::vector<DueTable>& due, const Cont
 
 SchemaPtr RejectedSchema(arrow::FieldVector fields) {
   AppendField(fields, "error", arrow::utf8());
+  AppendField(fields, "position", arrow::utf8());
   fields.push_back(arrow::field(kOpColumn, arrow::utf8()));
   return arrow::schema(std::move(fields));
 }

@@ -11,6 +11,8 @@
 #include "runtime/expression/expression.h"
 #include "runtime/expression/syntax.h"
 #include "runtime/operator/changes.h"
+#include "runtime/stream/located.h"
+#include "runtime/stream/net.h"
 #include "runtime/stream/unique.h"
 #include "runtime/transforms/steps/divide.h"
 #include "runtime/values/columns.h"
@@ -80,6 +82,7 @@ class Compute final : public Operator {
         assignments_(std::move(assignments)),
         input_width_(input.schema->num_fields()),
         error_column_(input_width_ - (input.changes ? 1 : 0)),
+        changes_(input.changes),
         new_key_(std::move(new_key)) {}
 
   std::vector<ColumnSet> Prune(const Demand& demand) override {
@@ -102,6 +105,11 @@ class Compute final : public Operator {
   }
 
   void Unfold(Flow& flow) const override {
+    if (demand_.rejected_used && demand_.rejected_columns[error_column_ + 1]) {
+      const ChangeStream rejected = flow.OutputOf(flow.node(), kRejectedPort);
+      flow.steps[rejected.step].gives[rejected.port] = -1;
+      flow.Give(Paired(flow, Located(flow, rejected, error_column_ + 1)), kRejectedPort);
+    }
     const ChangeStream changes = flow.OutputOf(flow.node(), kMainPort);
     const auto is_used = [&](const KeyColumn& part) {
       return changes.types[part.column] != nullptr;
@@ -189,12 +197,18 @@ class Compute final : public Operator {
     ARROW_ASSIGN_OR_RAISE(const Column causes,
                           MakeTextColumn(arrow::utf8(), Validity(rejected.rows), append));
     rejected.columns.insert(rejected.columns.begin() + error_column_, causes);
+    if (changes_) {
+      // A later step fills the positions in.
+      ARROW_ASSIGN_OR_RAISE(const Column positions, Nulls(arrow::utf8(), rejected.rows));
+      rejected.columns.insert(rejected.columns.begin() + error_column_ + 1, positions);
+    }
     return out.Emit(kRejectedPort, rejected.Keep(demand_.rejected_columns));
   }
 
   std::vector<Assignment> assignments_;
   int input_width_;
   int error_column_;
+  bool changes_;
   KeySpec new_key_;
   Demand demand_;
 };
@@ -355,7 +369,10 @@ Result<OperatorPtr> BindCompute(const v1::Compute& options, Binding& binding) {
   const SchemaPtr schema = columns.schema();
   arrow::FieldVector rejected = input.schema->fields();
   AppendField(rejected, "error", arrow::utf8());
-  if (input.changes) std::swap(rejected.back(), rejected.end()[-2]);
+  if (input.changes) {
+    AppendField(rejected, "position", arrow::utf8());
+    std::rotate(rejected.end() - 3, rejected.end() - 2, rejected.end());
+  }
   Traits traits{
       .output = schema, .rejected = arrow::schema(std::move(rejected)), .one_for_one = true};
   KeySpec new_key;

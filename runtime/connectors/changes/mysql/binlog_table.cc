@@ -217,8 +217,17 @@ Status BinlogTable::Give(const Batch& wide, EventOutlet& outlet) {
                           Narrow(wanted_[i], wide.columns[i], flaws));
   }
   if (!flaws.empty()) ARROW_RETURN_NOT_OK(Reject(wide, flaws));
+  events_.locate = [this, places = events_.places](uint32_t row) {
+    return PositionOf(places[row]);
+  };
+  Status taken = outlet.take(index_, std::exchange(events_, {}));
   origins_.clear();
-  return outlet.take(index_, std::exchange(events_, {}));
+  return taken;
+}
+
+std::string BinlogTable::PositionOf(int64_t place) const {
+  const auto& [first_place, origin] = *std::prev(origins_.upper_bound(place));
+  return "row " + std::to_string(place - first_place + 1) + " at " + origin.Shown();
 }
 
 Result<Column> BinlogTable::Narrow(const Wanted& column, const Column& wide, Flaws& flaws) const {
@@ -254,9 +263,7 @@ Result<Column> BinlogTable::Narrow(const Wanted& column, const Column& wide, Fla
 Result<Events::Unread> BinlogTable::UnreadAt(const Batch& wide, uint32_t row,
                                              const std::string& flaw) const {
   Events::Unread unread{.place = events_.places[row], .error = flaw};
-  const auto& [first_place, origin] = *std::prev(origins_.upper_bound(unread.place));
-  unread.position =
-      "row " + std::to_string(unread.place - first_place + 1) + " at " + origin.Shown();
+  unread.position = PositionOf(unread.place);
   for (size_t i = 0; i < wanted_.size(); ++i) {
     const std::string& column = wanted_[i].exact.name;
     if (wanted_[i].key)

@@ -71,6 +71,7 @@ class BinlogTable {
   void Note(Event kind, EventOutlet& outlet);
 
   Status Give(const Batch& wide, EventOutlet& outlet);
+  std::string PositionOf(int64_t place) const;
   Result<Column> Narrow(const Wanted& column, const Column& wide, Flaws& flaws) const;
   Status Reject(const Batch& wide, const Flaws& flaws);
   Result<Events::Unread> UnreadAt(const Batch& wide, uint32_t row, const std::string& flaw) const;

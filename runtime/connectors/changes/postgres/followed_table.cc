@@ -66,6 +66,12 @@ Result<Column> CastEach(const Column& values, const TypePtr& type, const std::st
   return cast;
 }
 
+/// A snapshot has no sources.
+std::string PositionOf(const std::vector<FollowedTable::Source>& sources, uint32_t row) {
+  if (sources.empty()) return "the snapshot";
+  return "change " + std::to_string(sources[row].change) + " at " + ShowLsn(sources[row].commit);
+}
+
 /// Leaves only the events at `rows`, which rise.
 Status KeepEvents(const std::vector<uint32_t>& rows, Events& events) {
   std::erase_if(events.unchanged,
@@ -245,11 +251,8 @@ Result<Events> FollowedTable::Take() {
 
 Result<Events::Unread> FollowedTable::UnreadAt(const Gathered& gathered, uint32_t row) const {
   const std::vector<Column>& values = gathered.events.rows.columns;
-  Events::Unread unread{.place = gathered.events.places[row], .position = "the snapshot"};
-  if (!gathered.sources.empty()) {
-    const Source source = gathered.sources[row];
-    unread.position = "change " + std::to_string(source.change) + " at " + ShowLsn(source.commit);
-  }
+  Events::Unread unread{.place = gathered.events.places[row],
+                        .position = PositionOf(gathered.sources, row)};
   for (const size_t i : key_) {
     unread.position += ", " + columns_[i].name + " = " + DescribeValue(*values[i], row);
   }
@@ -301,6 +304,9 @@ Result<Events> FollowedTable::Convert(Gathered gathered) const {
   }
   events.rows = std::move(rows);
   if (!gathered.faults.empty()) ARROW_RETURN_NOT_OK(KeepEvents(kept, events));
+  events.locate = [sources = std::move(gathered.sources), kept = std::move(kept)](uint32_t row) {
+    return PositionOf(sources, kept.empty() ? row : kept[row]);
+  };
 
   const ColumnSet& needed = source_->needed();
   events.rows = Spread(std::move(events.rows), needed);

@@ -251,8 +251,9 @@ Status Slot::Publish(const std::vector<TableName>& tables) const {
   const auto publish = [&] {
     ARROW_RETURN_NOT_OK(database_.Begin(name, /*guarded=*/false));
     if (!exists) {
+      // Through the root, the log would lack the truncate of a single partition.
       ARROW_RETURN_NOT_OK(database_.Run(
-          "CREATE PUBLICATION " + name + " WITH (publish_via_partition_root = true" +
+          "CREATE PUBLICATION " + name + " WITH (publish_via_partition_root = false" +
           (version >= kVersionWithGeneratedColumns ? ", publish_generated_columns = stored)"
                                                    : ")")));
       ARROW_RETURN_NOT_OK(

@@ -200,9 +200,11 @@ Status TableWatch::CheckPart(uint32_t id, const Part& part, const Published& pub
   if (is_new) {
     ARROW_RETURN_NOT_OK(CheckNewPart(id, part));
     // A table's first file is named for it.
-    known_.traces.parts[id] = {.file = id, .joined = part.joined, .route = part.route};
+    known_.traces.parts[id] = {
+        .file = id, .joined = part.joined, .route = part.route, .name = part.name};
     return Status::OK();
   }
+  known->second.name = part.name;
   if (part.joined != known->second.joined) {
     return Missed(Shown(id, part) + " was detached for a while");
   }
@@ -259,30 +261,33 @@ Status TableWatch::Publish(uint32_t id, const Part& part) const {
 }
 
 // VACUUM FULL and CLUSTER keep the ids of the transactions that wrote the rows. ALTER TABLE gives
-// them its own.
+// them its own, and wipes out the traces of a truncate. So it is excused only for a part whose
+// truncates are in the log.
 Status TableWatch::CheckFiles(const TableTraces& now, const Published& published) {
   TableTraces& known = known_.traces;
   Doubts doubts{.seen = now.seen};
-  std::string kept_rows = "NOT " + After("r.xmin", Xid(known.seen.first));
+  const std::string old_rows = "NOT " + After("r.xmin", Xid(known.seen.first));
+  const std::string altered_rows =
+      " OR r.xmin = ANY(ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = " +
+      std::to_string(id_) + " AND attnum > 0))";
   for (const std::string& name : needed_) {
     if (now.columns.at(name).stamp != known.columns.at(name).stamp) doubts.column = name;
-  }
-  if (doubts.column.empty()) {
-    kept_rows += " OR r.xmin = ANY(ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = " +
-                 std::to_string(id_) + " AND attnum > 0))";
   }
   for (auto& [id, was] : known.parts) {
     const Part& part = now.parts.at(id);
     if (part.file == was.file) continue;
-    bool harmless = doubts.column.empty() && part.listed && published.contains(id);
-    if (!harmless) ARROW_RETURN_NOT_OK(HasRow(id, kept_rows).Value(&harmless));
+    const bool excused = doubts.column.empty() && published.contains(id);
+    bool harmless = excused && part.listed;
+    if (!harmless)
+      ARROW_RETURN_NOT_OK(
+          HasRow(id, excused ? old_rows + altered_rows : old_rows).Value(&harmless));
     if (harmless) {
       was.file = part.file;
       continue;
     }
     ARROW_ASSIGN_OR_RAISE(const bool filled, HasRow(id, "true"));
-    doubts.parts.push_back({id, part, !filled});
-    doubts.at_once &= published.contains(id) || part.writer == doubts.parts.front().part.writer;
+    doubts.parts.push_back({id, part, !filled, !published.contains(id)});
+    doubts.at_once &= part.writer == doubts.parts.front().part.writer;
   }
   if (doubts.parts.empty()) {
     known.columns = now.columns;
@@ -300,10 +305,13 @@ Status TableWatch::Reached(Lsn position) {
   const Doubts doubts = std::move(*doubts_);
   doubts_.reset();
   const bool truncated = known_.truncated_by != 0 && doubts.at_once && doubts.column.empty();
-  for (const auto& [id, part, empty] : doubts.parts) {
+  for (const auto& [id, part, empty, rooted] : doubts.parts) {
     const auto known = known_.traces.parts.find(id);
     if (known == known_.traces.parts.end()) continue;
-    if (truncated || (empty && !known->second.used)) {
+    // What has altered it since the truncate may hide another.
+    const bool hidden =
+        rooted && part.writer != known_.truncated_by && doubts.seen.Has(known_.truncated_by);
+    if ((truncated && !hidden) || (empty && !known->second.used)) {
       known->second.file = part.file;
     } else if (doubts.column.empty()) {
       return Missed(Shown(id, part) + " was truncated, rewritten or unlogged for a while");
@@ -325,17 +333,17 @@ Status TableWatch::NoteChange(uint32_t part) {
 
 Result<bool> TableWatch::NoteTruncate(const std::vector<uint32_t>& relations, uint32_t xid) {
   const bool whole = std::ranges::count(relations, id_) > 0;
-  bool takes = whole;
+  std::string taken;
   bool leaves = false;
   for (auto& [id, part] : known_.traces.parts) {
     if (whole || std::ranges::count(relations, id) > 0) {
-      takes |= std::exchange(part.used, false);
+      if (std::exchange(part.used, false)) taken = Shown(id, part);
       known_.truncated_by = xid;
     }
     leaves |= part.used;
   }
-  if (!takes || !leaves) return takes;
-  return Missed("a partition of table " + name_.Shown() + " was truncated by itself");
+  if (!taken.empty() && leaves) return Missed(taken + " was truncated by itself");
+  return whole || !taken.empty();
 }
 
 }  // namespace tenon::sql::pg

@@ -65,6 +65,9 @@ class TableWatch {
       uint32_t id;
       Part part;
       bool empty;
+
+      /// Whether its changes come as the table's, so that the log lacks a truncate of it alone.
+      bool rooted;
     };
     std::vector<Rewritten> parts;
 
