@@ -83,7 +83,6 @@ CommandLine::Flag CommandLine::Flag::CommaSeparated() const {
   return Flag(option_->delimiter(','));
 }
 
-CommandLine::Flag CommandLine::Flag::Required() const { return Flag(option_->required()); }
 CommandLine::Flag CommandLine::Flag::Hidden() const { return Flag(option_->group("")); }
 
 CommandLine::CommandLine(const std::string& version, const std::string& purpose,

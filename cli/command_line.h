@@ -37,7 +37,6 @@ class CommandLine {
     Flag FromEnvironment() const;
     Flag Between(int least, int most) const;
     Flag CommaSeparated() const;
-    Flag Required() const;
     Flag Hidden() const;
 
    private:

@@ -115,12 +115,11 @@ class WorkflowRun {
     }
     ARROW_RETURN_NOT_OK(CheckAhead(text, settings));
     if (reach_ == Follower::Reach::kRemote) {
-      ARROW_ASSIGN_OR_RAISE(remote_, ConnectAsClient(each_.coordinator, each_));
-      // SQL that runs before the first job would be left done.
-      if (const Status reached = remote_->ListWorkers().status(); !reached.ok()) {
-        if (reached.IsIOError()) exit_ = Exit::kLost;
-        return reached;
-      }
+      Status reached = ConnectAsClient(each_.coordinator, each_).Value(&remote_);
+      // Else SQL that runs before the first job would be left done.
+      if (reached.ok()) reached = remote_->ListWorkers().status();
+      if (reached.IsIOError()) exit_ = Exit::kLost;
+      ARROW_RETURN_NOT_OK(reached);
     } else {
       ARROW_RETURN_NOT_OK(cluster_.Fork(each_, limits_, WorkerCommand));
       TuneProcess(limits_);

@@ -211,7 +211,7 @@ def test_check_lists_every_problem_with_its_line(hop):
     write_json(hop.folder / "metadata/rdbms/old.json", {"rdbms": {"ORACLE": {}}})
     steps = [
         NUMBERS,
-        step("script", "ScriptValueMod"),
+        step("script", "UserDefinedJavaClass"),
         step("look", "DBLookup", connection="old", lookup={"orderby": "a + b"}),
         step("mail", "Mail"),
         dummy("spread", custom_distribution="LoadBalance"),
@@ -230,7 +230,8 @@ def test_check_lists_every_problem_with_its_line(hop):
     [
         ("", "p.hpl:1: "),
         ("<pipeline>\n<transform>\n</pipeline>", "p.hpl:3: the XML is malformed"),
-        ("\n<workflow/>", "p.hpl:2: the root is 'workflow'"),
+        ("\n<workflow/>", "p.hpl:2: it is a workflow"),
+        ("\n<html/>", "p.hpl:2: the root is 'html'"),
         ("<pipeline/>", "no transform runs"),
         ("<pipeline>\n<transform><name>a</name></transform></pipeline>", "p.hpl:2: "),
         ('<!DOCTYPE p [<!ENTITY e SYSTEM "e.txt">]><pipeline>&e;</pipeline>', "DOCTYPE"),

@@ -191,6 +191,22 @@ def test_stream_lookup_converts_keys_and_has_defaults(hop):
     assert hop.rows("j", "-p", "fallback=none", *SPREAD) == want
 
 
+@pytest.mark.parametrize(
+    ("storage", "found"),
+    [
+        ({}, "null"),
+        ({"preserve_memory": True}, ""),
+        ({"preserve_memory": True, "sorted_list": True}, "null"),
+    ],
+)
+def test_a_stream_lookups_storage_decides_whether_empty_text_finds_null(hop, storage, found):
+    empty = step("a", "Constant", fields={"field": {"name": "k", "set_empty_string": True}})
+    lookup = {"key": {"name": "k", "field": "k"}, "value": {"name": "v"}}
+    join = step("j", "StreamLookup", lookup=lookup, **{"from": "b"}, **storage)
+    hop.write([grid("n", "n", [1]), empty, grid("b", "k v", [None, "null"]), join], "b>j n>a>j")
+    assert hop.rows("j")[1] == f'1,"",{found}'
+
+
 def test_a_default_keeps_its_places(hop):
     inputs = [grid("a", "k", ["x"], ["y"]), grid("b", "k n:BigNumber", ["x", 2])]
     value = {"name": "n", "default": "1.25", "type": "BigNumber"}
@@ -227,8 +243,8 @@ def test_database_lookup_with_conditions_an_order_and_defaults(hop, database):
     trimmed = {"name": "rate", "trim_type": "both"}
     tags = {"orderby": "since desc", "eat_row_on_failure": True}
     hop.write([ASKED, db_lookup(BY_CODE, trimmed, load_all, **tags)], "a>j")
-    highest = "99" if database.kind == "postgresql" else "50"
-    assert hop.rows("j", *use(database))[1:] == [f"a,4.6,{highest}", "b,0,7", ",2,0"]
+    last = "10" if database.kind == "postgresql" else "99"
+    assert hop.rows("j", *use(database))[1:] == [f"a,4.6,{last}", "b,0,7", ",2,0"]
 
 
 @SQLITE_AND_POSTGRES

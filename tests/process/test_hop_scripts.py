@@ -72,7 +72,9 @@ def test_a_row_that_throws_takes_the_error_hop(hop):
     assert "two" in hop.error("--capture", "it=-", status=1)
     error = {"source_transform": "it", "target_transform": "bad", "is_enabled": True}
     hop.write(steps, "in>it>bad", transform_error_handling={"error": error})
-    assert hop.rows("bad") == ["n,s", "2,b"]
+    (row,) = hop.rows("bad")[1:]
+    assert row.startswith("2,b,1,")
+    assert row.endswith(",SCR-001")
 
 
 @pytest.mark.parametrize(

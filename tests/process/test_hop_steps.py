@@ -244,7 +244,7 @@ def test_csv_input_goes_by_position(hop):
     assert hop.rows("in") == ["s,n,row", "a,1.5,1", ",,2"]
 
 
-def test_csv_input_takes_file_names_only_from_rows_that_are_spelt_out(hop):
+def test_csv_input_takes_file_names_from_a_field(hop):
     (hop.folder / "a.csv").write_text("x\ny\n")
     (hop.folder / "b.csv").write_text("z\n")
     tags = {"filename_field": "file", "separator": ",", "rownum_field": "row"}
@@ -252,9 +252,10 @@ def test_csv_input_takes_file_names_only_from_rows_that_are_spelt_out(hop):
     read = step("it", "CSVInput", fields=fields(field("s")), **tags)
     hop.write([names, read], "in>it")
     assert hop.rows("it") == ["s,row", "x,1", "y,2", "z,1"]
-    assert "<filename_field>" in hop.error("--inject", "in=a.csv")
+    (hop.folder / "names.csv").write_text("file\nb.csv\n")
+    assert hop.rows("it", "--inject", "in=names.csv") == ["s,row", "z,1"]
     hop.write([names, {**read, "copies": 2}], "in>it")
-    assert "<filename_field>" in hop.error()
+    assert hop.rows("it") == ["s,row", "x,1", "y,2", "z,1"]
 
 
 def text_input(hop, declared, **tags):

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -144,6 +145,10 @@ Status OutputWritten(Step& step, Stream rows);
 
 /// Finds a field, which must be a String.
 Result<Field> FindText(const Stream& rows, const std::string& name);
+
+/// Gives each listed String field's new text, in its place or under its <out_stream_name>.
+Status RewriteTexts(Step& step,
+                    const std::function<std::string(const Element&, const Field&)>& rewrite);
 
 /// Appends an Integer that counts, from 1, the rows of each run of equal keys. Gives its name.
 std::string NumberInRuns(Step& step, Stream& rows, const std::vector<std::string>& keys);

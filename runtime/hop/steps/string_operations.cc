@@ -87,23 +87,9 @@ std::string StringOperation(Step& step, const std::string& tag, const std::strin
 }
 
 Status TranslateStringOperations(Step& step) {
-  ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
-  std::vector<Computed> columns = Unchanged(rows.fields);
-  Fields taken = rows.fields;
-  for (const Element* options : step.xml().All("fields/field")) {
-    ARROW_ASSIGN_OR_RAISE(Field field, FindText(rows, options->Text("in_stream_name")));
-    const std::string value = OperateOn(step, *options, Trimmed(SqlName(field.name), field.trim));
-    field.never_empty = false;
-    if (const std::string name = step.Expand(options->Text("out_stream_name")); !name.empty()) {
-      taken.push_back({.name = FreeName(taken, name)});
-      columns.push_back({taken.back(), value});
-    } else if (const Field* own = FindField(rows.fields, field.name)) {
-      columns[own - rows.fields.data()] = {field, value};
-    }
-  }
-  Project(step, rows, columns);
-  step.Output(std::move(rows));
-  return Status::OK();
+  return RewriteTexts(step, [&](const Element& options, const Field& field) {
+    return OperateOn(step, options, Trimmed(SqlName(field.name), field.trim));
+  });
 }
 
 }  // namespace tenon::hop

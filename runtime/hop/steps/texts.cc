@@ -95,17 +95,14 @@ Status TranslateReplaceInString(Step& step) {
   return Status::OK();
 }
 
-Status TranslateStringsCut(Step& step) {
+Status RewriteTexts(Step& step,
+                    const std::function<std::string(const Element&, const Field&)>& rewrite) {
   ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
   std::vector<Computed> columns = Unchanged(rows.fields);
   Fields taken = rows.fields;
   for (const Element* line : step.xml().All("fields/field")) {
     ARROW_ASSIGN_OR_RAISE(Field field, FindText(rows, line->Text("in_stream_name")));
-    const auto place = [&](const char* tag) {
-      const int64_t given = ParseInteger(step.Expand(line->Text(tag))).value_or(0);
-      return std::clamp<int64_t>(given, INT32_MIN, INT32_MAX);
-    };
-    const std::string value = Cut(TextOf(field), place("cut_from"), place("cut_to"));
+    const std::string value = rewrite(*line, field);
     field.never_empty = false;
     if (const std::string name = step.Expand(line->Text("out_stream_name")); !name.empty()) {
       taken.push_back({.name = FreeName(taken, name)});
@@ -117,6 +114,16 @@ Status TranslateStringsCut(Step& step) {
   Project(step, rows, columns);
   step.Output(std::move(rows));
   return Status::OK();
+}
+
+Status TranslateStringsCut(Step& step) {
+  return RewriteTexts(step, [&](const Element& line, const Field& field) {
+    const auto place = [&](const char* tag) {
+      const int64_t given = ParseInteger(step.Expand(line.Text(tag))).value_or(0);
+      return std::clamp<int64_t>(given, INT32_MIN, INT32_MAX);
+    };
+    return Cut(TextOf(field), place("cut_from"), place("cut_to"));
+  });
 }
 
 Status TranslateConcatFields(Step& step) {
