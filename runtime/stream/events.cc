@@ -21,14 +21,6 @@ bool IsKey(const TableForm& form, int column) {
   return std::ranges::count(form.key, column, &KeyColumn::column) > 0;
 }
 
-bool HasMoreThanKey(const TableForm& form, const Batch& rows, int64_t row) {
-  for (int column = 0; column < std::ssize(form.types); ++column) {
-    if (form.types[column] && !IsKey(form, column) && rows.columns[column]->IsValid(row))
-      return true;
-  }
-  return false;
-}
-
 Result<Column> TakeColumn(const Column& column, std::span<const uint32_t> rows) {
   ARROW_ASSIGN_OR_RAISE(const Batch taken, Take({column->length(), {column}}, rows));
   return taken.columns.front();
@@ -108,6 +100,14 @@ struct Picked {
 };
 
 }  // namespace
+
+bool HasMoreThanKey(const TableForm& form, const Batch& rows, int64_t row) {
+  for (int column = 0; column < std::ssize(form.types); ++column) {
+    if (form.types[column] && !IsKey(form, column) && rows.columns[column]->IsValid(row))
+      return true;
+  }
+  return false;
+}
 
 Result<Batch> UnreadChanges(std::span<const Events::Unread> unread, int64_t first) {
   Batch changes{std::ssize(unread)};

@@ -40,6 +40,9 @@ constexpr int kOfOneRow = 8;
 /// does not list rows, those of an update that gives the old row and changes its key.
 inline bool KeysMayRepeat(const TableForm& form) { return !form.source->table().lists; }
 
+/// Whether a row has a value in some kept column that is not of the key.
+bool HasMoreThanKey(const TableForm& form, const Batch& rows, int64_t row);
+
 /// Gives inserts for a table's rejected output.
 Result<Batch> UnreadChanges(std::span<const Events::Unread> unread, int64_t first);
 

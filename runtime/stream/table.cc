@@ -24,9 +24,11 @@ constexpr int kListed = 1;
 constexpr int kAside = 1;
 
 /// What the members that are set aside start with: a row that a later one has displaced from its
-/// key, with its count; and the mark of a change that has led to the key's present rows.
+/// key, with its count; the mark of a change that has led to the key's present rows; and a row that
+/// an insert overwrote, as the value.
 constexpr char kDisplaced = 'd';
 constexpr char kMark = 'm';
+constexpr std::string_view kOverwritten = "o";
 
 /// The value of a mark whose change left its key with just the row that it brought.
 constexpr std::string_view kFirst = "1";
@@ -153,9 +155,18 @@ class KeptTable final : public Transform {
       bool joins = comes && IsOfOneRow(sequence);
       NullableBytes old = cursor.Get(kRows);
       if (old && repeats_) {
+        const bool overwrites = kind == Event::kInsert && !IsOfOneRow(sequence);
+        const std::optional<std::string> lost(!overwrites ? std::nullopt
+                                              : old != rows.Given(row)
+                                                  ? old
+                                                  : cursor.Get(kAside, kOverwritten));
         if (!cursor.IsEmpty(kAside)) [[unlikely]] {
           const Seen seen = Recall(cursor, rows, row, comes);
           if (seen == Seen::kDone) continue;
+          if (kind == Event::kDelete && HasMoreThanKey(form_, events, row) &&
+              IsOverwritten(cursor, rows.Given(row))) {
+            continue;
+          }
           joins = joins && seen != Seen::kFirst;
           const bool shared = AnyDisplaced(cursor).has_value();
           if (shared && (Deletes(kind) || kind == Event::kOldKey)) {
@@ -173,6 +184,7 @@ class KeptTable final : public Transform {
             ARROW_RETURN_NOT_OK(ForgetMarks(cursor));
           }
         }
+        if (lost) cursor.Put(kAside, kOverwritten, *lost);
         if (joins) [[unlikely]] {
           CountDisplaced(cursor, std::string(cursor.Get(kRows).value_or("")), 1);
         }
@@ -215,6 +227,13 @@ class KeptTable final : public Transform {
     const std::string_view cells = rows.Given(row);
     const bool there = cursor.Get(kRows) == cells || cursor.Get(kAside, Member(kDisplaced, cells));
     return there == comes ? Seen::kDone : Seen::kAlike;
+  }
+
+  /// An insert on a key in use is mostly a repeat. If the row that it met leaves after it, the two
+  /// shared the key.
+  static bool IsOverwritten(StateCursor& cursor, std::string_view cells) {
+    return cursor.Get(kAside, kOverwritten) == cells && cursor.Get(kRows) != cells &&
+           !cursor.Get(kAside, Member(kDisplaced, cells));
   }
 
   static void Note(StateCursor& cursor, std::string_view mark, std::string_view value) {

@@ -18,7 +18,7 @@ KEYS = 6
 COLUMNS = [{"name": "id", "type": "int64"}, {"name": "v", "type": "string"}]
 
 
-def history(rng, first, twins):
+def history(rng, first, twins, early_inserts=False):
     """Gives the changes (op, before, after) of a few keys, and the rows that they leave."""
     keys = range(first, first + KEYS)
     rows, changes = {}, []
@@ -36,6 +36,13 @@ def history(rng, first, twins):
         elif luck < 0.3:
             old, rows[key] = rows[key], value()
             changes.append(("u", (key, old), (key, rows[key])))
+        elif luck < 0.5 and early_inserts:
+            # A new row takes the key before the old one leaves it.
+            old, rows[key] = rows[key], value()
+            changes.append(("c", None, (key, rows[key])))
+            if free := [each for each in keys if each not in rows]:
+                rows[free[0]] = old
+            changes.append(("u", (key, old), (free[0], old)) if free else ("d", (key, old), None))
         else:
             # One statement, under a deferrable key.
             moving = rng.sample(sorted(rows), rng.randint(1, len(rows)))
@@ -116,6 +123,19 @@ def test_keys_that_shift_end_right_whatever_is_repeated(form, flags, seed, job):
     else:
         log = write(job.folder, [value for _, value, _ in messages] if form == "halves" else events)
     assert result_of(job.catch_up(**log, flags=flags)) == want
+
+
+@pytest.mark.parametrize("halved", [False, True])
+def test_an_insert_may_take_a_key_before_its_row_leaves(halved, job):
+    rng = random.Random(halved)
+    events, want = [], {}
+    for first in range(0, 200 * KEYS, KEYS):
+        changes, rows = history(rng, first, twins=False, early_inserts=True)
+        want |= {key: [v] for key, v in rows.items()}
+        events += [event(*change, lsn=100 * first + i) for i, change in enumerate(changes)]
+    if halved:
+        events = [value for each in events for _, value, _ in halves(each)]
+    assert result_of(job.catch_up(**write(job.folder, events))) == want
 
 
 def test_a_repeat_is_known_in_a_later_run(job):
