@@ -52,7 +52,7 @@ Status CheckFlags(const Options& options) {
 Status CheckAhead(const std::string& text, const hop::Settings& settings) {
   std::string problems;
   for (const hop::Blocker& blocker : hop::Survey(text, settings)) {
-    if (!blocker.unsupported) continue;
+    if (!blocker.certain) continue;
     if (blocker.after_failure) {
       Say("warning: after a failure, the run would stop at " + blocker.message);
     } else {

@@ -19,8 +19,8 @@ struct Blocker {
   /// With its place and its fix.
   std::string message;
 
-  /// Whether tenon lacks something, and the file is not just faulty.
-  bool unsupported = false;
+  /// Whether it is sure to be met, whatever the actions before it do.
+  bool certain = false;
 
   /// Whether a workflow reaches it only over a failure hop.
   bool after_failure = false;

@@ -28,6 +28,8 @@ std::string FromCell(const Step& step, size_t place, const Field& field) {
   const std::string kind = std::format("\"kind {}\"", place);
   Choices choices = {{kind + " = 'error'", NullOf(field)}};
   for (const auto& [name, type, value] : kinds) {
+    // Hop would take it for milliseconds. Here the mask must read it, as with 20260131.
+    if (type == Type::kNumber && IsTemporal(field.type)) continue;
     const Field cell{.type = type,
                      .mask = field.mask,
                      .decimal = field.decimal,
@@ -135,8 +137,9 @@ Status TranslateExcelInput(Step& step) {
     Field field = fields[i];
     const std::string value = FromCell(step, i, field);
     field.trim = Trim::kNone;
-    output.push_back({field, std::format("\"value {}\"", i)});
-    field.name = std::format("value {}", i);
+    const std::string column = std::format("{} (field {})", field.name, i + 1);
+    output.push_back({field, SqlName(column)});
+    field.name = column;
     cells.push_back({field, tolerant ? Call("try", {value}) : value});
     sound += " and try((" + value + ") is null) is not null";
     if (xml.All("fields/field")[i]->Flag("repeat")) repeated.push_back(field.name);

@@ -44,7 +44,7 @@ class Surveyor {
   }
 
   void AddUnreadable(const Status& problem, bool after_failure) {
-    Add(Blocker{"a file that is damaged", problem.message()}, after_failure);
+    Add(Blocker{"a file that is damaged", problem.message(), /*certain=*/true}, after_failure);
   }
 
   std::vector<Blocker> blockers;

@@ -36,7 +36,8 @@ class JsonExtractor final : public Extractor {
   Status FromText(std::string_view text, const Sink& add) override {
     std::string compact;
     if (!AppendCompactJson(text, compact)) {
-      return Status::Invalid(Quote(text), " is not one JSON value; correct it");
+      return Status::Invalid(
+          Quote(text), " is not one JSON value; JSON has no comments, and no comma before ] or }");
     }
     std::string_view rest = compact;
     const JsonNode root = JsonNode::Take(rest);
