@@ -37,7 +37,9 @@ def hop_pipeline() -> str:
     steps = [
         read("sales", SALES),
         read("products", PRODUCTS),
-        step("amount", "Calculator", calculation=amount | {"field_a": "price", "field_b": "quantity"}),
+        step(
+            "amount", "Calculator", calculation=amount | {"field_a": "price", "field_b": "quantity"}
+        ),
         step("customer", "DBLookup", connection="db", cache=True, lookup=customer),
         step("product", "StreamLookup", lookup=product, **{"from": "products"}),
         step("load", "InsertUpdate", connection="db", lookup=fact),
@@ -70,7 +72,8 @@ def make_inputs(folder: Path, database: Database, rows: int) -> None:
     customers, products, pick = rows // 10, rows // 100, random.Random(1).randrange
     database.sql(f"""
         create table customers as
-          select 'C' || n as customer, n::int8 as customer_key from generate_series(0, {customers}) n;
+          select 'C' || n as customer, n::int8 as customer_key
+          from generate_series(0, {customers}) n;
         alter table customers add primary key (customer);
         vacuum analyze customers""")
     listed = "".join(f"P{n},{n}\n" for n in range(products))
@@ -111,7 +114,9 @@ def main() -> None:
             for file, walls in seconds.items():
                 reset_facts(database, args.rows)
                 walls.append(timed([*run, file], folder)[0])
-                tables |= {*database.sql("select count(amount), sum(hashtext(f::text)) from facts f")}
+                tables |= {
+                    *database.sql("select count(amount), sum(hashtext(f::text)) from facts f")
+                }
     if len(tables) != 1 or not min(tables).startswith(f"{args.rows},"):
         sys.exit(f"the tables differ, or lack rows: {tables}")
     hop, native = map(statistics.median, seconds.values())

@@ -21,6 +21,7 @@
 #include "cli/process/streams.h"
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
+#include "runtime/connectors/files/client_files.h"
 #include "runtime/hop/workflow/survey.h"
 #include "runtime/hop/workflow/workflow.h"
 #include "runtime/plan/catalogue.h"
@@ -52,9 +53,10 @@ Status CheckFlags(const Options& options) {
 Status CheckAhead(const std::string& text, const hop::Settings& settings) {
   std::string problems;
   for (const hop::Blocker& blocker : hop::Survey(text, settings)) {
-    if (!blocker.certain) continue;
     if (blocker.after_failure) {
       Say("warning: after a failure, the run would stop at " + blocker.message);
+    } else if (!blocker.certain) {
+      Say("warning: as things stand, the run will fail at " + blocker.message);
     } else {
       problems.append(problems.empty() ? "" : "\n").append(blocker.message);
     }
@@ -146,6 +148,9 @@ class WorkflowRun {
     Follower follower(each_, reach_);
     ARROW_RETURN_NOT_OK(remote_ ? RunThere(follower, std::move(pipeline))
                                 : RunHere(follower, std::move(pipeline)));
+    auto& lines = *follower.job().mutable_transforms();
+    const auto is_own = [](const auto& line) { return line.name().starts_with(kCapturePrefix); };
+    lines.erase(std::remove_if(lines.begin(), lines.end(), is_own), lines.end());
     const Exit exit = follower.Conclude();
     const v1::JobStatus& job = follower.job();
     ++jobs_run_;

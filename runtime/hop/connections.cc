@@ -167,6 +167,9 @@ class UrlMaker {
   }
 
   std::string Query(Address& address) const {
+    constexpr std::string_view kOnlyTune[] = {"defaultFetchSize",      "useCursorFetch",
+                                              "useServerPrepStmts",    "rewriteBatchedStatements",
+                                              "reWriteBatchedInserts", "useCompression"};
     const std::string prefix = "EXTRA_OPTION_" + settings_.tag + ".";
     for (const Element& attribute : settings_.At("attributes").children) {
       if (!attribute.tag.starts_with(prefix)) continue;
@@ -179,6 +182,7 @@ class UrlMaker {
       for (const auto& [name, value] : address.options) {
         if (SameName(name, "sslmode") != last) continue;
         const std::string option = NativeOption(address.scheme == "postgresql", name, value);
+        if (std::ranges::count(kOnlyTune, name) > 0) continue;
         if (option.empty()) {
           database_.warnings.push_back("its JDBC option " + Quote(name) + " is left out");
         } else {
@@ -229,10 +233,12 @@ Result<Database> Database::Read(const std::string& name, const std::string& give
     database.warnings.emplace_back("its SQL_CONNECT statements are not run");
   }
   const bool postgres = database.url.starts_with("postgres");
+  const bool sqlite = database.url.starts_with("sqlite");
   database.habits = {.has_booleans = attributes.Flag("SUPPORTS_BOOLEAN_DATA_TYPE", true),
                      .nulls_first = !postgres,
                      .counts_from_one = !postgres,
-                     .ignores_case = !postgres && !database.url.starts_with("sqlite")};
+                     .ignores_case = !postgres && !sqlite,
+                     .rounds = !sqlite};
   return database;
 }
 

@@ -14,8 +14,9 @@ namespace {
 Result<std::string> Unescaped(std::string_view text) {
   std::string json = "\"";
   for (size_t i = 0; i < text.size(); ++i) {
-    const bool escaped = text[i] == '\\' && ++i < text.size();
-    if (escaped && std::string_view("tnrfu").find(text[i]) != std::string_view::npos) {
+    const bool escaped = text[i] == '\\';
+    if (escaped) ++i;
+    if (escaped && i < text.size() && std::string_view("tnrfu").find(text[i]) != std::string_view::npos) {
       json += {'\\', text[i]};
       continue;
     }
@@ -24,7 +25,8 @@ Result<std::string> Unescaped(std::string_view text) {
     json += quoted.substr(1, quoted.size() - 2);
   }
   std::string plain;
-  if (!AppendCompactJson(json += '"', plain)) {
+  json += '"';
+  if (!AppendCompactJson(json, plain)) {
     return Status::Invalid("a \\u lacks its four digits; write \\\\ for a backslash");
   }
   plain.clear();

@@ -6,6 +6,7 @@
 
 #include "runtime/base/names.h"
 #include "runtime/values/decimal.h"
+#include "runtime/values/inferred.h"
 #include "runtime/values/types.h"
 
 namespace tenon::hop {
@@ -113,6 +114,7 @@ Field FieldOf(const arrow::Field& column) {
   constexpr int kIntegerDigits = 18;
   constexpr int kNumberDigits = 15;
   Field field{.name = column.name()};
+  if (IsDeclaredNumeric(column.type())) return {column.name(), Type::kBigNumber};
   const arrow::DataType& type = *column.type();
   switch (KindOf(type)) {
     case Kind::kBoolean:

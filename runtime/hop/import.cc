@@ -256,6 +256,11 @@ Result<Imported> Import(const Scope& scope, Handover* handover) {
                            ": no transform runs; add or enable one");
   }
   Imported imported{.warnings = findings.warnings()};
+  for (const Element& log : scope.root.At("info/log").children) {
+    if (log.Text("connection").empty() || log.Text("table").empty()) continue;
+    imported.warnings.push_back(settings.file + ": the log table " + Quote(log.Text("table")) +
+                                " is not written; use --report");
+  }
   if (settings.hides_passwords) HidePasswords(shared, imported.warnings);
   imported.pipeline = std::move(shared.draft).Finish();
   return imported;

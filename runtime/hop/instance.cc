@@ -370,7 +370,7 @@ Result<arrow::FieldVector> Instance::Columns(const std::string& connection,
   // A lookup surveys only the columns that it uses, where a read would take all.
   const int first = shared_.draft.size();
   Stream rows;
-  Add(rows, "no rows").mutable_rows()->add_columns()->set_name("row");
+  Add(rows, "no rows").mutable_rows()->add_columns()->set_name("no rows");
   const std::string input = rows.name;
   v1::DatabaseLookup& lookup = *Add(rows, "table").mutable_database_lookup();
   lookup.add_input(input);
@@ -384,6 +384,17 @@ Result<arrow::FieldVector> Instance::Columns(const std::string& connection,
   shared_.draft.Truncate(first);
   if (described.ok()) described->erase(described->begin());
   return described;
+}
+
+Result<Lines> Instance::Query(const std::string& connection, const std::string& sql) {
+  const int first = shared_.draft.size();
+  Stream rows;
+  v1::ReadSql& read = *Add(rows, "asked").mutable_read_sql();
+  read.set_connection(connection);
+  read.set_sql(sql);
+  Result<Lines> lines = Rehearse(rows);
+  shared_.draft.Truncate(first);
+  return lines;
 }
 
 Status Instance::Describe(Stream& rows) {

@@ -89,6 +89,7 @@ class Instance final : public Step {
   std::string ColumnInSql(const std::string& connection, std::string_view column) const override;
   Result<arrow::FieldVector> Columns(const std::string& connection, const std::string& table,
                                      const std::vector<std::string>& columns) override;
+  Result<Lines> Query(const std::string& connection, const std::string& sql) override;
   Status Describe(Stream& rows) override;
 
   void Output(Stream rows) override { outputs_.main = std::move(rows); }

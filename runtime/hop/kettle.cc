@@ -1,8 +1,10 @@
 #include "runtime/hop/kettle.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
+#include "runtime/base/names.h"
 #include "runtime/base/text.h"
 
 namespace tenon::hop {
@@ -31,10 +33,62 @@ void NameCalledFile(Element& caller) {
       {.tag = "filename", .text = start + folder + "/" + name + (job ? ".kjb" : ".ktr")});
 }
 
+/// Spells out a value that Kettle takes for a tag that is absent.
+void Default(Element& element, const char* tag, std::string text) {
+  if (!element.Has(tag)) element.children.push_back({.tag = tag, .text = std::move(text)});
+}
+
+template <class Visit>
+void ForEachNamed(Element& element, std::string_view tag, const Visit& visit) {
+  for (Element& child : element.children) {
+    if (child.tag == tag) visit(child);
+    ForEachNamed(child, tag, visit);
+  }
+}
+
+/// Mends what means something else in Hop.
+void UpgradeStep(Element& step) {
+  const std::string type = LowerAscii(step.Text("type"));
+  // Where Hop has other defaults, a translator goes by this.
+  Default(step, "kettle", "Y");
+  if (type == "scriptvaluemod") Default(step, "compatible", "Y");
+  if (type == "sortrows") {
+    ForEachNamed(step, "field", [](Element& field) { Default(field, "case_sensitive", "Y"); });
+  }
+  if (type == "checksum") {
+    Default(step, "separator", step.Text("fieldSeparatorString"));
+    Default(step, "compatibilityMode", "Y");
+    Default(step, "evaluationMethod",
+            step.Flag("oldChecksumBehaviour", true) ? "PENTAHO_STRINGS" : "");
+  }
+  if (type == "mapping" && step.All("mappings/input/mapping").size() < 2 &&
+      step.All("mappings/output/mapping").size() == 1) {
+    std::ranges::find(step.children, "type", &Element::tag)->text = "SimpleMapping";
+  }
+  // A condition's constant is saved in its type's plain form, whatever its mask.
+  ForEachNamed(step, "condition", [](Element& condition) {
+    for (Element& part : condition.children) {
+      std::erase_if(part.children, [](const Element& tag) { return tag.tag == "mask"; });
+    }
+  });
+}
+
+/// Kettle does not run a step that is neither drawn nor connected.
+void DropHiddenSteps(Element& root) {
+  const std::vector<std::string> from = root.Texts("order/hop/from");
+  const std::vector<std::string> to = root.Texts("order/hop/to");
+  std::erase_if(root.children, [&](const Element& step) {
+    const std::string& name = step.Text("name");
+    return !step.Flag("GUI/draw", true) && FindName(from, name) < 0 && FindName(to, name) < 0;
+  });
+}
+
 void Rename(Element& element) {
   static const Renames types = {{"blockingstep", "BlockingTransform"},
                                 {"blockuntilstepsfinish", "BlockUntilTransformsFinish"},
                                 {"textfileinput", "TextFileInput2"},
+                                {"oldtextfileinput", "TextFileInput2"},
+                                {"textfileoutputlegacy", "TextFileOutput"},
                                 {"typeexitexcelwriterstep", "TypeExitExcelWriterTransform"},
                                 {"trans", "PIPELINE"},
                                 {"job", "WORKFLOW"}};
@@ -53,8 +107,7 @@ void Rename(Element& element) {
       child.text = type->second;
     }
   }
-  // Where Hop has other defaults, a translator goes by this.
-  if (element.tag == "transform") element.children.push_back({.tag = "kettle", .text = "Y"});
+  if (element.tag == "transform" && element.Has("type")) UpgradeStep(element);
   if (element.tag == "transform" || element.tag == "action") NameCalledFile(element);
 }
 
@@ -78,6 +131,7 @@ Element MetadataOf(const Element& connection) {
     attributes.children.push_back(
         {.tag = attribute->Text("code"), .text = attribute->Text("attribute")});
   }
+  Default(attributes, "SUPPORTS_BOOLEAN_DATA_TYPE", "N");
   if (SameName(settings.tag, "GENERIC")) {
     settings.children.push_back({.tag = "manualUrl", .text = attributes.Text("CUSTOM_URL")});
   }
@@ -89,6 +143,7 @@ Element MetadataOf(const Element& connection) {
 
 void UpgradeKettle(Element& root, Project& project) {
   Rename(root);
+  DropHiddenSteps(root);
   root.tag = root.tag == "job" ? "workflow" : "pipeline";
   for (const Element* connection : root.All("connection")) {
     project.Define("rdbms", connection->Text("name"), MetadataOf(*connection));

@@ -1,5 +1,6 @@
 #include "runtime/hop/scope.h"
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "runtime/base/names.h"
@@ -15,6 +16,7 @@ Result<std::unique_ptr<Scope>> Scope::Open(std::string_view xml, const Settings&
   std::unique_ptr<Scope> scope(new Scope(settings));
   Variables& variables = scope->variables;
   variables.Set("java.io.tmpdir", "/tmp");
+  if (const char* home = std::getenv("HOME")) variables.Set("user.home", home);
   variables.Set("file.separator", "/");
   variables.Set("line.separator", "\n");
   for (const std::string& path : settings.environments) {
@@ -95,6 +97,7 @@ void Scope::SetVariables(const std::map<std::string, std::string>& given) {
     variables.Set(start + "Directory", "file://" + settings.folder);
     variables.Set(start + "Folder", "file://" + settings.folder);
   }
+  variables.Set(kind + "Repository.Directory", settings.folder);
   for (const auto& [name, value] : given) variables.Set(name, value);
   for (const Element* parameter : info().All("parameters/parameter")) {
     const std::string& name = parameter->Text("name");

@@ -1,11 +1,17 @@
 #include "runtime/hop/step.h"
 
+#include <arrow/type.h>
+
+#include <format>
+
 #include <algorithm>
 #include <sstream>
 
 #include "runtime/base/names.h"
 #include "runtime/base/text.h"
+#include "runtime/hop/masks.h"
 #include "runtime/hop/project.h"
+#include "runtime/values/inferred.h"
 #include "tenon/v1/pipeline.pb.h"
 
 namespace tenon::hop {
@@ -161,6 +167,39 @@ Computed Step::Bound(const std::string& connection, const Field& field) const {
   }
   bound.field.never_empty = true;
   return bound;
+}
+
+bool Step::FitColumns(const std::string& connection, const std::string& table,
+                      std::span<Computed> values) {
+  std::vector<std::string> names;
+  for (const Computed& value : values) {
+    if (FindName(names, value.field.name) < 0) names.push_back(value.field.name);
+  }
+  const Result<arrow::FieldVector> stored = Columns(connection, table, names);
+  if (!stored.ok()) return false;
+  for (auto& [field, expr] : values) {
+    const arrow::Field& column = *stored->at(FindName(names, field.name));
+    const Field own = FieldOf(column);
+    const bool whole =
+        (own.type == Type::kInteger || own.scale == 0) && HabitsOf(connection).rounds;
+    field.name = column.name();
+    if (IsTemporal(field.type) && own.type == Type::kDate) {
+      expr = std::format("cast({} as date)", expr);
+    } else if (IsNumeric(field.type) && field.type != Type::kInteger && whole) {
+      expr = Cast(expr, own);
+      field = own;
+    } else if (field.type == Type::kBigNumber && field.scale < 0 &&
+               IsDeclaredNumeric(column.type())) {
+      // Such a column would keep all 18 places.
+      expr = JavaText(expr, field);
+      field = {column.name()};
+    } else if (field.type == Type::kBoolean && own.type == Type::kString &&
+               HabitsOf(connection).ignores_case) {
+      expr = std::format("case {} when true then '1' when false then '0' end", expr);
+      field = {column.name()};
+    }
+  }
+  return true;
 }
 
 void Step::RefuseFlag(std::string_view path, std::string_view instead) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -89,6 +90,9 @@ struct Habits {
 
   /// Whether text usually compares by a collation that ignores case.
   bool ignores_case = false;
+
+  /// Whether a column of whole numbers rounds a fraction.
+  bool rounds = true;
 };
 
 struct Arguments;
@@ -245,10 +249,18 @@ class Step {
   /// where it has no such type.
   Computed Bound(const std::string& connection, const Field& field) const;
 
+  /// Converts bound values, named as their columns, as the database would to store them. Each
+  /// then has its column's own name. Gives false, and does nothing, if it cannot see the table.
+  bool FitColumns(const std::string& connection, const std::string& table,
+                  std::span<Computed> values);
+
   /// Gives these columns of a table, in order, as the database describes them now.
   virtual Result<arrow::FieldVector> Columns(const std::string& connection,
                                              const std::string& table,
                                              const std::vector<std::string>& columns) = 0;
+
+  /// Gives the rows of a query, as the database has them now.
+  virtual Result<Lines> Query(const std::string& connection, const std::string& sql) = 0;
 
   /// Learns the fields of `rows` from its real columns, which asks the database now. Those in
   /// `rows.fields` are kept as its first; the rest are appended, named and cast as Hop would.

@@ -16,7 +16,7 @@ namespace {
 using Text = std::string_view;
 using Part = TimePattern::Part;
 
-constexpr Text kLetters = "GyMLdDEuaHkKhmsSzZX";
+constexpr Text kLetters = "GyYMLwWdDFEuaHkKhmsSzZX";
 constexpr Text kMonths[] = {"January", "February", "March",     "April",   "May",      "June",
                             "July",    "August",   "September", "October", "November", "December"};
 constexpr Text kWeekdays[] = {"Monday", "Tuesday",  "Wednesday", "Thursday",
@@ -140,7 +140,8 @@ class Scanner {
         micros_ = static_cast<int64_t>(value * kPowersOfTen[kMicroDigits] / kPowersOfTen[digits]);
         return true;
       default:
-        return true;
+        // Weeks are only written.
+        return part.letter == 'u';
     }
   }
 
@@ -217,10 +218,22 @@ struct Clock {
   int64_t hour() const { return second / 3600; }
   int64_t weekday() const { return FloorRemainder(day + 3, 7); }
 
+  /// As in the United States, a week ends on this day, and belongs to its year.
+  int64_t saturday() const { return day + FloorRemainder(5 - weekday(), 7); }
+
   int64_t Number(const Part& part) const {
     switch (part.letter) {
       case 'y':
-        return part.count == 2 ? FloorRemainder(date.year, 100) : date.year;
+      case 'Y': {
+        const int64_t year = part.letter == 'y' ? date.year : CivilDateOf(saturday()).year;
+        return part.count == 2 ? FloorRemainder(year, 100) : year;
+      }
+      case 'w':
+        return (saturday() - FirstDayOf(CivilDateOf(saturday()).year, 1)) / 7 + 1;
+      case 'W':
+        return (saturday() - day + date.day - 1) / 7 + 1;
+      case 'F':
+        return (date.day - 1) / 7 + 1;
       case 'd':
         return date.day;
       case 'D':

@@ -70,7 +70,7 @@ class Hop:
     def call(self, *words: str, status: int = 0) -> subprocess.CompletedProcess[str]:
         command = [str(self.tenon), *words]
         done = subprocess.run(
-            command, cwd=self.folder, capture_output=True, encoding="utf-8", check=False
+            command, cwd=self.folder, capture_output=True, encoding="utf-8", timeout=120
         )
         assert done.returncode == status, done.stderr
         return done

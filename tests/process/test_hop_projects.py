@@ -137,6 +137,64 @@ def test_a_dimension_compares_text_as_mysql_does(hop, database):
     assert hop.rows("it", "--connection", f"db={database.url}") == ["a,k", "OLD,7", "new,0"]
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        step("it", "TableOutput", connection="db", table="t"),
+        change("InsertUpdate", [key("k")], ["k", "a", "b"]),
+    ],
+    ids=["output", "upsert"],
+)
+@pytest.mark.parametrize("database", ["postgres", "mysql"], indirect=True)
+def test_sql_that_locks_a_table_runs_before_its_writer(hop, db, write):
+    source = grid("in", "k:Integer a b", [5, "p", "q"])
+    hop.write([source, write, step("sql", "ExecSql", connection="db", sql="truncate t")], "in>it")
+    hop.call("run", "p.hpl", *db)
+    assert table(hop, db) == "5,p,q"
+
+
+@pytest.mark.parametrize("kind", ["TableOutput", "InsertUpdate", "DimensionLookup"])
+@pytest.mark.parametrize("database", ["postgres", "mysql"], indirect=True)
+def test_values_are_cut_to_fit_as_the_database_would(hop, database, kind):
+    database.sql("create table t (k int, n int, day date, id int, v int, f date, u date)")
+    source = grid("in", "k:Integer n:Number day:Date", [1, 2.6, "2026/01/31 10:00:00.000"])
+    declared = {
+        "key": {"name": "k"},
+        "date": {"from": "f", "to": "u"},
+        "field": [{"name": "n"}, {"name": "day"}],
+        "return": {"name": "id", "version": "v"},
+    }
+    tags = {"update": True, "fields": declared} if kind == "DimensionLookup" else {}
+    write = change(kind, [key("k")], ["k", "n", "day"]) | {"table": "t", **tags}
+    hop.write([source, write], "in>it")
+    for _ in range(1 if kind == "TableOutput" else 2):
+        hop.call("run", "p.hpl", "--connection", f"db={database.url}")
+    assert database.sql("select n, day from t where k = 1") == ["3,2026-01-31"]
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_numeric_keeps_its_digits_and_a_reserved_name_its_case(hop, database):
+    database.sql('create table t ("Year" integer, n numeric); insert into t values (1, 0)')
+    query = "select 1 as year, 1234567890123456.78 as n"
+    read = step("in", "TableInput", connection="db", sql=query)
+    copy = step("copy", "TableOutput", connection="db", table="t")
+    hop.write([read, change("Update", [key("Year")], ["n"]), copy], "in>it>copy")
+    hop.call("run", "p.hpl", "--connection", f"db={database.url}")
+    assert database.sql("select n from t") == ["1234567890123456.78"] * 2
+
+
+@pytest.mark.parametrize("only_when_have_rows", [False, True])
+@pytest.mark.parametrize("database", ["mysql", "mariadb"], indirect=True)
+def test_truncating_starts_mysqls_numbers_afresh(hop, database, only_when_have_rows):
+    database.sql("create table t (k integer auto_increment primary key, a char(1))")
+    tags = {"truncate": True, "only_when_have_rows": only_when_have_rows}
+    write = step("it", "TableOutput", connection="db", table="t", **tags)
+    hop.write([grid("in", "a:Boolean", ["Y"], ["N"]), write], "in>it")
+    for _ in range(2):
+        hop.call("run", "p.hpl", "--connection", f"db={database.url}")
+    assert database.sql("select k, a from t order by k") == ["1,1", "2,0"]
+
+
 def test_a_name_that_a_query_repeats_gets_a_suffix(hop, db):
     hop.write([step("it", "TableInput", connection="db", sql="select a, b as a, k as a from t")])
     assert hop.rows("it", *db)[0] == "a,a_1,a_2"

@@ -22,8 +22,9 @@ CALLS = {
     "str2RegExp(s, '(.*)-(.*)')[1] + isRegExp(s, 'x', 'D.*')": "one2",
     "getDigitsOnly('a1b2') + removeDigits('a1b2')": "12ab",
     "decode(n, 1, 'a', 7, 'b', 'c') + isNum('1e3') + isEmpty(nothing)": "btruetrue",
-    "num2str(1234.5, '0000000.00') + ' ' + str2num('1.234,5', '#,##0.0', 'de')": "0001234.50 1234.5",
+    "num2str(1234.5, '00000.00') + ' ' + str2num('1.234,5', '#,##0.0', 'de')": "01234.50 1234.5",
     "date2str(dateAdd(d, 'm', 1), 'yyyy-MM-dd HH')": "2026-02-28 10",
+    "date2str(d, 'EEEE d MMMM ww', 'pt')": "sábado 31 janeiro 05",
     "dateDiff(d, str2date('03.03.2026', 'dd.MM.yyyy'), 'd')": "30",
     "[year(d), month(d), quarter(d), week(d), getDayNumber(d, 'w')].join(' ')": "2026 0 1 5 7",
     "date2str(truncDate(d, 3), 'dd HH') + isWorkingDay(d)": "31 00false",
@@ -50,7 +51,12 @@ def test_variables_last_from_row_to_row(hop, flags):
     code = "var last; var before = last; last = s; sum += n; s = s + n; var half = n / 2;"
     fields = "sum:Integer before:String s:String:Y half:Integer"
     hop.write([NUMBERS, script(code + "before = before || null", fields, "var sum = 10")], "in>it")
-    assert hop.rows("it", *flags) == ["n,s,sum,before,half", "1,a1,11,,0", "2,b2,13,a,1", "3,c3,16,b,1"]
+    assert hop.rows("it", *flags) == [
+        "n,s,sum,before,half",
+        "1,a1,11,,0",
+        "2,b2,13,a,1",
+        "3,c3,16,b,1",
+    ]
 
 
 def test_a_script_skips_and_makes_rows(hop):

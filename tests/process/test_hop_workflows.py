@@ -63,13 +63,14 @@ FAILS = hpl([grid("in", "a", ["x"]), step("stop", "Abort")], "in>stop")
         ("start=bad>a bad!b", "b", 0),
         ("start=bad=a", "a", 0),
         ("start=bad>a", "", 1),
+        ("start=bad=dummy>a", "", 1),
         ("start=bad!a>abort>b", "a", 1),
         ("start=a>b start=c", "abc", 0),
         ("start=bad start=a", "a", 1),
     ],
 )
 def test_hops_follow_the_outcome(hop, hops, want, status):
-    actions = [*map(say, "abc"), call("bad"), step("abort", "ABORT")]
+    actions = [*map(say, "abc"), call("bad"), step("abort", "ABORT"), step("dummy", "DUMMY")]
     write(hop, main_hwf=hwf(actions, hops), bad_hpl=FAILS)
     assert "".join(run(hop, status=status)) == want
 
@@ -174,7 +175,9 @@ def test_each_pipeline_is_a_job_of_the_cluster(hop, cluster):
 
 def test_nothing_runs_if_the_cluster_is_out_of_reach(hop, closed_address):
     write(hop, main_hwf=hwf([say("a")], "start=a"))
-    assert not said(hop.call("submit", "main.hwf", "--coordinator", closed_address, status=3).stderr)
+    assert not said(
+        hop.call("submit", "main.hwf", "--coordinator", closed_address, status=3).stderr
+    )
 
 
 def test_sql_and_truncation_come_between_the_loads(hop, db, database):
@@ -216,7 +219,9 @@ def test_flags_for_one_job_are_refused(hop, flags):
 
 def test_ctrl_c_takes_no_failure_hop(hop, tenon):
     many = step("in", "RowGenerator", limit=10**12, fields={"field": {"name": "a", "nullif": "x"}})
-    hop.write([many, step("out", "TextFileOutput", file={"name": "o"}, compression="GZip")], "in>out")
+    hop.write(
+        [many, step("out", "TextFileOutput", file={"name": "o"}, compression="GZip")], "in>out"
+    )
     write(hop, main_hwf=hwf([call("p"), say("a")], "start=p=a"))
     command = [tenon, "run", "main.hwf"]
     with subprocess.Popen(command, cwd=hop.folder, stderr=subprocess.PIPE, text=True) as process:
@@ -231,7 +236,9 @@ def test_environments_give_variables(hop):
     own = {"parentProjectName": "gone", "config": {"variables": [{"name": "C", "value": "own"}]}}
     write(
         hop,
-        main_hwf=hwf([call("p", run_configuration="gone"), say("a", "${A} ${B} ${C} ${D}")], "start=p>a"),
+        main_hwf=hwf(
+            [call("p", run_configuration="gone"), say("a", "${A} ${B} ${C} ${D}")], "start=p>a"
+        ),
         p_hpl=hpl([grid("in", "a", ["x"])], ""),
         env_json=json.dumps({"variables": listed}),
         kettle_properties="# B=no\nB : caf\\u00e9\\\n   s\n",

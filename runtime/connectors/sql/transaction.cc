@@ -210,13 +210,23 @@ Result<Transaction::Joined> Transaction::Find(Context& context, const std::strin
   ARROW_ASSIGN_OR_RAISE(const Lease database, Lease::TakeOutside(context, connection));
   ARROW_ASSIGN_OR_RAISE(const std::string identity, database->Identity());
   ARROW_ASSIGN_OR_RAISE(std::string default_schemas, DefaultSchemasOf(*database));
-  Table described{.name = name};
-  // SQLite's names need no resolving, and the transaction may have locked readers out.
-  if (database->dialect() != Dialect::kSqlite) {
-    ARROW_ASSIGN_OR_RAISE(described, database->Describe(name));
-  }
   const std::shared_ptr<Transactions> all = Transactions::Of(context.job);
   const std::scoped_lock lock(all->mutex);
+  const auto open = all->open.find(identity);
+  Table described{.name = name};
+  if (open != all->open.end() && open->second->changed() && context.turn.has_scripts &&
+      database->dialect() == Dialect::kPostgres) {
+    // A statement such as TRUNCATE may have locked all other sessions out of the table.
+    Transaction& own = *open->second;
+    own.default_schemas_[connection] = default_schemas;
+    ARROW_ASSIGN_OR_RAISE(Database* const inside, own.Use(context));
+    const Watching watching(*inside, context);
+    ARROW_RETURN_NOT_OK(own.ResolveNamesAs(connection));
+    ARROW_ASSIGN_OR_RAISE(described, inside->Describe(name));
+  } else if (database->dialect() != Dialect::kSqlite) {
+    // SQLite's names need no resolving, and the transaction may have locked readers out.
+    ARROW_ASSIGN_OR_RAISE(described, database->Describe(name));
+  }
   std::shared_ptr<Transaction>& transaction = all->open[identity];
   if (!transaction) {
     transaction = std::make_shared<Transaction>(

@@ -151,6 +151,21 @@ Status AddMaintained(Step& step, const Stream& rows, Scratch& scratch, const Ele
   return Status::OK();
 }
 
+/// Has the attributes compared as the table will hold them.
+void FitAttributes(Step& step, Stream& rows, Scratch& scratch, Options& lookup) {
+  scratch.Flush(rows);
+  std::vector<Computed> values;
+  for (const Options::Attribute& attribute : lookup.attributes()) {
+    values.push_back({rows.Find(attribute.name()).ValueOr({}), SqlName(attribute.name())});
+    values.back().field.name = attribute.lookup_column();
+  }
+  if (!step.FitColumns(lookup.connection(), lookup.table(), values)) return;
+  for (int i = 0; i < lookup.attributes_size(); ++i) {
+    std::string& name = *lookup.mutable_attributes(i)->mutable_name();
+    if (values[i].expr != SqlName(name)) name = scratch.Column(values[i], "as stored").name;
+  }
+}
+
 /// tenon compares keys by bytes. Where the database does not, this respells each text key as the
 /// table has it; or, for a new one, as the first row does that the database would take for it.
 template <class Lookup>
@@ -236,6 +251,7 @@ Status TranslateDimensionLookup(Step& step) {
       appended.set_as(field->Text("name"));
     }
   }
+  FitAttributes(step, rows, scratch, lookup);
   std::string undated = "false";
   if (!xml.Text("fields/date/name").empty()) {
     ARROW_ASSIGN_OR_RAISE(const Field date, Named(rows, xml, "fields/date/name"));

@@ -20,14 +20,19 @@ std::string ChecksumInput(const Step& step, const Fields& fields) {
   const auto add_setting = [&](const char* tag) {
     if (!step.Expanded(tag).empty()) add_text(SqlText(step.Expanded(tag)));
   };
-  std::string any = "false";
+  // Two of Kettle's methods spell out NULL.
+  const std::string& method = step.xml().Text("evaluationMethod");
+  const bool spells = method.ends_with("STRINGS");
+  std::string any = spells ? "true" : "false";
   add_setting("prefix");
   for (const Field& field : fields) {
     if (&field != fields.data()) add_setting("separator");
     if (field.type == Type::kBinary) {
       parts.push_back(SqlName(field.name));
     } else {
-      add_text(JavaText(SqlName(field.name), field));
+      const std::string text = method == "PENTAHO_STRINGS" ? Formatted(SqlName(field.name), field)
+                                                           : JavaText(SqlName(field.name), field);
+      add_text(spells ? Call("coalesce", {text, "'null'"}) : text);
     }
     any += " or " + SqlName(field.name) + " is not null";
   }
@@ -64,6 +69,7 @@ Status TranslateCheckSum(Step& step) {
     sum.field.type = Type::kBinary;
     sum.field.length = digest_sizes.at(method);
   } else {
+    if (form == "hexadecimal") step.RefuseFlag("compatibilityMode", "set it to N");
     sum.expr = Call("encode", {sum.expr, form == "hexadecimal" ? "'hex'" : "'decimal'"});
   }
   Append(step, rows, {sum});

@@ -144,7 +144,7 @@ Status TranslateValueMapper(Step& step) {
   const std::string& name = xml.Text("target_field");
   Field target{.name = name.empty() ? source.name : FreeName(rows.fields, name)};
   ARROW_ASSIGN_OR_RAISE(target.type, ParseType(xml.Text("target_type")));
-  if (name.empty() && target.type == source.type) target = source;
+  if (name.empty() && (target.type == source.type || !xml.Has("target_type"))) target = source;
   target.never_empty = false;
   const auto constant = [&](const std::string& text) -> Result<std::string> {
     Field reading{.type = target.type};
@@ -192,7 +192,8 @@ Status TranslateIfNull(Step& step) {
     columns.push_back({value->field, Case({{absent, value->expr}}, SqlName(field.name))});
   };
   const auto fill_from = [&](const Field& field, const Element& line) {
-    fill(field, line.Text("value"), line.Text("mask"), line.Flag("set_empty_string"));
+    fill(field, line.Text("value"), line.Text("mask"),
+         line.Flag("set_empty_string") || line.Flag("set_type_empty_string"));
   };
   if (xml.Flag("selectFields")) {
     for (const Element* line : xml.All("fields/field")) {

@@ -28,6 +28,9 @@ Status Stamp(const std::vector<std::string>& masks, std::string& name) {
 Result<std::string> FileName(const Step& step, const std::string& base, const std::string& part) {
   const Element& file = step.xml().At("file");
   if (base.empty()) return Status::Invalid("it has no file name; give one");
+  if (const std::string given = step.Expand(base); given.size() > 2 && given[1] == ':') {
+    return Status::Invalid(Quote(given), " is a path of Windows; give one of this machine");
+  }
   std::string name = step.Path(base);
   std::vector<std::string> masks;
   if (file.Flag("SpecifyFormat") && !file.Text("date_time_format").empty()) {

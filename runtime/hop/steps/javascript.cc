@@ -161,8 +161,12 @@ std::string NamesOf(const Fields& fields) {
 }  // namespace
 
 Status TranslateJavaScript(Step& step) {
-  step.RefuseFlag("compatible", "clear it, and use the fields as plain values");
   const Scripts scripts(step.xml());
+  const bool wraps = step.xml().Flag("compatible");
+  if (static const RE2 changes(R"(\.(setValue|Clone)\b|\brow\b)");
+      wraps && RE2::PartialMatch(scripts.bare, changes)) {
+    step.Unsupported("<compatible> with row, setValue or Clone", "clear it, and use plain values");
+  }
   RefuseCalls(step, scripts);
   v1::Script script;
   script.set_start(scripts.start);
@@ -213,10 +217,15 @@ Status TranslateJavaScript(Step& step) {
       Joined(results.places, [](size_t place) { return std::to_string(place); }),
       NamesOf(assignment), kAllLevels, kAllLevels, JsonObject(VariablesFor(step, scripts)),
       JsonObject(scripts.tabs), scripts.start));
-  script.set_code(std::format("_hop_.next({}); {{ {}\n;_hop_.rows(() => [{}]); }}",
-                              Joined(takes_rows ? input : Fields(),
-                                     [](const Field& field) { return Reference(field.name); }),
-                              scripts.code, Joined(results.references, same)));
+  Fields wrapped = wraps ? input : Fields();
+  std::erase_if(wrapped, [&](const Field& field) {
+    return scripts.whole.find(field.name) == std::string::npos;
+  });
+  script.set_code(
+      std::format("_hop_.next({}); _hop_.wrap([{}]); {{ {}\n;_hop_.rows(() => [{}]); }}",
+                  Joined(takes_rows ? input : Fields(),
+                         [](const Field& field) { return Reference(field.name); }),
+                  NamesOf(wrapped), scripts.code, Joined(results.references, same)));
   script.mutable_hop()->set_end(scripts.end + "\n;_hop_.end();");
   script.set_memory_mib(kMemoryMib);
   script.set_timeout_ms(kTimeoutMs);

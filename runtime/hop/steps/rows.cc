@@ -70,7 +70,10 @@ Status TranslateDataGrid(Step& step) {
     field.never_empty = !blanked;
     std::vector<std::string> texts;
     texts.reserve(items.size());
-    for (const std::vector<std::string>& row : items) texts.push_back(blanked ? "" : row[column]);
+    const std::string& null = declared[column]->Text("field_null_if");
+    for (const std::vector<std::string>& row : items) {
+      texts.push_back(blanked || row[column] == null ? "" : row[column]);
+    }
     Result<Line> cells = ParseAll(texts, field);
     ARROW_RETURN_NOT_OK(Prefix("field " + Quote(field.name), cells.status()));
     for (size_t row = 0; row < lines.size(); ++row) {

@@ -42,7 +42,8 @@ std::string OperateOn(Step& step, const Element& options, std::string value) {
 
   value = Trimmed(value, ParseTrim(options.Text("trim_type")));
   if (const std::string letters = choice("lower_upper"); letters == "lower" || letters == "upper") {
-    value = Call(letters, {value});
+    // Java makes two capitals of it.
+    value = Call(letters, {letters == "upper" ? ReplaceAll(value, {{"ß", "ss"}}) : value});
   } else {
     refuse("lower_upper");
   }

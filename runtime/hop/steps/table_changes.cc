@@ -1,7 +1,5 @@
 // Insert/Update, Update and Delete.
 
-#include <arrow/type.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -9,7 +7,6 @@
 #include "runtime/base/text.h"
 #include "runtime/hop/steps/steps.h"
 #include "runtime/hop/values.h"
-#include "runtime/values/types.h"
 #include "tenon/v1/pipeline.pb.h"
 
 namespace tenon::hop {
@@ -62,6 +59,7 @@ class TableChange {
       values_.push_back(
           {std::move(bound), value->Flag("update", true) && !step_.xml().Flag("update_bypassed")});
     }
+    Fit();
     return Status::OK();
   }
 
@@ -199,16 +197,40 @@ class TableChange {
     ARROW_ASSIGN_OR_RAISE(const Field field, input.Find(name));
     Computed bound = step_.Bound(connection_, field);
     bound.field.name = column;
-    if (!IsTemporal(field.type)) return bound;
-    // SQLite would keep, and compare, the time of day as text.
-    ARROW_ASSIGN_OR_RAISE(const auto stored, step_.Columns(connection_, table_, {column}));
-    if (KindOf(*stored.front()->type()) == Kind::kDate)
-      bound.expr = "cast(" + bound.expr + " as date)";
     return bound;
   }
 
+  /// A number that is compared is not rounded: 1.5 finds no row.
+  void Fit() {
+    std::vector<Computed> all;
+    for (const Key& key : keys_) {
+      for (Computed part : {key.value, key.upper}) {
+        part.field.name = key.column;
+        if (!IsTemporal(part.field.type)) part.field.type = Type::kString;
+        all.push_back(std::move(part));
+      }
+    }
+    for (const Value& value : values_) all.push_back(value.bound);
+    exact_names_ = step_.FitColumns(connection_, table_, all);
+    auto next = all.begin();
+    for (Key& key : keys_) {
+      const std::string given = key.value.expr;
+      key.column = key.value.field.name = next->field.name;
+      key.value.expr = next++->expr;
+      key.upper.expr = next++->expr;
+      // The upsert's key is also its value.
+      for (size_t i = 0; i < values_.size(); ++i) {
+        Computed& fitted = all[2 * keys_.size() + i];
+        if (fitted.field.name == key.column && values_[i].bound.expr == given) fitted = key.value;
+      }
+    }
+    for (Value& value : values_) value.bound = *next++;
+  }
+
   std::string Table() const { return step_.TableInSql(connection_, table_); }
-  std::string Column(const std::string& name) const { return step_.ColumnInSql(connection_, name); }
+  std::string Column(const std::string& name) const {
+    return step_.ColumnInSql(connection_, exact_names_ ? '"' + name + '"' : name);
+  }
 
   Clause Where() const {
     Clause where;
@@ -253,6 +275,7 @@ class TableChange {
   std::string table_;
   std::vector<Key> keys_;
   std::vector<Value> values_;
+  bool exact_names_ = false;
 };
 
 void RefuseErrorHop(Step& step) {

@@ -51,6 +51,14 @@ class Writing {
 
   Status Finish() {
     Stream rows = input;
+    const auto may_differ = [](const Computed& column) {
+      return column.field.type != Type::kString && column.field.type != Type::kInteger;
+    };
+    // The keys and the flag of an upsert go by their names.
+    if (write.keys().empty() && !write.table().empty() &&
+        std::ranges::any_of(columns_, may_differ)) {
+      step_.FitColumns(write.connection(), write.table(), columns_);
+    }
     Project(step_, rows, columns_);
     write.add_input(rows.name);
     *step_.Add(rows, "written").mutable_write_sql() = write;
@@ -84,6 +92,32 @@ const Element* TruncaterOf(const Step& step) {
   return nullptr;
 }
 
+/// Whether the table is MySQL's, and numbers a column that the pipeline leaves out.
+bool CountsRows(Step& step, const Writing& writing) {
+  const std::string& connection = writing.write.connection();
+  if (!step.HabitsOf(connection).ignores_case) return false;
+  const Lines found =
+      step.Query(connection, "show columns from " +
+                                 step.TableInSql(connection, writing.write.table()) +
+                                 " where extra like '%auto_increment%'")
+          .ValueOr({});
+  return !found.empty() && FindField(writing.fields, found[0][0].value_or("")) == nullptr;
+}
+
+/// Only TRUNCATE starts the numbers afresh.
+void Truncate(Step& step, Writing& writing) {
+  const bool needs_rows = step.xml().Flag("only_when_have_rows");
+  Stream once = needs_rows ? writing.input : Generate(step, 1);
+  Limit(step, once, 1);
+  v1::ExecuteSql execute;
+  execute.add_input(once.name);
+  execute.set_connection(writing.write.connection());
+  execute.add_sql("truncate table " + step.TableInSql(execute.connection(), writing.write.table()));
+  *step.Add(once, "truncated").mutable_execute_sql() = std::move(execute);
+  step.RunFirst(once.name);
+  step.Warn("its table has an AUTO_INCREMENT column, so a run that fails leaves it truncated");
+}
+
 Status SetOutputTable(Step& step, Writing& writing) {
   const Element& xml = step.xml();
   v1::WriteSql& write = writing.write;
@@ -99,7 +133,10 @@ Status SetOutputTable(Step& step, Writing& writing) {
     write.set_table(step.Table(write.connection(), xml.Text("schema"), xml.Text("table")));
     write.set_create(xml.Flag("auto_update_table_structure"));
     // All the writers of a table must replace it, or none; it is then emptied once.
-    if (const Element* truncater = TruncaterOf(step)) {
+    const Element* truncater = TruncaterOf(step);
+    if (truncater != nullptr && CountsRows(step, writing)) {
+      if (truncater == &xml && step.copy() == 0) Truncate(step, writing);
+    } else if (truncater != nullptr) {
       write.set_mode(v1::WriteSql::MODE_REPLACE);
       write.set_keep_if_empty(truncater->Flag("only_when_have_rows"));
     }

@@ -130,7 +130,9 @@ Status TranslateConcatFields(Step& step) {
   const Element& xml = step.xml();
   ARROW_ASSIGN_OR_RAISE(Stream rows, step.Input());
   const std::string separator = SqlText(step.Expanded("separator"));
-  const std::string enclosure = SqlText(xml.Flag("force_enclosure") ? xml.Text("enclosure") : "");
+  const std::string quote = SqlText(xml.Text("enclosure"));
+  const bool forced = xml.Flag("force_enclosure") || xml.Flag("enclosure_forced");
+  const std::string enclosure = forced ? quote : "''";
   // Kettle's has the options of a file, and formats its fields as one does.
   const bool formats = xml.Has("file/fast_dump") && !xml.Flag("file/fast_dump");
   if (formats) step.RefuseFlag("enclosure_forced");
@@ -140,6 +142,16 @@ Status TranslateConcatFields(Step& step) {
   const auto add = [&](const Field& field, const Element& line) {
     std::string text =
         Trimmed(Formatted(SqlName(field.name), field), ParseTrim(line.Text("trim_type")));
+    if (formats && field.type == Type::kString && field.length > 0) {
+      text = Call("rpad", {text, std::to_string(field.length)});
+    }
+    if (formats && field.type == Type::kString && !xml.Text("enclosure").empty() &&
+        !step.Expanded("separator").empty() && !xml.Flag("enclosure_fix_disabled", true)) {
+      text = Case(
+          {{std::format("strpos({0}, {1}) > 0 or strpos({0}, {2}) > 0", text, separator, quote),
+            std::format("{1} || replace({0}, {1}, {1} || {1}) || {1}", text, quote)}},
+          text);
+    }
     text = Case({{Comparable(step, field) + " is null", SqlText(line.Text("nullif"))}}, text);
     if (xml.Flag("skip_value_empty")) text = Call("nullif", {text, "''"});
     parts.push_back(std::format("{0} || {1} || {2} || {1}", separator, enclosure, text));

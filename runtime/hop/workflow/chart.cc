@@ -69,7 +69,7 @@ Status CheckSupported(const Action& action) {
       "DUMMY", "SET_VARIABLES", "TRUNCATE_TABLES", "WRITE_TO_LOG", "EVAL_TABLE_CONTENT"};
   if (std::ranges::count(kTypes, action.type) == 0) {
     return Status::Invalid(
-        "this type of action is not supported; disable the hop that leads to it");
+        "this type of action is not supported; replace it, or draw a hop around it");
   }
   if (action.type == "START" && action.xml->Flag("repeat")) {
     return Status::Invalid("<repeat> is not supported; have cron or the like run the workflow");

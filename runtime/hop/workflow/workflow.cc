@@ -94,6 +94,7 @@ class Walk {
     // A run cannot go on past what it would leave undone.
     ARROW_RETURN_NOT_OK(Prefix(label, CheckSupported(action)));
     if (action.type != "START") host_.note(label);
+    if (action.type == "DUMMY") return Status::OK();
     outcome = {.rows = outcome.rows};
     const Status status = Act(action, outcome);
     if (status.IsCancelled()) return status;

@@ -129,6 +129,15 @@
     if (!/^(UTC|GMT)$/.test(zone)) host.stop(`the time zone '${zone}' is not supported`);
     return mask;
   };
+  /** Puts a date's names, in a language, into its mask as text. */
+  const named = (date, mask, locale = "en") =>
+    /^en$/i.test(locale)
+      ? mask
+      : mask?.replace(/'[^']*'|M{3,}|E+/g, (part) => {
+          if (part[0] === "'") return part;
+          const letters = part === mask ? part.replaceAll("M", "L") : part.slice(0, 4);
+          return `'${host.spellName(date.getTime(), letters, locale).replaceAll("'", "''")}'`;
+        });
   const dates = {
     isDate: nullable(1, (value) => value instanceof Date),
     year: onDate((date) => date.getFullYear()),
@@ -159,7 +168,7 @@
       for (const way = Math.sign(from - to); way * (from - to) > 0; to = moved(to, way * DAY)) count += works(to);
       return count;
     }, NaN),
-    date2str: onDate((date, ...format) => host.spellTime(date.getTime(), checkedMask(...format)), null),
+    date2str: onDate((date, mask, locale, zone) => host.spellTime(date.getTime(), checkedMask(named(date, mask, locale), "en", zone)), null),
     str2date: nullable(1, (text, ...format) => host.readTime(text, checkedMask(...format))),
   };
 
@@ -181,6 +190,22 @@
     toString() { return host.spellTime(this.getTime(), "EEE MMM dd HH:mm:ss zzz yyyy"); },
   });
 
+  /** A field in Kettle's compatibility mode. */
+  class Value {
+    constructor(plain) { this.plain = plain; }
+    isNull() { return this.plain === null; }
+    getString() { return this.isNull() ? null : this.#as("string", "getString"); }
+    getNumber() { return this.isNull() ? 0 : this.#as("number", "getNumber"); }
+    getInteger() { return Math.round(this.getNumber()); }
+    getBoolean() { return this.isNull() ? false : this.#as("boolean", "getBoolean"); }
+    getDate() { return this.isNull() ? null : this.#as("object", "getDate"); }
+    [Symbol.toPrimitive](hint) { return hint === "number" ? this.getNumber() : this.#as("string", "its text"); }
+    #as(kind, what) {
+      if (typeof this.plain === kind && !this.isNull()) return this.plain;
+      return host.stop(`in compatibility mode, ${what} is not supported for ${this.plain}; clear <compatible>`);
+    }
+  }
+
   // Rows and variables.
 
   /** What the importer says of the transform. */
@@ -194,7 +219,7 @@
     return typeof value === "number" ? BigInt(Math.trunc(value) || 0) : fail(`'${value}' is not an Integer`);
   };
   const converted = (type, given) => {
-    const value = given instanceof Number || given instanceof String ? given.valueOf() : given;
+    const value = given instanceof Value ? given.plain : given instanceof Number || given instanceof String ? given.valueOf() : given;
     if (value === null) return null;
     if (type === "String") return String(value);
     if (value === undefined) return null;
@@ -259,6 +284,10 @@
       waiting = [];
       fields = values;
       if (values.length > 0) global.row = [...values];
+    },
+
+    wrap(names) {
+      for (const name of names) if (name in global) global[name] = new Value(global[name]);
     },
 
     /** Ends a row. `read` gives the script's results. */

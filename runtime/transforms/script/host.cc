@@ -1,5 +1,7 @@
 #include "runtime/transforms/script/host.h"
 
+#include <unicode/smpdtfmt.h>
+
 #include <array>
 #include <cstdio>
 
@@ -34,6 +36,20 @@ Result<JSValue> SpellTime(JSContext* context, const Texts& texts) {
   std::string text;
   pattern.Append(*millis * 1000, text);
   return Give(context, text);
+}
+
+/// Spells a month's or a day's name in the language of the third text.
+Result<JSValue> SpellName(JSContext* context, const Texts& texts) {
+  UErrorCode error = U_ZERO_ERROR;
+  const icu::Locale locale(texts[2].c_str());
+  icu::SimpleDateFormat format(icu::UnicodeString::fromUTF8(texts[1]), locale, error);
+  if (U_FAILURE(error) != 0 || *locale.getISO3Language() == '\0') {
+    return ScriptEngine::Of(context).Stop("the locale " + Quote(texts[2]) + " is unknown");
+  }
+  format.setTimeZone(*icu::TimeZone::getGMT());
+  icu::UnicodeString name;
+  std::string text;
+  return Give(context, format.format(ParseDouble(texts[0]).value_or(0), name).toUTF8String(text));
 }
 
 Result<JSValue> ReadTime(JSContext* context, const Texts& texts) {
@@ -84,6 +100,7 @@ JSValue OnTexts(JSContext* context, JSValue /*self*/, int count, JSValue* argume
 Result<ScriptValue> MakeHost(ScriptEngine& engine) {
   constexpr std::pair<const char*, JSCFunction*> kFunctions[] = {
       {"spellTime", OnTexts<SpellTime>},
+      {"spellName", OnTexts<SpellName>},
       {"readTime", OnTexts<ReadTime>},
       {"spellNumber", OnTexts<SpellDouble>},
       {"readNumber", OnTexts<ReadDouble>},
