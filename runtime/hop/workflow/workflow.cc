@@ -70,7 +70,7 @@ class Walk {
       if (next.empty() || aborted_) return outcome;
       if (next.size() > 1 && action.xml->Flag("parallel")) return Together(next, outcome, depth);
       for (const int to : std::span(next).first(next.size() - 1)) {
-        ARROW_ASSIGN_OR_RAISE(const Outcome branch, From(to, outcome, depth + 1));
+        ARROW_ASSIGN_OR_RAISE(Outcome branch, From(to, outcome, depth + 1));
         if (aborted_) return branch;
         if (branch.erred) Top().hidden_failure_ = branch.failure;
       }
@@ -96,7 +96,7 @@ class Walk {
     if (action.type != "START") host_.note(label);
     if (action.type == "DUMMY") return Status::OK();
     outcome = {.rows = outcome.rows};
-    const Status status = Act(action, outcome);
+    Status status = Act(action, outcome);
     if (status.IsCancelled()) return status;
     if (status.ok()) return Status::OK();
     if (!status.message().empty()) host_.say("error: " + label + ": " + status.message());
