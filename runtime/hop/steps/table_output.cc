@@ -19,6 +19,7 @@ class Writing {
     if (step.has_error_hop())
       step.Unsupported("an error hop", "a job writes all of its rows or none");
     ARROW_ASSIGN_OR_RAISE(writing.input, step.Input());
+    writing.rows_ = writing.input;
     return writing;
   }
 
@@ -41,6 +42,11 @@ class Writing {
     return fields.back().name;
   }
 
+  /// Fills a column with the rows' numbers.
+  void AddCounter(const std::string& column) {
+    Add({{column, Type::kInteger}, SqlName(step_.Number(rows_, "row", /*gaps=*/false))});
+  }
+
   /// Has each row go to the table that `name`, an expression, gives.
   void SetTableByRow(const std::string& schema, const std::string& name) {
     std::string start = step_.Table(write.connection(), schema, "t");
@@ -50,7 +56,6 @@ class Writing {
   }
 
   Status Finish() {
-    Stream rows = input;
     const auto may_differ = [](const Computed& column) {
       return column.field.type != Type::kString && column.field.type != Type::kInteger;
     };
@@ -59,9 +64,9 @@ class Writing {
         std::ranges::any_of(columns_, may_differ)) {
       step_.FitColumns(write.connection(), write.table(), columns_);
     }
-    Project(step_, rows, columns_);
-    write.add_input(rows.name);
-    *step_.Add(rows, "written").mutable_write_sql() = write;
+    Project(step_, rows_, columns_);
+    write.add_input(rows_.name);
+    *step_.Add(rows_, "written").mutable_write_sql() = write;
     return OutputWritten(step_, input);
   }
 
@@ -73,6 +78,7 @@ class Writing {
   explicit Writing(Step& step) : step_(step) {}
 
   Step& step_;
+  Stream rows_;
   std::vector<Computed> columns_;
 };
 
@@ -92,30 +98,24 @@ const Element* TruncaterOf(const Step& step) {
   return nullptr;
 }
 
-/// Whether the table is MySQL's, and numbers a column that the pipeline leaves out.
-bool CountsRows(Step& step, const Writing& writing) {
-  const std::string& connection = writing.write.connection();
-  if (!step.HabitsOf(connection).ignores_case) return false;
-  const Lines found =
-      step.Query(connection, "show columns from " +
-                                 step.TableInSql(connection, writing.write.table()) +
-                                 " where extra like '%auto_increment%'")
-          .ValueOr({});
-  return !found.empty() && FindField(writing.fields, found[0][0].value_or("")) == nullptr;
-}
-
-/// Only TRUNCATE starts the numbers afresh.
-void Truncate(Step& step, Writing& writing) {
-  const bool needs_rows = step.xml().Flag("only_when_have_rows");
-  Stream once = needs_rows ? writing.input : Generate(step, 1);
-  Limit(step, once, 1);
-  v1::ExecuteSql execute;
-  execute.add_input(once.name);
-  execute.set_connection(writing.write.connection());
-  execute.add_sql("truncate table " + step.TableInSql(execute.connection(), writing.write.table()));
-  *step.Add(once, "truncated").mutable_execute_sql() = std::move(execute);
-  step.RunFirst(once.name);
-  step.Warn("its table has an AUTO_INCREMENT column, so a run that fails leaves it truncated");
+/// In MySQL, Hop's TRUNCATE starts an AUTO_INCREMENT column afresh, which a DELETE does not.
+void NumberAfresh(Step& step, Writing& writing) {
+  const v1::WriteSql& write = writing.write;
+  if (!step.HabitsOf(write.connection()).ignores_case) return;
+  const std::string table = step.TableInSql(write.connection(), write.table());
+  const Lines found = step.Query(write.connection(), "show columns from " + table +
+                                                         " where extra like '%auto_increment%'")
+                          .ValueOr({});
+  const std::string column = found.empty() ? "" : found[0][0].value_or("");
+  if (column.empty() || FindField(writing.fields, column) != nullptr) return;
+  const auto is_rival = [&](const Element* other) {
+    return SameName(step.Expand(other->Text("table")), step.Expanded("table"));
+  };
+  if (step.copies() > 1 || std::ranges::any_of(step.others(), is_rival)) {
+    step.Warn("the table has several writers, so " + Quote(column) + " counts on from before");
+  } else {
+    writing.AddCounter(column);
+  }
 }
 
 Status SetOutputTable(Step& step, Writing& writing) {
@@ -133,10 +133,8 @@ Status SetOutputTable(Step& step, Writing& writing) {
     write.set_table(step.Table(write.connection(), xml.Text("schema"), xml.Text("table")));
     write.set_create(xml.Flag("auto_update_table_structure"));
     // All the writers of a table must replace it, or none; it is then emptied once.
-    const Element* truncater = TruncaterOf(step);
-    if (truncater != nullptr && CountsRows(step, writing)) {
-      if (truncater == &xml && step.copy() == 0) Truncate(step, writing);
-    } else if (truncater != nullptr) {
+    if (const Element* truncater = TruncaterOf(step)) {
+      NumberAfresh(step, writing);
       write.set_mode(v1::WriteSql::MODE_REPLACE);
       write.set_keep_if_empty(truncater->Flag("only_when_have_rows"));
     }
