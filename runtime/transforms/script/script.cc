@@ -123,8 +123,9 @@ class Interpreter final : public RowMaker {
     ARROW_ASSIGN_OR_RAISE(
         no_column_,
         engine_->Evaluate(
-            std::format("{}({}, {}, {})", ScriptPrelude(), now.time_since_epoch().count(),
-                        static_cast<uint32_t>(seed), !Script::KeepsState(script_.options)),
+            std::format("{}({}, {}, {}, {})", ScriptPrelude(), now.time_since_epoch().count(),
+                        static_cast<uint32_t>(seed), !Script::KeepsState(script_.options),
+                        LimitsOf(script_.options).memory_bytes / sizeof(JSValue)),
             ""));
     global_ = ScriptValue(js_, JS_GetGlobalObject(js_));
     date_class_ = JS_GetClassID(*ScriptValue(js_, JS_NewDate(js_, 0)));
