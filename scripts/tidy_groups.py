@@ -67,7 +67,8 @@ def must_be_last(unit: Unit) -> bool:
 
 @cache
 def may_follow(earlier: Unit, later: Unit) -> bool:
-    if must_be_last(earlier):
+    # One check follows every call from main(), and can take hours over the others' bodies.
+    if must_be_last(earlier) or "main" in private_names(earlier) | private_names(later):
         return False
     added = names_new_to(later, earlier)
     return added.isdisjoint(used_names(later)) and added.isdisjoint(names_new_to(earlier, later))

@@ -55,7 +55,7 @@ requirements:
     - minizip 4.*
     - openssl 3.*
     - prometheus-cpp 1.3.*
-    - quickjs 2025.09.*
+    - quickjs 2025.9.*
     - re2 2025.11.*
     - rocksdb 11.*
     - simdjson 4.6.*

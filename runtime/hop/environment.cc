@@ -16,7 +16,8 @@ Result<std::string> Unescaped(std::string_view text) {
   for (size_t i = 0; i < text.size(); ++i) {
     const bool escaped = text[i] == '\\';
     if (escaped) ++i;
-    if (escaped && i < text.size() && std::string_view("tnrfu").find(text[i]) != std::string_view::npos) {
+    if (escaped && i < text.size() &&
+        std::string_view("tnrfu").find(text[i]) != std::string_view::npos) {
       json += {'\\', text[i]};
       continue;
     }

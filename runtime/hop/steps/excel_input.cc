@@ -28,8 +28,6 @@ std::string FromCell(const Step& step, size_t place, const Field& field) {
   const std::string kind = std::format("\"kind {}\"", place);
   Choices choices = {{kind + " = 'error'", NullOf(field)}};
   for (const auto& [name, type, value] : kinds) {
-    // Hop would take it for milliseconds. Here the mask must read it, as with 20260131.
-    if (type == Type::kNumber && IsTemporal(field.type)) continue;
     const Field cell{.type = type,
                      .mask = field.mask,
                      .decimal = field.decimal,

@@ -72,7 +72,12 @@ class Listing {
     }
     if (step_.surveys()) return Status::OK();
     const Result<FileInfo> info = Look(files_, choice.name);
-    if (!info.ok() && !choice.mask.empty()) return Status::Invalid(info.status().message());
+    if (!choice.mask.empty()) {
+      // Beside uploads, a folder that is out of reach would seem to be missing.
+      const bool missing = info.ok() && info->kind == kMissing;
+      const Status seen = missing ? step_.access().Path(choice.name).status() : info.status();
+      if (!seen.ok()) return Status::Invalid(seen.message());
+    }
     // A file that cannot be looked at is kept, so that whoever opens it learns why.
     const FileInfo top = info.ValueOr({.path = choice.name});
     const size_t before = found.size();
