@@ -238,7 +238,8 @@ Result<Database> Database::Read(const std::string& name, const std::string& give
                      .nulls_first = !postgres,
                      .counts_from_one = !postgres,
                      .ignores_case = !postgres && !sqlite,
-                     .rounds = !sqlite};
+                     .rounds = !sqlite,
+                     .truncates = !sqlite};
   return database;
 }
 

@@ -93,6 +93,9 @@ struct Habits {
 
   /// Whether a column of whole numbers rounds a fraction.
   bool rounds = true;
+
+  /// Whether Hop empties a table with TRUNCATE, and not with DELETE.
+  bool truncates = true;
 };
 
 struct Arguments;

@@ -195,6 +195,15 @@ def test_truncating_starts_mysqls_numbers_afresh(hop, database, only_when_have_r
     assert database.sql("select k, a from t order by k") == ["1,1", "2,0"]
 
 
+@pytest.mark.parametrize("database", ["postgres", "mysql", "mariadb"], indirect=True)
+def test_truncating_never_cascades(hop, database):
+    database.sql("create table t (k integer primary key)")
+    database.sql("create table u (k integer, foreign key (k) references t (k) on delete cascade)")
+    write = step("it", "TableOutput", connection="db", table="t", truncate=True)
+    hop.write([grid("in", "k:Integer", [1]), write], "in>it")
+    assert "would also change 'u'" in hop.error("--connection", f"db={database.url}")
+
+
 def test_a_name_that_a_query_repeats_gets_a_suffix(hop, db):
     hop.write([step("it", "TableInput", connection="db", sql="select a, b as a, k as a from t")])
     assert hop.rows("it", *db)[0] == "a,a_1,a_2"

@@ -1,8 +1,10 @@
 // Table Output, PostgreSQL Bulk Loader and Synchronize After Merge.
 
 #include <algorithm>
+#include <format>
 
 #include "runtime/base/names.h"
+#include "runtime/connectors/sql/table.h"
 #include "runtime/hop/steps/steps.h"
 #include "tenon/v1/pipeline.pb.h"
 
@@ -98,6 +100,32 @@ const Element* TruncaterOf(const Step& step) {
   return nullptr;
 }
 
+/// Hop's TRUNCATE would fail, where a DELETE changes the other table.
+Status RefuseCascades(Step& step, const v1::WriteSql& write) {
+  const Habits habits = step.HabitsOf(write.connection());
+  if (!habits.truncates) return Status::OK();
+  const sql::TableName name = sql::TableName::Parse(write.table()).ValueOr({});
+  const auto in_hex = [](const std::string& text) {
+    std::string hex;
+    for (const unsigned char byte : text) hex += std::format("{:02x}", byte);
+    return "x'" + hex + "'";
+  };
+  const std::string query =
+      habits.ignores_case
+          ? std::format(
+                "select table_name from information_schema.referential_constraints where "
+                "delete_rule in ('CASCADE', 'SET NULL') and table_name <> referenced_table_name "
+                "and referenced_table_name = {} and unique_constraint_schema = {}",
+                in_hex(name.name), name.schema.empty() ? "database()" : in_hex(name.schema))
+          : "select conrelid::regclass::text from pg_constraint where confdeltype in ('c', 'n', "
+            "'d') and conrelid <> confrelid and confrelid = to_regclass(" +
+                SqlText(step.TableInSql(write.connection(), write.table())) + ")";
+  const Lines found = step.Query(write.connection(), query).ValueOr({});
+  if (found.empty()) return Status::OK();
+  return Status::Invalid("truncating its table would also change ", Quote(found[0][0].value_or("")),
+                         ", whose foreign key cascades; empty the tables with SQL instead");
+}
+
 /// In MySQL, Hop's TRUNCATE starts an AUTO_INCREMENT column afresh, which a DELETE does not.
 void NumberAfresh(Step& step, Writing& writing) {
   const v1::WriteSql& write = writing.write;
@@ -134,6 +162,7 @@ Status SetOutputTable(Step& step, Writing& writing) {
     write.set_create(xml.Flag("auto_update_table_structure"));
     // All the writers of a table must replace it, or none; it is then emptied once.
     if (const Element* truncater = TruncaterOf(step)) {
+      ARROW_RETURN_NOT_OK(RefuseCascades(step, write));
       NumberAfresh(step, writing);
       write.set_mode(v1::WriteSql::MODE_REPLACE);
       write.set_keep_if_empty(truncater->Flag("only_when_have_rows"));
@@ -188,6 +217,7 @@ Status TranslatePgBulkLoader(Step& step) {
   v1::WriteSql& write = writing.write;
   write.set_table(step.Table(write.connection(), xml.Text("schema"), xml.Text("table")));
   if (SameName(step.Expanded("load_action"), "TRUNCATE")) {
+    ARROW_RETURN_NOT_OK(RefuseCascades(step, write));
     write.set_mode(v1::WriteSql::MODE_REPLACE);
     write.set_keep_if_empty(true);
   }
