@@ -232,14 +232,11 @@ Result<Database> Database::Read(const std::string& name, const std::string& give
   } else if (!TrimBlanks(attributes.Text("SQL_CONNECT")).empty()) {
     database.warnings.emplace_back("its SQL_CONNECT statements are not run");
   }
-  const bool postgres = database.url.starts_with("postgres");
-  const bool sqlite = database.url.starts_with("sqlite");
+  using enum sql::Dialect;
   database.habits = {.has_booleans = attributes.Flag("SUPPORTS_BOOLEAN_DATA_TYPE", true),
-                     .nulls_first = !postgres,
-                     .counts_from_one = !postgres,
-                     .ignores_case = !postgres && !sqlite,
-                     .rounds = !sqlite,
-                     .truncates = !sqlite};
+                     .dialect = database.url.starts_with("postgres") ? kPostgres
+                                : database.url.starts_with("sqlite") ? kSqlite
+                                                                     : kMysql};
   return database;
 }
 

@@ -2,9 +2,8 @@
 
 #include <arrow/type.h>
 
-#include <format>
-
 #include <algorithm>
+#include <format>
 #include <sstream>
 
 #include "runtime/base/names.h"
@@ -177,11 +176,13 @@ bool Step::FitColumns(const std::string& connection, const std::string& table,
   }
   const Result<arrow::FieldVector> stored = Columns(connection, table, names);
   if (!stored.ok()) return false;
+  const sql::Dialect dialect = HabitsOf(connection).dialect;
   for (auto& [field, expr] : values) {
     const arrow::Field& column = *stored->at(FindName(names, field.name));
     const Field own = FieldOf(column);
+    // SQLite keeps a fraction in any column.
     const bool whole =
-        (own.type == Type::kInteger || own.scale == 0) && HabitsOf(connection).rounds;
+        (own.type == Type::kInteger || own.scale == 0) && dialect != sql::Dialect::kSqlite;
     field.name = column.name();
     if (IsTemporal(field.type) && own.type == Type::kDate) {
       expr = std::format("cast({} as date)", expr);
@@ -194,7 +195,7 @@ bool Step::FitColumns(const std::string& connection, const std::string& table,
       expr = JavaText(expr, field);
       field = {column.name()};
     } else if (field.type == Type::kBoolean && own.type == Type::kString &&
-               HabitsOf(connection).ignores_case) {
+               dialect == sql::Dialect::kMysql) {
       expr = std::format("case {} when true then '1' when false then '0' end", expr);
       field = {column.name()};
     }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/connectors/sql/sql_text.h"
 #include "runtime/hop/element.h"
 #include "runtime/hop/field.h"
 
@@ -81,21 +82,16 @@ struct Rejects {
 /// What differs between databases.
 struct Habits {
   bool has_booleans = true;
+  sql::Dialect dialect = sql::Dialect::kPostgres;
 
   /// Whether an ascending ORDER BY puts NULL first.
-  bool nulls_first = false;
+  bool nulls_first() const { return dialect != sql::Dialect::kPostgres; }
 
   /// Whether a generated key cannot be 0.
-  bool counts_from_one = false;
+  bool counts_from_one() const { return dialect != sql::Dialect::kPostgres; }
 
   /// Whether text usually compares by a collation that ignores case.
-  bool ignores_case = false;
-
-  /// Whether a column of whole numbers rounds a fraction.
-  bool rounds = true;
-
-  /// Whether Hop empties a table with TRUNCATE, and not with DELETE.
-  bool truncates = true;
+  bool ignores_case() const { return dialect == sql::Dialect::kMysql; }
 };
 
 struct Arguments;

@@ -34,7 +34,7 @@ bool ReadOrder(const std::string& text, const Habits& habits, v1::DatabaseLookup
     v1::SortKey& key = *lookup.add_order_by();
     key.set_name(quoted.append(ticked).append(bare));
     key.set_descending(SameName(direction, "desc"));
-    key.set_nulls_first(nulls.empty() ? habits.nulls_first != key.descending()
+    key.set_nulls_first(nulls.empty() ? habits.nulls_first() != key.descending()
                                       : SameName(nulls, "first"));
   }
   return true;
@@ -60,7 +60,7 @@ class DatabaseLookup {
     ARROW_ASSIGN_OR_RAISE(const arrow::FieldVector columns,
                           step_.Columns(lookup_.connection(), lookup_.table(), names));
     // Where Hop loads all, it compares text itself.
-    asks_ = step_.HabitsOf(lookup_.connection()).ignores_case && !lookup_.cache().load_all() &&
+    asks_ = step_.HabitsOf(lookup_.connection()).ignores_case() && !lookup_.cache().load_all() &&
             std::any_of(columns.begin(), columns.begin() + std::ssize(keys),
                         [](const auto& key) { return key->type()->id() == arrow::Type::STRING; });
     const size_t given = output_.size();

@@ -75,7 +75,7 @@ Result<Field> ReadNewKeys(Step& step, const Stream& rows, Options& lookup) {
   }
   if (SameName(method, "autoinc")) {
     keys.set_source(NewKeys::SOURCE_IDENTITY);
-    if (step.HabitsOf(lookup.connection()).counts_from_one) lookup.set_unknown_key("1");
+    if (step.HabitsOf(lookup.connection()).counts_from_one()) lookup.set_unknown_key("1");
   } else if (SameName(method, "sequence")) {
     if (lookup.update()) UseSequence(step, lookup.connection(), xml.Text("sequence"), keys);
   } else if (!method.empty() && !SameName(method, "tablemax")) {
@@ -171,7 +171,7 @@ void FitAttributes(Step& step, Stream& rows, Scratch& scratch, Options& lookup) 
 template <class Lookup>
 void RespellKeys(Step& step, Stream& rows, Scratch& scratch, Lookup& lookup) {
   const std::string& connection = lookup.connection();
-  if (!step.HabitsOf(connection).ignores_case) return;
+  if (!step.HabitsOf(connection).ignores_case()) return;
   // An absent table is for the lookup itself to create, or to report.
   const arrow::FieldVector stored =
       step.Columns(connection, lookup.table(),
@@ -292,7 +292,7 @@ Status TranslateCombinationLookup(Step& step) {
   const std::string& method = xml.Text("fields/return/creation_method");
   NewKeys& keys = *lookup.mutable_new_keys();
   keys.set_source(SameName(method, "autoinc") ? NewKeys::SOURCE_IDENTITY : NewKeys::SOURCE_HIGHEST);
-  if (SameName(method, "sequence") && !step.HabitsOf(lookup.connection()).counts_from_one) {
+  if (SameName(method, "sequence") && !step.HabitsOf(lookup.connection()).counts_from_one()) {
     UseSequence(step, lookup.connection(), newer_or_older("fields/", "sequence"), keys);
   }
   lookup.set_updated_column(newer_or_older("fields/return/", "last_update_field"));

@@ -72,7 +72,7 @@ class TableChange {
         return SameName(value.bound.field.name, key.column) && value.bound.expr == key.value.expr;
       };
       const bool collated =
-          key.value.field.type == Type::kString && step_.HabitsOf(connection_).ignores_case;
+          key.value.field.type == Type::kString && step_.HabitsOf(connection_).ignores_case();
       return (key.condition == "=" || key.condition == kOrNull) && !collated &&
              std::ranges::any_of(values_, stores);
     });

@@ -102,8 +102,9 @@ const Element* TruncaterOf(const Step& step) {
 
 /// Hop's TRUNCATE would fail, where a DELETE changes the other table.
 Status RefuseCascades(Step& step, const v1::WriteSql& write) {
-  const Habits habits = step.HabitsOf(write.connection());
-  if (!habits.truncates) return Status::OK();
+  const sql::Dialect dialect = step.HabitsOf(write.connection()).dialect;
+  // There Hop deletes too.
+  if (dialect == sql::Dialect::kSqlite) return Status::OK();
   const sql::TableName name = sql::TableName::Parse(write.table()).ValueOr({});
   const auto in_hex = [](const std::string& text) {
     std::string hex;
@@ -111,7 +112,7 @@ Status RefuseCascades(Step& step, const v1::WriteSql& write) {
     return "x'" + hex + "'";
   };
   const std::string query =
-      habits.ignores_case
+      dialect == sql::Dialect::kMysql
           ? std::format(
                 "select table_name from information_schema.referential_constraints where "
                 "delete_rule in ('CASCADE', 'SET NULL') and table_name <> referenced_table_name "
@@ -129,7 +130,7 @@ Status RefuseCascades(Step& step, const v1::WriteSql& write) {
 /// In MySQL, Hop's TRUNCATE starts an AUTO_INCREMENT column afresh, which a DELETE does not.
 void NumberAfresh(Step& step, Writing& writing) {
   const v1::WriteSql& write = writing.write;
-  if (!step.HabitsOf(write.connection()).ignores_case) return;
+  if (step.HabitsOf(write.connection()).dialect != sql::Dialect::kMysql) return;
   const std::string table = step.TableInSql(write.connection(), write.table());
   const Lines found = step.Query(write.connection(), "show columns from " + table +
                                                          " where extra like '%auto_increment%'")
